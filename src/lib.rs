@@ -1,1 +1,3 @@
 //! Frit: a hermetic build and test runner. See `docs/architecture.md` for the order of the modules.
+
+mod results;

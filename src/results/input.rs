@@ -1,0 +1,84 @@
+//! A result file as text, and errors that point into it.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+use super::printable;
+
+/// A report or a metrics file that cannot be used.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{file}:{line}: {problem}")]
+pub(crate) struct Error {
+    pub(crate) file: String,
+    pub(crate) line: usize,
+    pub(crate) problem: String,
+}
+
+/// Decodes UTF-8, or what a byte order mark announces.
+pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// The text of a file, with the name that errors show for it.
+#[derive(Clone, Copy)]
+pub(super) struct Input<'a> {
+    pub(super) file: &'a str,
+    pub(super) text: &'a str,
+}
+
+impl Input<'_> {
+    /// `line` counts from 1.
+    pub(super) fn error(&self, line: usize, problem: impl Display) -> Error {
+        Error {
+            file: printable(self.file).into_owned(),
+            line,
+            // Problems quote the file, and end up on a terminal.
+            problem: printable(&problem.to_string()).into_owned(),
+        }
+    }
+
+    pub(super) fn error_at_offset(&self, offset: usize, problem: impl Display) -> Error {
+        self.error(self.line_at(offset), problem)
+    }
+
+    /// An error from parsing the JSON that starts on `first_line`.
+    pub(super) fn json_error(&self, first_line: usize, error: &serde_json::Error) -> Error {
+        let message = error.to_string();
+        let place = format!(" at line {} column {}", error.line(), error.column());
+        let problem = message.strip_suffix(&place).unwrap_or(&message);
+        self.error(first_line + error.line().saturating_sub(1), problem)
+    }
+
+    pub(super) fn line_at(&self, offset: usize) -> usize {
+        let before = self.text.bytes().take(offset);
+        before.filter(|&byte| byte == b'\n').count() + 1
+    }
+}
+
+/// The `version` field of a stored format. It reads only as `N`, so that a newer frit's data is
+/// refused and not misread.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "u32", try_from = "u32")]
+pub(super) struct Version<const N: u32>;
+
+impl<const N: u32> From<Version<N>> for u32 {
+    fn from(_: Version<N>) -> u32 {
+        N
+    }
+}
+
+impl<const N: u32> TryFrom<u32> for Version<N> {
+    type Error = String;
+
+    fn try_from(found: u32) -> Result<Self, String> {
+        if found == N {
+            Ok(Self)
+        } else {
+            Err(format!(
+                "this frit reads version {N} of the format, not {found}"
+            ))
+        }
+    }
+}
