@@ -1,0 +1,118 @@
+//! Process 1 of a step: builds the sandbox around itself, in order, then starts the program.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::process::Command;
+
+use nix::sched::{CloneFlags, CpuSet, sched_setaffinity};
+use nix::sys::prctl;
+use nix::sys::resource::Resource;
+use nix::sys::signal::Signal;
+use nix::unistd::{self, Pid};
+
+use crate::error::{Context, Error, Need, Result};
+use crate::identity::{self, GID, UID};
+use crate::mounts::{Sources, Template};
+use crate::spec::{Exit, Network, Spec};
+use crate::streams::{Streams, Wiring};
+use crate::{emulation, launcher, supervisor, syscall, wire};
+
+/// Enough for a large link, and no more than the kernel's default hard limit.
+const OPEN_FILES: u64 = 4096;
+
+/// Runs the step that frit sends over `channel`, and answers with how it ended.
+pub(crate) fn main(channel: &UnixStream, template: &Template, owner: Option<(u32, u32)>) -> ! {
+    let outcome = run(channel, template, owner);
+    // frit goes on from here, while the kernel takes its time over the namespaces.
+    let sent = wire::send(channel, &outcome, &[]);
+    syscall::exit_now(sent.is_err().into())
+}
+
+fn run(channel: &UnixStream, template: &Template, owner: Option<(u32, u32)>) -> Result<Exit> {
+    let ((spec, wiring), fds): ((Spec, Wiring), _) =
+        wire::receive(channel).to("receive the step")?;
+    // A process group reaches across pid namespaces: `kill 0` must not find other steps in it.
+    unistd::setsid().to("start a session (setsid)")?;
+
+    let _emulation = confine(&spec, template, owner)?;
+
+    // A change of user clears this, so it comes last. Should the launcher have died already, the
+    // supervisor still sees the channel close.
+    prctl::set_pdeathsig(Signal::SIGKILL).to("tie the step to the launcher (prctl)")?;
+    // Made as the step's user, since opening /dev/stdout checks who owns the pipe.
+    let mut command = command(&spec)?;
+    let streams = Streams::connect(wiring, fds, &mut command)?;
+    let program = start(command, &spec)?;
+    supervisor::watch(program, &spec, streams, channel)
+}
+
+/// Takes away all that the step may not have. The result must be kept while the step runs.
+fn confine(spec: &Spec, template: &Template, owner: Option<(u32, u32)>) -> Result<Option<OwnedFd>> {
+    // First, while the host's tree is in view and root may still enter a store of mode 0700.
+    let sources = Sources::open(spec)?;
+    let emulator = spec.emulator.as_ref().map(emulation::open).transpose()?;
+
+    // Before mounting, so that the folders made on the way belong to the step.
+    if let Some(owner) = owner {
+        identity::switch_to(owner, sources.device_groups())?;
+    }
+    // Before leaving the launcher's user namespace: only its members may mount this /proc.
+    template.enter(sources)?;
+    let emulation = emulator.map(emulation::register).transpose()?;
+
+    let mut namespaces =
+        CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWCGROUP;
+    namespaces.set(CloneFlags::CLONE_NEWNET, spec.network == Network::Loopback);
+    identity::enter_namespaces((UID, GID), namespaces)?;
+    unistd::sethostname("localhost").needs(Need::Namespaces, "set the host name")?;
+    syscall::clear_domain_name().needs(Need::Namespaces, "set the domain name")?;
+    if spec.network == Network::Loopback {
+        let socket = UnixDatagram::unbound().to("make a socket")?;
+        syscall::bring_loopback_up(socket.as_fd())
+            .needs(Need::Namespaces, "bring the loopback interface up")?;
+    }
+
+    syscall::drop_capabilities().to("drop capabilities")?;
+    // The step has this process's user, and could otherwise trace it or open its descriptors.
+    prctl::set_dumpable(false).to("hide process 1 from the step (prctl)")?;
+    Ok(emulation)
+}
+
+fn command(spec: &Spec) -> Result<Command> {
+    let Some((program, arguments)) = spec.argv.split_first() else {
+        return Err(Error::new("start the step", "its command is empty").needing(Need::Program));
+    };
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .env_clear()
+        .envs(spec.env.iter().cloned());
+    Ok(command)
+}
+
+/// Returns the program's pid.
+fn start(mut command: Command, spec: &Spec) -> Result<u32> {
+    if let Some(cpus) = &spec.cpus {
+        pin(cpus).to_do(|| format!("run on the processors {cpus:?}"))?;
+    }
+    unistd::chdir(&spec.cwd).to_do(|| format!("enter {}", spec.cwd.display()))?;
+    launcher::set_soft_limit(Resource::RLIMIT_NOFILE, OPEN_FILES).to("limit open files")?;
+    syscall::set_ignored(Signal::SIGCHLD, false).to("watch for child processes")?;
+    // A descriptor of a host folder, left open by frit's caller, would be a way out.
+    syscall::close_others_on_exec().needs(Need::Namespaces, "close descriptors (close_range)")?;
+
+    let action = format!("start {}", command.get_program().display());
+    match command.spawn() {
+        Ok(child) => Ok(child.id()),
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM)) => {
+            Err(error).to(&action)
+        }
+        Err(error) => Err(error).needs(Need::Program, &action),
+    }
+}
+
+fn pin(cpus: &[usize]) -> nix::Result<()> {
+    let mut set = CpuSet::new();
+    cpus.iter().try_for_each(|&cpu| set.set(cpu))?;
+    sched_setaffinity(Pid::from_raw(0), &set)
+}

@@ -1,0 +1,122 @@
+//! The small process that steps are cloned from.
+//!
+//! Forking frit itself would copy its page tables for every step, and lend each step the files
+//! that other threads have open for writing, which makes those programs "busy". The launcher also
+//! does once what all steps share: shedding the caller's state, the seccomp filter, and `/dev`.
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::{env, io};
+
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
+use nix::sys::stat::{Mode, umask};
+
+use crate::error::{Context, Error, Need, Result};
+use crate::mounts::Template;
+use crate::syscall::{self, SingleThreaded};
+use crate::{identity, init, seccomp, wire};
+
+/// The `argv[0]` that tells the executable to be the launcher.
+pub(crate) const NAME: &str = "frit-sandbox-launcher";
+
+/// Becomes the launcher, never to return, if this process was started as one.
+///
+/// This must be the first call in `main`.
+pub fn enter_if_launcher() {
+    if env::args_os().next().is_none_or(|name| name != NAME) {
+        return;
+    }
+    // Whatever can be reported has been sent to frit by now; an error here means that it has gone.
+    let outcome = run();
+    syscall::exit_now(outcome.is_err().into())
+}
+
+fn run() -> io::Result<()> {
+    let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let launcher = Launcher::prepare(&control);
+    wire::send(&control, &launcher.as_ref().map(drop), &[])?;
+    let launcher = launcher.map_err(io::Error::other)?;
+    loop {
+        let ((), fds) = wire::receive(&control)?;
+        for channel in fds {
+            launcher.launch(&channel.into());
+        }
+    }
+}
+
+struct Launcher {
+    process: SingleThreaded,
+    template: Template,
+    owner: Option<(u32, u32)>,
+}
+
+impl Launcher {
+    fn prepare(control: &UnixStream) -> Result<Self> {
+        shed_inherited_state().to("reset the launcher's state")?;
+        let owner = identity::step_owner();
+        let process = SingleThreaded::unshare_user_and_mounts()
+            .needs(Need::Namespaces, "make a user namespace (unshare)")?;
+
+        wire::send(control, &Ok::<(), Error>(()), &[]).to("ask for id maps")?;
+        wire::receive::<()>(control).to("wait for id maps")?;
+
+        if owner.is_some() {
+            syscall::keep_capabilities_across_setuid()
+                .needs(Need::Namespaces, "set the launcher's secure bits (prctl)")?;
+        }
+        let template = Template::prepare(owner)?;
+        seccomp::install()?;
+        Ok(Self {
+            process,
+            template,
+            owner,
+        })
+    }
+
+    /// Starts an init that takes its orders from `channel`, and tells frit which process it is.
+    fn launch(&self, channel: &UnixStream) {
+        let forked = self.process.fork_init();
+        // If the reply cannot be sent, frit has dropped the channel, and the init sees that too.
+        let _ = match forked.needs(Need::Namespaces, "make a pid namespace (clone)") {
+            Ok(None) => init::main(channel, &self.template, self.owner),
+            Ok(Some((pid, pidfd))) => wire::send(channel, &Ok::<_, Error>(pid), &[pidfd.as_fd()]),
+            Err(error) => wire::send(channel, &Err::<i32, _>(error), &[]),
+        };
+    }
+}
+
+/// Resets what survives `exec`, and so would differ with whoever started frit.
+fn shed_inherited_state() -> nix::Result<()> {
+    nix::sys::prctl::set_name(c"frit-sandbox")?;
+    // Out of the terminal's reach: frit decides what Ctrl-C means.
+    nix::unistd::setsid()?;
+    umask(Mode::from_bits_truncate(0o022));
+    syscall::reset_personality()?;
+    syscall::reset_signals()?;
+    syscall::set_ignored(Signal::SIGPIPE, true)?;
+    // The kernel then reaps each init; frit watches them through their pidfds.
+    syscall::set_ignored(Signal::SIGCHLD, true)?;
+
+    set_soft_limit(Resource::RLIMIT_CORE, 0)?;
+    set_soft_limit(Resource::RLIMIT_STACK, 8 << 20)?;
+    for unlimited in [
+        Resource::RLIMIT_AS,
+        Resource::RLIMIT_CPU,
+        Resource::RLIMIT_DATA,
+        Resource::RLIMIT_FSIZE,
+        Resource::RLIMIT_MEMLOCK,
+        Resource::RLIMIT_NPROC,
+        // An init holds a descriptor for each mount. It lowers this again for its program.
+        Resource::RLIMIT_NOFILE,
+    ] {
+        set_soft_limit(unlimited, RLIM_INFINITY)?;
+    }
+    Ok(())
+}
+
+/// Comes as close to `wanted` as the hard limit allows.
+pub(crate) fn set_soft_limit(resource: Resource, wanted: u64) -> nix::Result<()> {
+    let (_, hard) = getrlimit(resource)?;
+    setrlimit(resource, wanted.min(hard), hard)
+}

@@ -1,0 +1,98 @@
+//! What a step's init does while the program runs: reap, relay output, keep time, and clean up.
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
+
+use crate::error::{Context, Result};
+use crate::spec::{Exit, Spec};
+use crate::streams::Streams;
+use crate::syscall;
+
+/// SIGWINCH goes to frit, whose signal handlers are not ours to set; so the init looks for itself.
+const WINDOW_CHECK: Duration = Duration::from_millis(100);
+
+/// Returns once `program` has ended, no process of the step is left, and all output is copied.
+pub(crate) fn watch(
+    program: u32,
+    spec: &Spec,
+    mut streams: Streams,
+    channel: &UnixStream,
+) -> Result<Exit> {
+    let outcome = supervise(program, spec, &mut streams, channel);
+    signal_all(Signal::SIGKILL);
+    // Every orphan of the namespace comes to process 1, so no children means no processes.
+    while syscall::reap(true).is_ok() {}
+    let exit = outcome?;
+    while streams.pump()? {}
+    Ok(exit)
+}
+
+fn supervise(program: u32, spec: &Spec, streams: &mut Streams, frit: &UnixStream) -> Result<Exit> {
+    // Blocked only now, or the program would inherit the mask. Reaping comes before the first wait.
+    let children = watch_children().to("watch for child processes (signalfd)")?;
+    let after = |delay| Instant::now().checked_add(delay);
+    let mut deadline = spec.timeout.and_then(after);
+    let mut timed_out = false;
+    loop {
+        match syscall::reap(false) {
+            // After a timeout the shell dies at once, and the grace is for what it had started.
+            Ok(Some((pid, status))) if pid == program && !timed_out => {
+                return Ok(match status.signal() {
+                    Some(signal) => Exit::Signal(signal),
+                    None => Exit::Code(status.code().unwrap_or(1)),
+                });
+            }
+            Ok(Some(_)) => continue,
+            Ok(None) => {}
+            Err(Errno::ECHILD) if timed_out => return Ok(Exit::TimedOut),
+            Err(errno) => return Err(errno).to("wait for the step (waitpid)"),
+        }
+
+        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            if timed_out {
+                return Ok(Exit::TimedOut);
+            }
+            signal_all(Signal::SIGTERM);
+            signal_all(Signal::SIGCONT);
+            (deadline, timed_out) = (after(spec.grace), true);
+        }
+
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let window_check = streams.follow_window_size().then_some(WINDOW_CHECK);
+        let sources = [frit.as_fd(), children.as_fd()]
+            .into_iter()
+            .chain(streams.sources());
+        let mut events: Vec<_> = sources
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
+        let timeout = left.into_iter().chain(window_check).min().map(Into::into);
+        syscall::retry(|| ppoll(&mut events, timeout, None)).to("wait for the step (ppoll)")?;
+        // frit sends nothing more, so the channel wakes only when frit has gone.
+        if events[0].any() != Some(false) {
+            return Ok(Exit::Cancelled);
+        }
+        children.read_signal().to("read a signal")?;
+        streams.pump()?;
+    }
+}
+
+fn watch_children() -> nix::Result<SignalFd> {
+    let signals = SigSet::from(Signal::SIGCHLD);
+    signals.thread_block()?;
+    SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+}
+
+/// For process 1 of a pid namespace, -1 means the other processes of that namespace.
+fn signal_all(signal: Signal) {
+    assert_eq!(Pid::this().as_raw(), 1, "only a step's init may do this");
+    // It fails only if there are none.
+    let _ = kill(Pid::from_raw(-1), signal);
+}
