@@ -1,3 +1,12 @@
 //! Frit: a hermetic build and test runner. See `docs/architecture.md` for the order of the modules.
+#![allow(dead_code, unused_imports)]
 
+mod derivation;
+mod digest;
+mod event;
+mod platform;
+mod record;
 mod results;
+mod settings;
+mod store;
+mod tree;

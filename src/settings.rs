@@ -1,0 +1,115 @@
+//! The user's settings: `config.toml` in `$XDG_CONFIG_HOME/frit`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use crate::platform::ByteSize;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct Settings {
+    /// Where the settings and the signing key live.
+    #[serde(skip)]
+    pub(crate) folder: PathBuf,
+    pub(crate) store: Option<PathBuf>,
+    /// What records and reports call this machine; its host name by default.
+    pub(crate) name: Option<String>,
+    pub(crate) jobs: Option<std::num::NonZeroU32>,
+    pub(crate) labels: Vec<String>,
+    pub(crate) caches: Vec<String>,
+    pub(crate) trust: Vec<String>,
+    /// Bearer tokens, each under the one origin that may be sent it.
+    pub(crate) tokens: BTreeMap<String, String>,
+    max_unpacked: Option<ByteSize>,
+    pub(crate) debian: Debian,
+    pub(crate) devices: BTreeMap<String, DeviceProfile>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Debian {
+    pub(crate) mirror: Option<String>,
+    pub(crate) snapshot: Option<Snapshot>,
+    /// The keys that sign the mirror's indexes, if they are not Debian's own.
+    pub(crate) keyring: Option<PathBuf>,
+}
+
+/// `false` turns the fall-back to Debian's snapshot archive off; a URL names another archive.
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "true, false or a URL")]
+pub(crate) enum Snapshot {
+    Enabled(bool),
+    At(String),
+}
+
+/// A device that this host defines for `devices = [...]`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct DeviceProfile {
+    /// Device nodes, passed in at the same paths.
+    pub(crate) nodes: Vec<PathBuf>,
+    /// Host files and folders, by the path that each has in the sandbox.
+    pub(crate) files: BTreeMap<PathBuf, PathBuf>,
+    pub(crate) env: BTreeMap<String, String>,
+    /// A host command that must succeed. What it prints is part of the device's fingerprint.
+    pub(crate) probe: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Read(#[from] std::io::Error),
+    /// The line is not quoted, since it may hold a token.
+    #[error("{}:{line}: {message}", path.display())]
+    Syntax { path: PathBuf, line: usize, message: String },
+    #[error("neither HOME nor {0} is set")]
+    NoHome(&'static str),
+}
+
+impl Settings {
+    pub(crate) fn load() -> Result<Self, Error> {
+        let Ok(folder) = xdg_folder("XDG_CONFIG_HOME", ".config") else {
+            // A service may have no home. It has no settings then, and no place for a key.
+            return Ok(Self { folder: "/nonexistent/.config/frit".into(), ..Self::default() });
+        };
+        let path = folder.join("config.toml");
+        let text = match fs_err::read_to_string(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
+            text => text?,
+        };
+        let text = text.trim_start_matches('\u{feff}');
+        let settings: Self = toml::from_str(text).map_err(|error| {
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            let line = 1 + before.filter(|&byte| byte == b'\n').count();
+            let about_tokens = error.message().starts_with("invalid type: string");
+            let message = match error.message().rsplit_once(", expected ") {
+                Some((_, expected)) if about_tokens => format!("expected {expected}"),
+                _ => error.message().to_owned(),
+            };
+            Error::Syntax { path, line, message }
+        })?;
+        Ok(Self { store: settings.store.map(|store| folder.join(store)), folder, ..settings })
+    }
+
+    pub(crate) fn store(&self) -> Result<PathBuf, Error> {
+        self.store.clone().map_or_else(|| xdg_folder("XDG_CACHE_HOME", ".cache"), Ok)
+    }
+
+    pub(crate) fn host_name(&self) -> String {
+        self.name.clone().unwrap_or_else(crate::platform::host_name)
+    }
+
+    /// The most bytes that one archive or one fetched tree may unpack to.
+    pub(crate) fn max_unpacked(&self) -> ByteSize {
+        self.max_unpacked.unwrap_or(ByteSize(64 << 30))
+    }
+}
+
+fn xdg_folder(variable: &'static str, in_home: &str) -> Result<PathBuf, Error> {
+    let absolute =
+        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| Path::is_absolute(path));
+    let base = absolute(variable).or_else(|| Some(absolute("HOME")?.join(in_home)));
+    Ok(base.ok_or(Error::NoHome(variable))?.join("frit"))
+}

@@ -1,0 +1,47 @@
+//! Folders that outlive a run but are no results: git mirrors, stat caches, kept build folders.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::{At, Error, Store};
+use crate::digest::Digest;
+
+/// A lasting folder, held by one thread of one process at a time. `gc` may remove it between uses.
+pub(crate) struct Area {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Area {
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Store {
+    /// Waits for the folder that `kind` and `id` name, and makes it if it is new.
+    pub(crate) fn area(&self, kind: &str, id: Digest) -> Result<Area, Error> {
+        let (path, lock) = self.open_area(kind, id)?;
+        lock.lock().at("lock", &path)?;
+        Ok(Area { path, _lock: lock })
+    }
+
+    /// Like `area`, for a folder that several holders can use at once.
+    pub(crate) fn shared_area(&self, kind: &str, id: Digest) -> Result<Area, Error> {
+        let (path, lock) = self.open_area(kind, id)?;
+        lock.lock_shared().at("lock", &path)?;
+        Ok(Area { path, _lock: lock })
+    }
+
+    fn open_area(&self, kind: &str, id: Digest) -> Result<(PathBuf, File), Error> {
+        self.session.pin([id])?;
+        let holder = self.root.join("areas").join(format!("{kind}-{id}"));
+        let path = holder.join("data");
+        fs::create_dir_all(&path).at("create", &path)?;
+        let lock = File::open(&holder).at("open", &holder)?;
+        // The holder's time is the time of last use, which `gc` goes by.
+        lock.set_modified(SystemTime::now()).at("touch", &holder)?;
+        Ok((path, lock))
+    }
+}

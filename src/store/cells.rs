@@ -1,0 +1,44 @@
+//! The last result of each cell of each project: the roots for `gc`, and the durations for the
+//! scheduler. It never decides a hit.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use foldhash::HashMap;
+
+use super::{Error, Store, locked};
+use crate::digest::Digest;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct LastResult {
+    pub(crate) key: Digest,
+    /// The key that the cell had before this one.
+    pub(crate) previous: Option<Digest>,
+    /// Of the last success.
+    pub(crate) output: Option<Digest>,
+    pub(crate) seconds: f64,
+}
+
+impl Store {
+    /// By the cell's reference, for the project in `folder`.
+    pub(crate) fn last_results(&self, folder: &Path) -> Result<HashMap<String, LastResult>, Error> {
+        let index = locked(&self.index);
+        let mut query = index.prepare_cached(
+            "SELECT label, key, previous, output, seconds FROM cells WHERE project = ?",
+        )?;
+        let rows = query.query_map([folder.as_os_str().as_bytes()], |row| {
+            let (key, previous, output) = (row.get(1)?, row.get(2)?, row.get(3)?);
+            Ok((row.get(0)?, LastResult { key, previous, output, seconds: row.get(4)? }))
+        })?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    pub(crate) fn set_last_result(&self, folder: &Path, label: &str, last: LastResult) {
+        let project = folder.as_os_str().as_bytes().to_vec();
+        let row = (project, label.to_owned(), last.key, last.previous, last.output, last.seconds);
+        self.committer.change(move |index| {
+            let sql = "INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?, ?, ?)";
+            index.prepare_cached(sql)?.execute(row).map(drop)
+        });
+    }
+}

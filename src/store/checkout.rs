@@ -1,0 +1,186 @@
+//! Lays trees out as real folders: hard links for steps to read, and copies for anyone to change.
+
+use std::fs;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rayon::prelude::*;
+use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Uid};
+use rustix::io::Errno;
+
+use super::folders::{FIXED_TIMES, open_folder};
+use super::{At, Error, Store, files};
+use crate::digest::Digest;
+use crate::tree::{File, Name, Node, Tree};
+
+/// Checkouts are never synced, so they are believed only until the machine next starts.
+pub(super) static BOOT: LazyLock<String> = LazyLock::new(|| {
+    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    id.map_or_else(
+        |_| format!("{}-{}", std::process::id(), crate::platform::now()),
+        |id| id.trim().into(),
+    )
+});
+
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    /// Bound read-only into sandboxes.
+    Shared,
+    /// A step's own writable copy.
+    Step,
+    /// For the user, with the user's umask and the present time.
+    User,
+}
+
+impl Store {
+    /// A path that holds `node`, for a read-only bind.
+    pub(crate) fn checkout(&self, node: &Node) -> Result<PathBuf, Error> {
+        match node {
+            Node::Dir(digest) => self.checkout_as(*digest, || self.tree(*digest)),
+            Node::File(file) => self.file_path(file),
+            Node::Link(_) => Err(crate::tree::Error::LinkTarget.into()),
+        }
+    }
+
+    /// The checkout named `id`. `make` runs only if there is none, so `id` must determine its result.
+    pub(crate) fn checkout_as(
+        &self,
+        id: Digest,
+        make: impl FnOnce() -> Result<Tree, Error>,
+    ) -> Result<PathBuf, Error> {
+        let path = self.checkout_path(id);
+        if self.is_checked_out(id)? {
+            return Ok(path);
+        }
+        let scratch = self.scratch()?;
+        self.lay_out(&make()?, scratch.path(), Use::Shared)?;
+        let parent = path.parent().unwrap_or(&self.root);
+        fs::create_dir_all(parent).at("create", parent)?;
+        // A plain rename would replace a rival's checkout of an empty tree while it is being bound.
+        let flags = rustix::fs::RenameFlags::NOREPLACE;
+        let renamed = match rustix::fs::renameat_with(CWD, scratch.path(), CWD, &path, flags) {
+            Err(Errno::INVAL) => rustix::fs::rename(scratch.path(), &path),
+            other => other,
+        };
+        match renamed {
+            Err(Errno::EXIST | Errno::NOTEMPTY) => Ok(path),
+            other => other.at("create", &path).map(|()| path),
+        }
+    }
+
+    pub(crate) fn is_checked_out(&self, id: Digest) -> Result<bool, Error> {
+        self.session.pin([id])?;
+        Ok(self.checkout_path(id).exists())
+    }
+
+    fn checkout_path(&self, id: Digest) -> PathBuf {
+        self.root.join(format!("checkouts/{}/{id}", *BOOT))
+    }
+
+    /// Fills the empty `folder` with a copy of `tree` that a step can change.
+    pub(crate) fn copy_for_step(&self, tree: &Tree, folder: &Path) -> Result<(), Error> {
+        self.lay_out(tree, folder, Use::Step)
+    }
+
+    /// Makes `path`, which must not exist, a copy of `node`. Disks that can will share the blocks.
+    pub(crate) fn copy_out(&self, node: &Node, path: &Path) -> Result<(), Error> {
+        match node {
+            Node::Dir(digest) => {
+                let tree = self.tree(*digest)?;
+                fs::create_dir(path).at("create", path)?;
+                self.lay_out(&tree, path, Use::User)
+            }
+            Node::File(file) => {
+                copy(&self.file_path(file)?, CWD, path, file, Use::User).at("write", path)
+            }
+            Node::Link(target) => std::os::unix::fs::symlink(target, path).at("create", path),
+        }
+    }
+
+    fn lay_out(&self, tree: &Tree, path: &Path, purpose: Use) -> Result<(), Error> {
+        if let Some(file) = self.missing_files(&tree.files())?.first() {
+            return Err(Error::Missing(file.digest));
+        }
+        let layout = Layout { store: self, tree, purpose };
+        layout.fill(CWD, path, tree.digest()).at("write in", path)
+    }
+}
+
+struct Layout<'a> {
+    store: &'a Store,
+    tree: &'a Tree,
+    purpose: Use,
+}
+
+impl Layout<'_> {
+    fn fill(&self, parent: BorrowedFd, name: &Path, digest: Digest) -> io::Result<()> {
+        let folder = open_folder(parent, name)?;
+        let dir = self.tree.dir(digest);
+        let place = |(name, node): (&Name, &Node)| self.place(folder.as_fd(), name.as_ref(), node);
+        // The kernel lets one thread at a time add to a folder, so only subfolders are shared out.
+        if dir.subdirs().nth(1).is_some() {
+            dir.0.par_iter().try_for_each(place)?;
+        } else {
+            dir.0.iter().try_for_each(place)?;
+        }
+        if self.purpose != Use::User {
+            rustix::fs::fchmod(&folder, Mode::from_raw_mode(0o755))?;
+        }
+        self.settle(parent, name)
+    }
+
+    fn place(&self, folder: BorrowedFd, name: &Path, node: &Node) -> io::Result<()> {
+        match node {
+            Node::Dir(digest) => {
+                rustix::fs::mkdirat(folder, name, Mode::from_raw_mode(0o777))?;
+                return self.fill(folder, name, *digest);
+            }
+            Node::Link(target) => rustix::fs::symlinkat(target.as_bytes(), folder, name)?,
+            Node::File(file) => {
+                let source = files::path(&self.store.root, file);
+                if self.purpose == Use::Shared {
+                    match rustix::fs::linkat(CWD, &source, folder, name, AtFlags::empty()) {
+                        // A file can have only so many names: the empty one gets there first.
+                        Err(Errno::MLINK | Errno::PERM) => {}
+                        linked => return Ok(linked?),
+                    }
+                }
+                copy(&source, folder, name, file, self.purpose)?;
+            }
+        }
+        self.settle(folder, name)
+    }
+
+    /// Gives an entry the owner and the time that a step must see.
+    fn settle(&self, folder: BorrowedFd, name: &Path) -> io::Result<()> {
+        if self.purpose == Use::User {
+            return Ok(());
+        }
+        if let Some((user, group)) = self.store.owner {
+            let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
+            rustix::fs::chownat(folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW)?;
+        }
+        Ok(rustix::fs::utimensat(folder, name, &FIXED_TIMES, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+}
+
+fn copy(
+    source: &Path,
+    folder: BorrowedFd,
+    name: &Path,
+    file: &File,
+    purpose: Use,
+) -> io::Result<()> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mode = files::mode(file);
+    let mut target =
+        fs::File::from(rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?);
+    io::copy(&mut fs::File::open(source)?, &mut target)?;
+    match purpose {
+        Use::User => Ok(()),
+        Use::Shared | Use::Step => target.set_permissions(fs::Permissions::from_mode(mode)),
+    }
+}

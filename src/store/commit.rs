@@ -1,0 +1,162 @@
+//! Makes additions durable in groups, on a thread of its own: first the files, then their rows.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use super::{At, Error, KeyLock, files, index};
+use crate::tree::File;
+
+/// How long additions gather before they are committed, unless someone waits for them.
+const GATHER: Duration = Duration::from_millis(200);
+
+/// Up to this many files are synced one by one. More are synced with the whole file system, which
+/// is one call, but also waits for what other programs have written.
+const FEW_FILES: usize = 64;
+
+type Change = Box<dyn FnOnce(&Transaction) -> rusqlite::Result<()> + Send>;
+
+enum Message {
+    File(File),
+    Change(Change),
+    Release(KeyLock),
+    Flush(Sender<Option<String>>),
+}
+
+pub(super) struct Committer {
+    running: Option<(Sender<Message>, JoinHandle<()>)>,
+}
+
+impl Committer {
+    pub(super) fn start(root: PathBuf) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        let thread = std::thread::spawn(move || serve(&root, &receiver));
+        Self { running: Some((sender, thread)) }
+    }
+
+    pub(super) fn add_file(&self, file: File) {
+        self.send(Message::File(file));
+    }
+
+    /// `change` runs once every file that was added before it is durable.
+    pub(super) fn change(
+        &self,
+        change: impl FnOnce(&Transaction) -> rusqlite::Result<()> + Send + 'static,
+    ) {
+        self.send(Message::Change(Box::new(change)));
+    }
+
+    pub(super) fn release_afterwards(&self, lock: KeyLock) {
+        self.send(Message::Release(lock));
+    }
+
+    pub(super) fn flush(&self) -> Result<(), Error> {
+        let (reply, answer) = mpsc::channel();
+        self.send(Message::Flush(reply));
+        let failure = answer.recv().unwrap_or_else(|_| Some("the writer has stopped".into()));
+        failure.map_or(Ok(()), |cause| Err(Error::Commit(cause)))
+    }
+
+    fn send(&self, message: Message) {
+        // If the thread is gone, the next flush says so.
+        if let Some((sender, _)) = &self.running {
+            let _ = sender.send(message);
+        }
+    }
+}
+
+impl Drop for Committer {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.running.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}
+
+#[derive(Default)]
+struct Group {
+    files: Vec<File>,
+    changes: Vec<Change>,
+    locks: Vec<KeyLock>,
+    waiter: Option<Sender<Option<String>>>,
+}
+
+fn serve(root: &Path, messages: &Receiver<Message>) {
+    let mut connection = None;
+    // After one failure nothing more is committed: a later record could name a file that was lost.
+    let mut failure = None;
+    while let Some(group) = gather(messages) {
+        if failure.is_none() && !(group.files.is_empty() && group.changes.is_empty()) {
+            let done = commit(root, &mut connection, &group.files, group.changes);
+            failure = done.err().map(|error| error.to_string());
+        }
+        drop(group.locks);
+        if let Some(waiter) = group.waiter {
+            let _ = waiter.send(failure.clone());
+        }
+    }
+}
+
+fn gather(messages: &Receiver<Message>) -> Option<Group> {
+    let mut message = messages.recv().ok()?;
+    let deadline = Instant::now() + GATHER;
+    let mut group = Group::default();
+    loop {
+        match message {
+            Message::File(file) => group.files.push(file),
+            Message::Change(change) => group.changes.push(change),
+            Message::Release(lock) => group.locks.push(lock),
+            Message::Flush(waiter) => return Some(Group { waiter: Some(waiter), ..group }),
+        }
+        // Files alone can wait: syncing in the middle of a large download would only slow it.
+        let next = if group.changes.is_empty() && group.locks.is_empty() {
+            messages.recv().ok()
+        } else {
+            messages.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+        };
+        match next {
+            Some(next) => message = next,
+            None => return Some(group),
+        }
+    }
+}
+
+fn commit(
+    root: &Path,
+    connection: &mut Option<Connection>,
+    files: &[File],
+    changes: Vec<Change>,
+) -> Result<(), Error> {
+    make_durable(root, files)?;
+    let connection = match connection {
+        Some(connection) => connection,
+        None => connection.insert(index::open(root)?),
+    };
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let mut insert = transaction.prepare_cached("INSERT OR IGNORE INTO files VALUES (?, ?, ?)")?;
+    for file in files {
+        insert.execute((file.digest, file.executable, file.size as i64))?;
+    }
+    drop(insert);
+    for change in changes {
+        change(&transaction)?;
+    }
+    Ok(transaction.commit()?)
+}
+
+fn make_durable(root: &Path, added: &[File]) -> Result<(), Error> {
+    let open = |path: &Path| std::fs::File::open(path).at("open", path);
+    if added.len() > FEW_FILES {
+        return rustix::fs::syncfs(open(root)?).at("sync", root);
+    }
+    let paths: Vec<PathBuf> = added.iter().map(|file| files::path(root, file)).collect();
+    let inside = |path: &&Path| path.starts_with(root);
+    let with_folders: BTreeSet<&Path> =
+        paths.iter().flat_map(|path| path.ancestors().take_while(inside)).collect();
+    with_folders.into_iter().rev().try_for_each(|path| open(path)?.sync_all().at("sync", path))
+}

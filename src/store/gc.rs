@@ -1,0 +1,313 @@
+//! Frees space, while other processes go on using the store.
+
+use std::cmp::Reverse;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use rusqlite::Connection;
+
+use super::{At, Error, Store, checkout, folders, index, remove_tree, session, trees};
+use crate::digest::Digest;
+use crate::platform::now;
+
+/// Deleting rows takes space for SQLite's log. This file holds that space until `gc` needs it.
+const RESERVE: &str = "reserve";
+const RESERVE_BYTES: u64 = 1 << 20;
+/// So many rows' pages fit in the reserve.
+const ROWS_AT_ONCE: usize = 32;
+
+/// With no limit, the last result of each cell of each project that still exists is kept.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Policy {
+    pub(crate) older_than: Option<Duration>,
+    pub(crate) max_size: Option<u64>,
+    pub(crate) everything: bool,
+    pub(crate) dry_run: bool,
+}
+
+#[derive(Debug, Default, serde::Serialize)]
+pub(crate) struct Collected {
+    pub(crate) records_removed: usize,
+    pub(crate) bytes_freed: u64,
+    pub(crate) bytes_kept: u64,
+}
+
+enum Item {
+    Result { table: &'static str, row: i64, key: Digest, trees: [Digest; 2] },
+    Area { path: PathBuf, size: u64 },
+}
+
+struct Candidate {
+    item: Item,
+    used: i64,
+    pinned: bool,
+    root: bool,
+}
+
+pub(super) fn lock_file(root: &Path) -> Result<fs::File, Error> {
+    let path = root.join("gc.lock");
+    fs::File::options().create(true).append(true).open(&path).at("open", &path)
+}
+
+pub(super) fn set_space_aside(root: &Path) {
+    if let Ok(file) = fs::File::create_new(root.join(RESERVE)) {
+        // Without it `gc` still works, except on a disk that is quite full.
+        let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, RESERVE_BYTES);
+    }
+}
+
+pub(crate) fn collect(store: &Path, policy: Policy) -> Result<Collected, Error> {
+    let root = Store::root_in(store)?;
+    if !index::path(&root).exists() {
+        return Ok(Collected::default());
+    }
+    let lock = lock_file(&root)?;
+    lock.lock().at("lock", &root)?;
+    let pins = live_pins(&root, !policy.dry_run)?.unwrap_or_default();
+    if !policy.dry_run {
+        remove_tree(&root.join(RESERVE)).at("remove", root.join(RESERVE))?;
+    }
+    let index = index::open(&root)?;
+    let mut marks = Marks::new(&index)?;
+    let before: u64 = marks.sizes.values().sum();
+    for pin in &pins {
+        marks.keep(*pin)?;
+    }
+    let dropped = choose(candidates(&root, &index, &pins)?, &mut marks, policy)?;
+    let mut collected = Collected { bytes_kept: marks.bytes, ..Collected::default() };
+    collected.bytes_freed =
+        before - marks.kept.iter().filter_map(|kept| marks.sizes.get(kept)).sum::<u64>();
+    for item in &dropped {
+        match item {
+            Item::Result { .. } => collected.records_removed += 1,
+            Item::Area { size, .. } => collected.bytes_freed += size,
+        }
+    }
+    if !policy.dry_run {
+        remove_checkouts(&root, &pins)?;
+        sweep(&root, &index, &dropped, &marks.kept)?;
+        set_space_aside(&root);
+    }
+    Ok(collected)
+}
+
+/// The pins of all running processes, or nothing if none runs. The caller holds the lock.
+pub(super) fn live_pins(root: &Path, tidy: bool) -> Result<Option<HashSet<Digest>>, Error> {
+    let mut all: Option<HashSet<Digest>> = None;
+    for folder in entries(&root.join("tmp"))? {
+        match session::pins_of(&folder)? {
+            Some(pins) => all.get_or_insert_default().extend(pins),
+            // Its owner may be removing it at this moment, and what is left goes next time.
+            None if tidy => drop(remove_tree(&folder)),
+            None => {}
+        }
+    }
+    Ok(all)
+}
+
+fn candidates(
+    root: &Path,
+    index: &Connection,
+    pins: &HashSet<Digest>,
+) -> Result<Vec<Candidate>, Error> {
+    let mut roots = HashSet::default();
+    let mut exists: HashMap<Vec<u8>, bool> = HashMap::default();
+    let mut cells = index.prepare("SELECT project, key FROM cells")?;
+    for row in cells.query_map([], |row| Ok((row.get(0)?, row.get::<_, Digest>(1)?)))? {
+        let (project, key) = row?;
+        if *exists
+            .entry(project)
+            .or_insert_with_key(|path| Path::new(OsStr::from_bytes(path)).exists())
+        {
+            roots.insert(key);
+        }
+    }
+    let mut found = Vec::new();
+    for table in ["records", "failures"] {
+        let mut query =
+            index.prepare(&format!("SELECT rowid, key, output, notes, used FROM {table}"))?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            let key = row.get(1)?;
+            let item =
+                Item::Result { table, row: row.get(0)?, key, trees: [row.get(2)?, row.get(3)?] };
+            let (pinned, root) = (pins.contains(&key), roots.contains(&key));
+            found.push(Candidate { item, used: row.get(4)?, pinned, root });
+        }
+    }
+    for path in entries(&root.join("areas"))? {
+        let used = fs::metadata(&path).at("read", &path)?.mtime();
+        let pinned = digest_in_name(&path).is_some_and(|id| pins.contains(&id));
+        let item = Item::Area { size: folders::size_of(&path), path };
+        found.push(Candidate { item, used, pinned, root: true });
+    }
+    Ok(found)
+}
+
+/// Marks what stays, most wanted first, and returns the rest.
+fn choose(mut all: Vec<Candidate>, marks: &mut Marks, policy: Policy) -> Result<Vec<Item>, Error> {
+    all.sort_by_key(|one| {
+        let row = if let Item::Result { row, .. } = one.item { row } else { 0 };
+        Reverse((one.pinned, one.root, one.used, row))
+    });
+    let oldest = policy.older_than.map(|age| now().saturating_sub(age.as_secs()) as i64);
+    let by_roots = policy.older_than.is_none() && policy.max_size.is_none();
+    let mut dropped = Vec::new();
+    for Candidate { item, used, pinned, root } in all {
+        let wanted =
+            !policy.everything && (root || !by_roots) && oldest.is_none_or(|oldest| used > oldest);
+        let limit = policy.max_size.filter(|_| !pinned).unwrap_or(u64::MAX);
+        if !((pinned || wanted) && marks.keep_within(&item, limit)?) {
+            dropped.push(item);
+        }
+    }
+    Ok(dropped)
+}
+
+struct Marks<'a> {
+    index: &'a Connection,
+    /// Of every stored file.
+    sizes: HashMap<Digest, u64>,
+    kept: HashSet<Digest>,
+    bytes: u64,
+}
+
+impl<'a> Marks<'a> {
+    fn new(index: &'a Connection) -> Result<Self, Error> {
+        let mut query = index.prepare("SELECT digest, sum(size) FROM files GROUP BY digest")?;
+        let sizes = query.query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?;
+        let sizes = sizes.collect::<Result<_, _>>()?;
+        Ok(Self { index, sizes, kept: HashSet::default(), bytes: 0 })
+    }
+
+    /// Marks a digest and all beneath it, and returns those that were not marked yet.
+    fn keep(&mut self, digest: Digest) -> Result<Vec<Digest>, Error> {
+        let (mut new, mut ahead) = (Vec::new(), vec![digest]);
+        while let Some(digest) = ahead.pop() {
+            if !self.kept.insert(digest) {
+                continue;
+            }
+            new.push(digest);
+            self.bytes += self.sizes.get(&digest).unwrap_or(&0);
+            if let Some(dir) = trees::read_dir(self.index, digest)? {
+                ahead.extend(dir.subdirs().chain(dir.files().map(|file| file.digest)));
+            }
+        }
+        Ok(new)
+    }
+
+    fn keep_within(&mut self, item: &Item, limit: u64) -> Result<bool, Error> {
+        let before = self.bytes;
+        let mut new = Vec::new();
+        match item {
+            Item::Area { size, .. } => self.bytes += size,
+            Item::Result { key, trees: [output, notes], .. } => {
+                for digest in [key, output, notes] {
+                    new.append(&mut self.keep(*digest)?);
+                }
+            }
+        }
+        if self.bytes <= limit && limit > 0 {
+            return Ok(true);
+        }
+        self.bytes = before;
+        for digest in &new {
+            self.kept.remove(digest);
+        }
+        Ok(false)
+    }
+}
+
+/// Checkouts are quick to make again, and their links would keep removed files on the disk.
+pub(super) fn remove_checkouts(root: &Path, pins: &HashSet<Digest>) -> Result<(), Error> {
+    for boot in entries(&root.join("checkouts"))? {
+        let current = boot.ends_with(&*checkout::BOOT);
+        for path in entries(&boot)? {
+            if !(current && digest_in_name(&path).is_some_and(|id| pins.contains(&id))) {
+                remove_whole(&path)?;
+            }
+        }
+        if !current {
+            fs::remove_dir(&boot).at("remove", &boot)?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes the name away first, so that a crash cannot leave half a folder under it.
+fn remove_whole(path: &Path) -> Result<(), Error> {
+    let aside = path.with_file_name("removing");
+    if aside != path {
+        remove_tree(&aside).at("remove", &aside)?;
+        fs::rename(path, &aside).at("remove", path)?;
+    }
+    remove_tree(&aside).at("remove", &aside)
+}
+
+/// Records go before their listings, and rows before their files: a crash leaves only garbage.
+fn sweep(
+    root: &Path,
+    index: &Connection,
+    dropped: &[Item],
+    kept: &HashSet<Digest>,
+) -> Result<(), Error> {
+    let mut rows = Vec::new();
+    for item in dropped {
+        match item {
+            Item::Area { path, .. } => remove_whole(path)?,
+            Item::Result { table, row, key, .. } => {
+                rows.push(format!("DELETE FROM {table} WHERE rowid = {row} AND key = x'{key}';"));
+            }
+        }
+    }
+    for table in ["files", "dirs"] {
+        let mut query = index.prepare(&format!("SELECT DISTINCT digest FROM {table}"))?;
+        for digest in query.query_map([], |row| row.get::<_, Digest>(0))? {
+            let digest = digest?;
+            if !kept.contains(&digest) {
+                rows.push(format!("DELETE FROM {table} WHERE digest = x'{digest}';"));
+            }
+        }
+    }
+    if delete(index, &rows).is_err() {
+        for few in rows.chunks(ROWS_AT_ONCE) {
+            index.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?;
+            delete(index, few)?;
+        }
+    }
+    for folder in entries(&root.join("files"))? {
+        for path in entries(&folder)? {
+            if !digest_in_name(&path).is_some_and(|digest| kept.contains(&digest)) {
+                remove_tree(&path).at("remove", &path)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn delete(index: &Connection, statements: &[String]) -> Result<(), Error> {
+    let transaction =
+        rusqlite::Transaction::new_unchecked(index, rusqlite::TransactionBehavior::Immediate)?;
+    statements.iter().try_for_each(|statement| transaction.execute_batch(statement))?;
+    Ok(transaction.commit()?)
+}
+
+fn digest_in_name(path: &Path) -> Option<Digest> {
+    path.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok()
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+        listing => {
+            let paths =
+                listing.and_then(|listing| listing.map(|entry| Ok(entry?.path())).collect());
+            paths.at("list", folder)
+        }
+    }
+}

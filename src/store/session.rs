@@ -1,0 +1,150 @@
+//! One process's part of the store: its temporary files, and the pins that keep `gc` away.
+//!
+//! A pin is written under a shared lock that `gc` takes exclusively. So if a thing is pinned and
+//! then found, it stays: a `gc` either ended before the pin, or will read it.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashSet;
+
+use super::{At, Error, Store, gc, locked, remove_tree};
+use crate::digest::Digest;
+
+const PINS: &str = "pins";
+
+pub(super) struct Session {
+    root: PathBuf,
+    state: Mutex<State>,
+    names: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    /// Made on first use, so that reading the store, or collecting it, needs no free space.
+    open: Option<Open>,
+    pinned: HashSet<Digest>,
+    unwritten: Vec<u8>,
+}
+
+struct Open {
+    folder: PathBuf,
+    /// Locked for as long as this process lives.
+    pins: File,
+    gc_lock: File,
+}
+
+impl Session {
+    pub(super) fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), state: Mutex::default(), names: AtomicU64::new(0) }
+    }
+
+    pub(super) fn pin(&self, digests: impl IntoIterator<Item = Digest>) -> Result<(), Error> {
+        let mut state = locked(&self.state);
+        let State { open, pinned, unwritten } = &mut *state;
+        for digest in digests.into_iter().filter(|digest| pinned.insert(*digest)) {
+            unwritten.extend(digest.as_bytes());
+        }
+        if unwritten.is_empty() {
+            return Ok(());
+        }
+        let open = self.opened(open)?;
+        open.gc_lock.lock_shared().at("lock", &self.root)?;
+        let written = open.pins.write_all(unwritten);
+        open.gc_lock.unlock().at("unlock", &self.root)?;
+        written.at("write in", &open.folder)?;
+        unwritten.clear();
+        Ok(())
+    }
+
+    /// Goes out with the next pin. A run with nothing to do thus writes nothing, and if `gc` wins
+    /// the race, the step is run again, as after any eviction.
+    pub(super) fn pin_later(&self, digest: Digest) {
+        locked(&self.state).unwritten.extend(digest.as_bytes());
+    }
+
+    /// A path that nothing has yet, on the store's file system.
+    pub(super) fn new_path(&self) -> Result<PathBuf, Error> {
+        let name = self.names.fetch_add(1, Ordering::Relaxed).to_string();
+        Ok(self.opened(&mut locked(&self.state).open)?.folder.join(name))
+    }
+
+    fn opened<'a>(&self, open: &'a mut Option<Open>) -> Result<&'a mut Open, Error> {
+        if let Some(open) = open {
+            return Ok(open);
+        }
+        let gc_lock = gc::lock_file(&self.root)?;
+        // Until its pins are locked, a new folder would look abandoned.
+        gc_lock.lock_shared().at("lock", &self.root)?;
+        gc::set_space_aside(&self.root);
+        let all = self.root.join("tmp");
+        fs::create_dir_all(&all).at("create", &all)?;
+        let folder =
+            tempfile::Builder::new().prefix("").tempdir_in(&all).at("write in", &all)?.keep();
+        let pins = File::create(folder.join(PINS)).at("write in", &folder)?;
+        pins.lock().at("lock", &folder)?;
+        gc_lock.unlock().at("unlock", &self.root)?;
+        Ok(open.insert(Open { folder, pins, gc_lock }))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if let Some(open) = locked(&self.state).open.take() {
+            // What is left over, `gc` removes.
+            let _ = remove_tree(&open.folder);
+        }
+    }
+}
+
+/// The pins of the process that owns `folder`, or nothing if it has ended.
+pub(super) fn pins_of(folder: &Path) -> Result<Option<Vec<Digest>>, Error> {
+    let path = folder.join(PINS);
+    let mut file = match File::open(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+        opened => opened.at("open", &path)?,
+    };
+    if file.try_lock().is_ok() {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    std::io::Read::read_to_end(&mut file, &mut bytes).at("read", &path)?;
+    Ok(Some(bytes.as_chunks().0.iter().copied().map(Digest::from_bytes).collect()))
+}
+
+/// A temporary folder on the store's file system, removed when this is dropped.
+pub(crate) struct Scratch(PathBuf);
+
+impl Scratch {
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // Most are empty, and that takes one call.
+        let _ = fs::remove_dir(&self.0).or_else(|_| remove_tree(&self.0));
+    }
+}
+
+impl Store {
+    pub(crate) fn scratch(&self) -> Result<Scratch, Error> {
+        let path = self.session.new_path()?;
+        fs::create_dir(&path).at("create", &path)?;
+        Ok(Scratch(path))
+    }
+
+    /// A folder that a step can write to, and that looks the same whoever runs frit.
+    pub(crate) fn step_folder(&self) -> Result<Scratch, Error> {
+        let scratch = self.scratch()?;
+        let path = scratch.path();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).at("set the mode of", path)?;
+        self.hand_to_steps(path)?;
+        Ok(scratch)
+    }
+}
