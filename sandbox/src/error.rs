@@ -113,9 +113,9 @@ fn refusal(sysctl: impl Fn(&str) -> Option<u64>) -> &'static str {
     if sysctl("kernel/unprivileged_userns_clone") == Some(0) {
         "allow user namespaces: `sudo sysctl kernel.unprivileged_userns_clone=1`"
     } else if sysctl("kernel/apparmor_restrict_unprivileged_userns") == Some(1) {
-        "AppArmor restricts user namespaces: copy frit's profile, packaging/apparmor/frit, to \
-         /etc/apparmor.d/ and run `sudo apparmor_parser -r /etc/apparmor.d/frit`; on a throwaway \
-         machine, `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` does too"
+        "AppArmor restricts user namespaces: put frit in /usr/local/bin, copy packaging/apparmor/frit \
+         from its source to /etc/apparmor.d/ and run `sudo apparmor_parser -r /etc/apparmor.d/frit`; \
+         on a throwaway machine, `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` will do"
     } else {
         "allow user namespaces, and mounting in them: start a container with `--security-opt \
          seccomp=unconfined --security-opt apparmor=unconfined --security-opt \
