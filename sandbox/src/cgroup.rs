@@ -48,30 +48,28 @@ impl Home {
     /// Finds this process's cgroup. Where both versions are mounted, version 1 has the controller.
     fn locate(groups: &str, mounts: &str) -> Option<Self> {
         let has_memory = |list: &str| list.split(',').any(|name| name == "memory");
-        [Version::One, Version::Two]
-            .into_iter()
-            .find_map(|version| {
-                let group = groups.lines().find_map(|line| {
-                    let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-                    match version {
-                        Version::One => has_memory(controllers).then_some(path),
-                        Version::Two => controllers.is_empty().then_some(path),
-                    }
-                })?;
-                mounts.lines().find_map(|line| {
-                    let (mount, file_system) = line.split_once(" - ")?;
-                    let fits = match file_system.split(' ').collect::<Vec<_>>()[..] {
-                        ["cgroup", _, options] => version == Version::One && has_memory(options),
-                        ["cgroup2", ..] => version == Version::Two,
-                        _ => false,
-                    };
-                    let mut fields = mount.split(' ').skip(3);
-                    let (root, mount_point) = (fields.next()?, fields.next()?);
-                    let below = Path::new(group).strip_prefix(root).ok()?;
-                    let folder = Path::new(mount_point).join(below);
-                    fits.then_some(Self { folder, version })
-                })
+        [Version::One, Version::Two].into_iter().find_map(|version| {
+            let group = groups.lines().find_map(|line| {
+                let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+                match version {
+                    Version::One => has_memory(controllers).then_some(path),
+                    Version::Two => controllers.is_empty().then_some(path),
+                }
+            })?;
+            mounts.lines().find_map(|line| {
+                let (mount, file_system) = line.split_once(" - ")?;
+                let fits = match file_system.split(' ').collect::<Vec<_>>()[..] {
+                    ["cgroup", _, options] => version == Version::One && has_memory(options),
+                    ["cgroup2", ..] => version == Version::Two,
+                    _ => false,
+                };
+                let mut fields = mount.split(' ').skip(3);
+                let (root, mount_point) = (fields.next()?, fields.next()?);
+                let below = Path::new(group).strip_prefix(root).ok()?;
+                let folder = Path::new(mount_point).join(below);
+                fits.then_some(Self { folder, version })
             })
+        })
     }
 
     /// Version 2 lets a cgroup hold processes or limited children, not both. So frit moves down a
@@ -108,9 +106,7 @@ impl Home {
     fn remove_leftovers(&self) {
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = entry.file_name();
-            let maker = name
-                .to_str()
-                .and_then(|name| name.strip_prefix(PREFIX)?.split('-').next());
+            let maker = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.split('-').next());
             if maker.is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
                 let _ = fs::remove_dir(entry.path());
             }
@@ -140,19 +136,14 @@ pub(crate) struct MemoryGroup {
 impl MemoryGroup {
     /// `None` where limits do not work.
     pub(crate) fn create(limit: u64) -> Result<Option<Self>> {
-        home()
-            .ok()
-            .map(|home| Self::create_in(home, limit))
-            .transpose()
+        home().ok().map(|home| Self::create_in(home, limit)).transpose()
     }
 
     fn create_in(home: &Home, limit: u64) -> Result<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let folder = loop {
             let number = COUNT.fetch_add(1, Ordering::Relaxed);
-            let folder = home
-                .folder
-                .join(format!("{PREFIX}{}-{number}", process::id()));
+            let folder = home.folder.join(format!("{PREFIX}{}-{number}", process::id()));
             match fs::create_dir(&folder) {
                 // Left by an earlier process with this pid.
                 Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => continue,
@@ -160,21 +151,16 @@ impl MemoryGroup {
             }
             break folder;
         };
-        let group = Self {
-            folder,
-            version: home.version,
-        };
+        let group = Self { folder, version: home.version };
 
         let limit = limit.to_string();
         let (memory, extras) = match group.version {
-            Version::One => (
-                "memory.limit_in_bytes",
-                vec![("memory.memsw.limit_in_bytes", &*limit)],
-            ),
-            Version::Two => (
-                "memory.max",
-                vec![("memory.swap.max", "0"), ("memory.oom.group", "1")],
-            ),
+            Version::One => {
+                ("memory.limit_in_bytes", vec![("memory.memsw.limit_in_bytes", &*limit)])
+            }
+            Version::Two => {
+                ("memory.max", vec![("memory.swap.max", "0"), ("memory.oom.group", "1")])
+            }
         };
         write(&group.folder.join(memory), &limit)?;
         for (file, value) in extras {
@@ -198,10 +184,7 @@ impl MemoryGroup {
             Version::One => "memory.oom_control",
             Version::Two => "memory.events",
         });
-        let is_kill = |line: &str| {
-            line.strip_prefix("oom_kill ")
-                .is_some_and(|count| count != "0")
-        };
+        let is_kill = |line: &str| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0");
         read(&events).is_ok_and(|events| events.lines().any(is_kill))
     }
 }
@@ -228,19 +211,13 @@ mod tests {
     const V2: &str = "42 36 0:38 / /sys/fs/cgroup rw shared:9 - cgroup2 cgroup2 rw,nsdelegate\n";
 
     fn home(folder: &str, version: Version) -> Option<Home> {
-        Some(Home {
-            folder: folder.into(),
-            version,
-        })
+        Some(Home { folder: folder.into(), version })
     }
 
     #[test]
     fn finds_a_unified_cgroup() {
         let found = Home::locate("0::/user.slice/run-1.scope\n", V2);
-        assert_eq!(
-            found,
-            home("/sys/fs/cgroup/user.slice/run-1.scope", Version::Two)
-        );
+        assert_eq!(found, home("/sys/fs/cgroup/user.slice/run-1.scope", Version::Two));
         assert_eq!(Home::locate("0::/\n", ""), None);
     }
 

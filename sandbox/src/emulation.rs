@@ -35,11 +35,8 @@ pub(crate) fn register(OpenEmulator { emulator, program }: OpenEmulator) -> Resu
         escape(&mask),
         program.as_raw_fd()
     );
-    fs::write(
-        format!("/proc/self/fd/{}/register", table.as_raw_fd()),
-        rule,
-    )
-    .to_do(|| format!("register the emulator {}", emulator.program.display()))?;
+    fs::write(format!("/proc/self/fd/{}/register", table.as_raw_fd()), rule)
+        .to_do(|| format!("register the emulator {}", emulator.program.display()))?;
     Ok(table)
 }
 

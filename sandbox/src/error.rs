@@ -35,19 +35,11 @@ pub(crate) enum Need {
 impl Error {
     /// `action` completes the sentence "cannot ...".
     pub(crate) fn new(action: impl Into<String>, cause: impl Into<String>) -> Self {
-        Self {
-            action: action.into(),
-            cause: cause.into(),
-            errno: None,
-            need: None,
-        }
+        Self { action: action.into(), cause: cause.into(), errno: None, need: None }
     }
 
     pub(crate) fn needing(self, need: Need) -> Self {
-        Self {
-            need: Some(need),
-            ..self
-        }
+        Self { need: Some(need), ..self }
     }
 
     /// Whether the sandbox worked but its program could not be started, which is the fault of the
@@ -148,10 +140,7 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     fn to_do(self, action: impl FnOnce() -> String) -> Result<T> {
         self.map_err(|error| {
             let error = error.into();
-            Error {
-                errno: error.raw_os_error(),
-                ..Error::new(action(), error.to_string())
-            }
+            Error { errno: error.raw_os_error(), ..Error::new(action(), error.to_string()) }
         })
     }
 }

@@ -115,10 +115,7 @@ fn spare_id(mapped: &[Range<u32>]) -> Option<u32> {
     if mapped.iter().any(|ids| ids.contains(&PREFERRED_OWNER)) {
         return Some(PREFERRED_OWNER);
     }
-    let highest = mapped
-        .iter()
-        .filter_map(|ids| ids.clone().next_back())
-        .max();
+    let highest = mapped.iter().filter_map(|ids| ids.clone().next_back()).max();
     highest.filter(|&id| id != 0)
 }
 

@@ -83,10 +83,7 @@ fn command(spec: &Spec) -> Result<Command> {
         return Err(Error::new("start the step", "its command is empty").needing(Need::Program));
     };
     let mut command = Command::new(program);
-    command
-        .args(arguments)
-        .env_clear()
-        .envs(spec.env.iter().cloned());
+    command.args(arguments).env_clear().envs(spec.env.iter().cloned());
     Ok(command)
 }
 

@@ -67,11 +67,7 @@ impl Launcher {
         }
         let template = Template::prepare(owner)?;
         seccomp::install()?;
-        Ok(Self {
-            process,
-            template,
-            owner,
-        })
+        Ok(Self { process, template, owner })
     }
 
     /// Starts an init that takes its orders from `channel`, and tells frit which process it is.

@@ -79,23 +79,12 @@ impl Template {
             .needs(Need::Namespaces, "make a mount namespace (unshare)")?;
         attach(&sources.root, Path::new("/step"))?;
         let no_exec = MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
-        mount(
-            Some("proc"),
-            "/step/proc",
-            Some("proc"),
-            no_exec | MsFlags::MS_NODEV,
-            NONE,
-        )
-        .needs(Need::Procfs, "mount /proc")?;
+        mount(Some("proc"), "/step/proc", Some("proc"), no_exec | MsFlags::MS_NODEV, NONE)
+            .needs(Need::Procfs, "mount /proc")?;
 
         // The template's /dev is one file system for all steps, so nothing can be added to it.
         let in_dev = |(mount, _): &(&Mount, _)| target(mount).starts_with("/dev");
-        let own_dev = sources
-            .mounts
-            .iter()
-            .any(in_dev)
-            .then(detach_devices)
-            .transpose()?;
+        let own_dev = sources.mounts.iter().any(in_dev).then(detach_devices).transpose()?;
         if own_dev.is_none() {
             mount(Some("/dev"), "/step/dev", NONE, MsFlags::MS_MOVE, NONE)
                 .needs(Need::Mounting, "mount /dev")?;
@@ -109,14 +98,8 @@ impl Template {
             scaffolds.roots.push(Path::new("/dev"));
         }
         let options = "newinstance,ptmxmode=0666,mode=0620";
-        mount(
-            Some("devpts"),
-            "/dev/pts",
-            Some("devpts"),
-            no_exec,
-            Some(options),
-        )
-        .needs(Need::Mounting, "mount /dev/pts")?;
+        mount(Some("devpts"), "/dev/pts", Some("devpts"), no_exec, Some(options))
+            .needs(Need::Mounting, "mount /dev/pts")?;
         mount_tmpfs(Path::new("/dev/shm"), "mode=1777")?;
 
         for (mount, source) in &sources.mounts {
@@ -142,11 +125,7 @@ impl<'a> Sources<'a> {
         };
         for mount in &spec.mounts {
             let source = match mount {
-                Mount::Bind {
-                    source,
-                    writable: true,
-                    ..
-                } => Some(detach(source, WRITABLE)?),
+                Mount::Bind { source, writable: true, .. } => Some(detach(source, WRITABLE)?),
                 Mount::Bind { source, .. } => Some(detach(source, READ_ONLY)?),
                 Mount::Device { source, .. } => {
                     sources.device_groups.extend(groups_of(source));
@@ -222,9 +201,7 @@ impl<'a> Scaffolds<'a> {
     }
 
     fn seal(self) -> Result<()> {
-        self.folders
-            .into_iter()
-            .try_for_each(|folder| backdate(folder).map(drop))?;
+        self.folders.into_iter().try_for_each(|folder| backdate(folder).map(drop))?;
         self.roots.into_iter().try_for_each(seal)
     }
 }
@@ -350,10 +327,7 @@ fn create_as(owner: Option<(u32, u32)>, create: impl FnOnce() -> Result<()>) -> 
     let Some((uid, gid)) = owner else {
         return create();
     };
-    let before = (
-        unistd::setfsuid(Uid::from_raw(uid)),
-        unistd::setfsgid(Gid::from_raw(gid)),
-    );
+    let before = (unistd::setfsuid(Uid::from_raw(uid)), unistd::setfsgid(Gid::from_raw(gid)));
     let result = create();
     unistd::setfsuid(before.0);
     unistd::setfsgid(before.1);

@@ -25,16 +25,8 @@ pub struct Check {
 ///
 /// `scratch` is an empty folder on the store's file system, for the caller to remove.
 pub fn probe(scratch: &Path) -> Vec<Check> {
-    let check = |name, required, outcome| Check {
-        name,
-        required,
-        outcome,
-    };
-    let mut checks = vec![check(
-        "programs in the store",
-        true,
-        allows_programs(scratch),
-    )];
+    let check = |name, required, outcome| Check { name, required, outcome };
+    let mut checks = vec![check("programs in the store", true, allows_programs(scratch))];
 
     let sandbox = Sandbox::new();
     let user = sandbox.as_ref().map(|_| describe_user());
@@ -75,14 +67,7 @@ fn emulation(sandbox: &Sandbox, scratch: &Path) -> Result<String> {
     File::create(&program)
         .and_then(|file| file.set_permissions(fs::Permissions::from_mode(0o755)))
         .to_do(|| format!("write {}", program.display()))?;
-    set_up(
-        sandbox,
-        scratch,
-        Some(Emulator {
-            program,
-            arch: Arch::Aarch64,
-        }),
-    )?;
+    set_up(sandbox, scratch, Some(Emulator { program, arch: Arch::Aarch64 }))?;
     Ok("a step can have a binfmt_misc of its own".to_owned())
 }
 
@@ -96,14 +81,8 @@ fn set_up(sandbox: &Sandbox, scratch: &Path, emulator: Option<Emulator>) -> Resu
     }
     let spec = Spec {
         mounts: vec![
-            Mount::Tmpfs {
-                target: "/in".into(),
-            },
-            Mount::Bind {
-                source: root.clone(),
-                target: "/in/root".into(),
-                writable: false,
-            },
+            Mount::Tmpfs { target: "/in".into() },
+            Mount::Bind { source: root.clone(), target: "/in/root".into(), writable: false },
         ],
         root,
         argv: vec!["/absent".into()],

@@ -47,11 +47,7 @@ impl Sandbox {
             .stderr(process::Stdio::null())
             .spawn()
             .to("start the launcher, /proc/self/exe")?;
-        let sandbox = Self {
-            launcher,
-            control: Mutex::new(control),
-            steps: Mutex::default(),
-        };
+        let sandbox = Self { launcher, control: Mutex::new(control), steps: Mutex::default() };
         sandbox.greet_launcher()?;
         Ok(sandbox)
     }
@@ -116,12 +112,7 @@ impl Sandbox {
             return Ok(None);
         }
         steps.running.insert(pid, Arc::clone(&pidfd));
-        Ok(Some(Init {
-            steps: &self.steps,
-            channel,
-            pid,
-            pidfd,
-        }))
+        Ok(Some(Init { steps: &self.steps, channel, pid, pidfd }))
     }
 }
 
@@ -149,9 +140,7 @@ impl Init<'_> {
             Stdio::Log(log) => wire::send(&self.channel, &(spec, Wiring::Log), &[log.as_fd()])?,
             Stdio::Inherit => {
                 terminal = BorrowedTerminal::borrow();
-                let wiring = terminal
-                    .as_ref()
-                    .map_or(Wiring::Streams, |_| Wiring::Terminal);
+                let wiring = terminal.as_ref().map_or(Wiring::Streams, |_| Wiring::Terminal);
                 let (input, out, err) = (io::stdin(), io::stdout(), io::stderr());
                 let fds = [input.as_fd(), out.as_fd(), err.as_fd()];
                 wire::send(&self.channel, &(spec, wiring), &fds)?;

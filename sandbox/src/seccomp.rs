@@ -23,32 +23,16 @@ const X32_BIT: u32 = 0x4000_0000;
 #[cfg(target_arch = "x86_64")]
 const ABIS: [Abi; 2] = [
     // x86-64, and x32 with its own ioctl
-    Abi {
-        arch: 0xc000_003e,
-        ioctl: &[16, 514],
-        keyring: [248, 249, 250],
-    },
+    Abi { arch: 0xc000_003e, ioctl: &[16, 514], keyring: [248, 249, 250] },
     // i386
-    Abi {
-        arch: 0x4000_0003,
-        ioctl: &[54],
-        keyring: [286, 287, 288],
-    },
+    Abi { arch: 0x4000_0003, ioctl: &[54], keyring: [286, 287, 288] },
 ];
 
 #[cfg(target_arch = "aarch64")]
 const ABIS: [Abi; 2] = [
-    Abi {
-        arch: 0xc000_00b7,
-        ioctl: &[29],
-        keyring: [217, 218, 219],
-    },
+    Abi { arch: 0xc000_00b7, ioctl: &[29], keyring: [217, 218, 219] },
     // 32-bit Arm
-    Abi {
-        arch: 0x4000_0028,
-        ioctl: &[54],
-        keyring: [309, 310, 311],
-    },
+    Abi { arch: 0x4000_0028, ioctl: &[54], keyring: [309, 310, 311] },
 ];
 
 const TIOCSTI: u32 = 0x5412;
@@ -99,10 +83,7 @@ fn rules(abi: &Abi) -> Vec<sock_filter> {
 
 /// Runs `body`, which must end in a verdict, if the loaded word is `value`.
 fn when(value: u32, body: &[sock_filter]) -> Vec<sock_filter> {
-    let test = sock_filter {
-        jf: body.len() as u8,
-        ..instruction(BPF_JMP | BPF_JEQ, value)
-    };
+    let test = sock_filter { jf: body.len() as u8, ..instruction(BPF_JMP | BPF_JEQ, value) };
     [&[test], body].concat()
 }
 
@@ -115,10 +96,5 @@ fn verdict(action: u32) -> sock_filter {
 }
 
 fn instruction(code: u32, k: u32) -> sock_filter {
-    sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf: 0,
-        k,
-    }
+    sock_filter { code: code as u16, jt: 0, jf: 0, k }
 }

@@ -86,10 +86,7 @@ impl Streams {
                 streams.terminal(input, out, err)
             }
             _ => {
-                return Err(Error::new(
-                    "connect the step's streams",
-                    "some did not arrive",
-                ));
+                return Err(Error::new("connect the step's streams", "some did not arrive"));
             }
         };
         let [input, out, err] = connected.to("connect the step's streams")?;
@@ -111,11 +108,7 @@ impl Streams {
         let identity = |file: &File| file.metadata().map(|status| (status.dev(), status.ino()));
         let merged = identity(&out)? == identity(&err)?;
         let out = self.pipe_to(out)?;
-        let err = if merged {
-            out.try_clone()?
-        } else {
-            self.pipe_to(err)?
-        };
+        let err = if merged { out.try_clone()? } else { self.pipe_to(err)? };
         Ok([input.into(), out, err])
     }
 
@@ -132,11 +125,7 @@ impl Streams {
         self.follow_window_size();
         forward_keys(input, master.try_clone()?)?;
         let inlet = pty.slave.try_clone()?;
-        self.relays.push(Relay {
-            inlet,
-            from: master,
-            to: out,
-        });
+        self.relays.push(Relay { inlet, from: master, to: out });
 
         let err = match err.is_terminal() {
             true => pty.slave.try_clone()?,
@@ -147,11 +136,7 @@ impl Streams {
 
     fn pipe_to(&mut self, to: File) -> io::Result<OwnedFd> {
         let (from, inlet) = io::pipe()?;
-        let relay = Relay {
-            inlet: inlet.into(),
-            from: OwnedFd::from(from).into(),
-            to,
-        };
+        let relay = Relay { inlet: inlet.into(), from: OwnedFd::from(from).into(), to };
         let inlet = relay.inlet.try_clone()?;
         self.relays.push(relay);
         Ok(inlet)

@@ -67,12 +67,8 @@ fn supervise(program: u32, spec: &Spec, streams: &mut Streams, frit: &UnixStream
 
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let window_check = streams.follow_window_size().then_some(WINDOW_CHECK);
-        let sources = [frit.as_fd(), children.as_fd()]
-            .into_iter()
-            .chain(streams.sources());
-        let mut events: Vec<_> = sources
-            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
-            .collect();
+        let sources = [frit.as_fd(), children.as_fd()].into_iter().chain(streams.sources());
+        let mut events: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let timeout = left.into_iter().chain(window_check).min().map(Into::into);
         syscall::retry(|| ppoll(&mut events, timeout, None)).to("wait for the step (ppoll)")?;
         // frit sends nothing more, so the channel wakes only when frit has gone.

@@ -146,10 +146,7 @@ pub(crate) fn install_seccomp(program: &[libc::sock_filter]) -> Result<()> {
         filter: program.as_ptr().cast_mut(),
     };
     // Before Linux 5.16 a filter would otherwise turn on mitigations that slow compilers down.
-    let (mode, flags) = (
-        libc::SECCOMP_SET_MODE_FILTER,
-        libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-    );
+    let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
     // SAFETY: the kernel only reads `len` instructions, during the call.
     let result = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) };
     Errno::result(result).map(drop)
@@ -161,12 +158,7 @@ pub(crate) fn clone_tree(path: &Path) -> Result<OwnedFd> {
     let flags = OPEN_TREE_CLONE | libc::O_CLOEXEC | libc::AT_RECURSIVE;
     // SAFETY: the path ends in a NUL, and the call returns a new descriptor.
     path.with_nix_path(|path| unsafe {
-        new_fd(libc::syscall(
-            libc::SYS_open_tree,
-            libc::AT_FDCWD,
-            path.as_ptr(),
-            flags,
-        ))
+        new_fd(libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags))
     })?
 }
 
@@ -179,14 +171,7 @@ pub(crate) fn restrict(mount: BorrowedFd, attributes: u64, recursive: bool) -> R
     let (fd, size) = (mount.as_raw_fd(), size_of_val(&change));
     // SAFETY: the path ends in a NUL, and `change` is `size` bytes long.
     let result = unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            fd,
-            c"".as_ptr(),
-            flags,
-            change.as_ptr(),
-            size,
-        )
+        libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, change.as_ptr(), size)
     };
     Errno::result(result).map(drop)
 }
@@ -195,20 +180,10 @@ pub(crate) fn restrict(mount: BorrowedFd, attributes: u64, recursive: bool) -> R
 pub(crate) fn attach(mount: BorrowedFd, target: &Path) -> Result<()> {
     const MOVE_MOUNT_F_EMPTY_PATH: c_int = 0x04;
     const MOVE_MOUNT_T_SYMLINKS: c_int = 0x10;
-    let (fd, flags) = (
-        mount.as_raw_fd(),
-        MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS,
-    );
+    let (fd, flags) = (mount.as_raw_fd(), MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS);
     // SAFETY: both paths end in a NUL.
     let result = target.with_nix_path(|to| unsafe {
-        libc::syscall(
-            libc::SYS_move_mount,
-            fd,
-            c"".as_ptr(),
-            libc::AT_FDCWD,
-            to.as_ptr(),
-            flags,
-        )
+        libc::syscall(libc::SYS_move_mount, fd, c"".as_ptr(), libc::AT_FDCWD, to.as_ptr(), flags)
     })?;
     Errno::result(result).map(drop)
 }
@@ -223,14 +198,7 @@ pub(crate) fn mount_detached(kind: &CStr) -> Result<OwnedFd> {
     unsafe {
         let context = new_fd(libc::syscall(libc::SYS_fsopen, kind.as_ptr(), CLOEXEC))?;
         let fd = context.as_raw_fd();
-        Errno::result(libc::syscall(
-            libc::SYS_fsconfig,
-            fd,
-            FSCONFIG_CMD_CREATE,
-            null,
-            null,
-            0,
-        ))?;
+        Errno::result(libc::syscall(libc::SYS_fsconfig, fd, FSCONFIG_CMD_CREATE, null, null, 0))?;
         new_fd(libc::syscall(libc::SYS_fsmount, fd, CLOEXEC, 0))
     }
 }
@@ -258,17 +226,8 @@ pub(crate) fn copy_window_size(from: BorrowedFd, to: BorrowedFd) -> Result<()> {
     // SAFETY: all zeroes are a valid `winsize`; the first request writes one, the second reads it.
     unsafe {
         let mut size: libc::winsize = mem::zeroed();
-        Errno::result(libc::ioctl(
-            from.as_raw_fd(),
-            libc::TIOCGWINSZ,
-            &raw mut size,
-        ))?;
-        Errno::result(libc::ioctl(
-            to.as_raw_fd(),
-            libc::TIOCSWINSZ,
-            &raw const size,
-        ))
-        .map(drop)
+        Errno::result(libc::ioctl(from.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size))?;
+        Errno::result(libc::ioctl(to.as_raw_fd(), libc::TIOCSWINSZ, &raw const size)).map(drop)
     }
 }
 
@@ -288,15 +247,7 @@ pub(crate) fn take_terminal_on_exec(command: &mut Command) {
 pub(crate) fn send_with_fds(to: &UnixStream, bytes: &[u8], fds: &[BorrowedFd]) -> Result<usize> {
     let fds: Vec<RawFd> = fds.iter().map(AsRawFd::as_raw_fd).collect();
     let (bytes, rights) = ([IoSlice::new(bytes)], [ControlMessage::ScmRights(&fds)]);
-    retry(|| {
-        socket::sendmsg::<()>(
-            to.as_raw_fd(),
-            &bytes,
-            &rights,
-            MsgFlags::MSG_NOSIGNAL,
-            None,
-        )
-    })
+    retry(|| socket::sendmsg::<()>(to.as_raw_fd(), &bytes, &rights, MsgFlags::MSG_NOSIGNAL, None))
 }
 
 /// Returns how many bytes came, and up to three descriptors.
@@ -310,11 +261,7 @@ pub(crate) fn receive_with_fds(from: impl AsFd, bytes: &mut [u8]) -> Result<(usi
         for control in message.cmsgs()? {
             if let ControlMessageOwned::ScmRights(received) = control {
                 // SAFETY: the kernel has just made these descriptors for this process.
-                fds.extend(
-                    received
-                        .iter()
-                        .map(|&fd| unsafe { OwnedFd::from_raw_fd(fd) }),
-                );
+                fds.extend(received.iter().map(|&fd| unsafe { OwnedFd::from_raw_fd(fd) }));
             }
         }
         Ok((message.bytes, fds))
