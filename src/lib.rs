@@ -2,9 +2,12 @@
 #![allow(dead_code, unused_imports)]
 
 mod derivation;
+mod diagnostic;
 mod digest;
 mod event;
+mod plan;
 mod platform;
+mod recipe;
 mod record;
 mod results;
 mod settings;

@@ -1,0 +1,126 @@
+//! Checking every step of a project before anything runs, without planning every cell.
+//!
+//! Mistakes come with a value of an axis far more often than with one combination of values. So a
+//! large matrix is checked in its first cells and in one cell for each value; the others are
+//! checked if a target needs them, which is still before they run.
+
+use std::sync::Arc;
+
+use super::bind::Holder;
+use crate::diagnostic::Diagnostic;
+use crate::recipe::{
+    Axis, AxisValue, Cell, Domain, Project, Role, Spec, Step, StepId, UNKNOWN, Unevaluated,
+};
+
+/// A matrix of up to this many cells is checked in full.
+const FIRST_CELLS: usize = 256;
+
+/// Returns the steps that may be part of a cycle.
+pub(super) fn check(project: &Project) -> Result<Vec<StepId>, Diagnostic> {
+    let mut named = Vec::with_capacity(project.steps().len());
+    for (_, step) in project.steps() {
+        let mut steps = Vec::new();
+        for_sample(step, |values| check_cell(Holder { project, step, values }, &mut steps))?;
+        steps.sort_unstable_by_key(|step| step.0);
+        steps.dedup();
+        named.push(steps);
+    }
+    Ok(left_by_cycles(&named))
+}
+
+/// Calls `visit` for the cells that stand for the step. A listed axis has just [`AxisValue::unknown`].
+fn for_sample(
+    step: &Step,
+    mut visit: impl FnMut(&[Arc<AxisValue>]) -> Result<(), Diagnostic>,
+) -> Result<(), Diagnostic> {
+    let domain = |axis: &Arc<Axis>| match axis.written() {
+        Some(values) => values.values().cloned().collect(),
+        None => vec![Arc::new(AxisValue::unknown())],
+    };
+    let domains: Vec<Vec<Arc<AxisValue>>> = step.axes.iter().map(domain).collect();
+    let mut seen: Vec<Vec<bool>> = domains.iter().map(|domain| vec![false; domain.len()]).collect();
+    let mut indices = vec![0; domains.len()];
+    let mut visited = 0;
+    loop {
+        let is_new =
+            visited < FIRST_CELLS || indices.iter().zip(&seen).any(|(&index, seen)| !seen[index]);
+        if is_new && !step.excludes(|position| Some(&domains[position][indices[position]].name)) {
+            indices.iter().zip(&mut seen).for_each(|(&index, seen)| seen[index] = true);
+            visited += 1;
+            visit(
+                &indices
+                    .iter()
+                    .zip(&domains)
+                    .map(|(&index, domain)| Arc::clone(&domain[index]))
+                    .collect::<Vec<_>>(),
+            )?;
+        }
+        let Some(position) =
+            (0..domains.len()).rfind(|&position| indices[position] + 1 < domains[position].len())
+        else {
+            return Ok(());
+        };
+        indices[position] += 1;
+        indices[position + 1..].fill(0);
+    }
+}
+
+/// Adds the steps that the cell names to `named`.
+fn check_cell(holder: Holder<'_>, named: &mut Vec<StepId>) -> Result<(), Diagnostic> {
+    let Holder { project, step, values } = holder;
+    for (position, axis) in step.axes.iter().enumerate() {
+        if let Domain::Listed(written) = &axis.domain {
+            let before = Holder { values: &values[..position], ..holder };
+            if !project
+                .listing(step, before.values, written)
+                .is_ok_and(|reference| reference.name.contains(UNKNOWN))
+            {
+                named.push(
+                    before.bind_listing(written).map_err(|error| before.context(error))?.0.step,
+                );
+            }
+        }
+    }
+    check_links(holder, named).map_err(|error| holder.context(error))
+}
+
+fn check_links(holder: Holder<'_>, named: &mut Vec<StepId>) -> Result<(), Diagnostic> {
+    let spec = unless_guess(holder.project.spec(holder.step, holder.values))?;
+    let links = unless_guess(holder.project.links(holder.step, holder.values))?.unwrap_or_default();
+    for link in links.iter().filter(|link| !link.reference.name.contains(UNKNOWN)) {
+        match &spec {
+            Some(Spec::Diff(diff))
+                if diff.group.iter().chain([&diff.axis]).any(|axis| axis.contains(UNKNOWN)) => {}
+            Some(Spec::Diff(diff)) => named.extend(
+                holder.compare(link, diff, &Cell::default())?.sides.iter().map(|side| side.step),
+            ),
+            _ if link.role == Role::Of => {}
+            _ => named.push(holder.bind(link)?.step),
+        }
+    }
+    Ok(())
+}
+
+fn unless_guess<T>(result: Result<T, Unevaluated>) -> Result<Option<T>, Diagnostic> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(Unevaluated { is_guess: true, .. }) => Ok(None),
+        Err(Unevaluated { error, .. }) => Err(error),
+    }
+}
+
+/// Takes away steps that nothing names until none is left. What stays is in a cycle, or is named by one.
+fn left_by_cycles(named: &[Vec<StepId>]) -> Vec<StepId> {
+    let mut namers = vec![0_usize; named.len()];
+    named.iter().flatten().for_each(|step| namers[step.0] += 1);
+    let mut free: Vec<usize> = (0..named.len()).filter(|&step| namers[step] == 0).collect();
+    while let Some(step) = free.pop() {
+        for other in &named[step] {
+            namers[other.0] -= 1;
+            if namers[other.0] == 0 {
+                free.push(other.0);
+            }
+        }
+    }
+    (0..named.len()).filter(|&step| namers[step] > 0).map(StepId).collect()
+}

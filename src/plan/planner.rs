@@ -1,0 +1,302 @@
+//! Growing the graph towards a set of targets.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+
+use super::bind::Binding;
+use super::check;
+use super::expand::Expansion;
+use super::graph::{Edge, Graph, NodeId};
+use super::node;
+use super::select::{List, ListId, Selection, lists_itself};
+use super::target::{Blocked, Listing, Progress, Selected, Target};
+use crate::diagnostic::Diagnostic;
+use crate::recipe::{
+    AxisValue, AxisValues, Cell, Kind, MAX_CELLS, Project, StepId, too_many_cells,
+};
+use crate::tree::TreePath;
+
+/// A thousand cells that each gather a million would otherwise take all memory.
+const MAX_EDGES: usize = 10_000_000;
+
+/// One cell of one step, before it is a node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Instance {
+    pub step: StepId,
+    pub values: Arc<[Arc<AxisValue>]>,
+    /// For a diff, the values that its partitions must have.
+    pub partitions: Cell,
+}
+
+impl Instance {
+    pub(super) fn cell(&self, project: &Project) -> Cell {
+        let own = project.step(self.step).cell(&self.values);
+        if self.partitions.is_empty() {
+            own
+        } else {
+            own.iter().chain(self.partitions.iter()).collect()
+        }
+    }
+
+    fn label(&self, project: &Project) -> String {
+        self.cell(project).label(&project.step(self.step).name)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum State {
+    /// The cells that it names are being planned; to meet it again is a cycle.
+    Open,
+    /// It cannot be planned in this pass, for lack of a list.
+    Blocked(ListId),
+    Planned(NodeId),
+}
+
+pub(crate) struct Planner<'p> {
+    pub(super) project: &'p Project,
+    pub(super) graph: Graph,
+    pub(super) states: HashMap<Instance, State>,
+    /// Every list that an axis has asked for, with its values once they are known.
+    pub(super) lists: IndexMap<List, Option<Arc<AxisValues>>, RandomState>,
+    pub(super) supplied: HashMap<Edge, Listing>,
+    /// The lists that this pass asked for in vain.
+    pub(super) lacking: IndexSet<ListId, RandomState>,
+    /// How many listed axes are being looked up, one for the other.
+    pub(super) nesting: usize,
+    edges: usize,
+}
+
+/// What one pass over the targets found.
+#[derive(Default)]
+struct Pass {
+    /// Whether each was named in full.
+    selected: IndexMap<(NodeId, TreePath), bool, RandomState>,
+    blocked: IndexMap<String, (Kind, ListId)>,
+}
+
+impl<'p> Planner<'p> {
+    /// Checks every step of the project, whether or not a target will need it.
+    pub(crate) fn new(project: &'p Project) -> Result<Self, Diagnostic> {
+        // Steps that name each other need not be a cycle: stage 2 of a compiler names stage 1. Their cells tell.
+        let mut trial = Self::unchecked(project);
+        for step in check::check(project)? {
+            for instance in trial.select(&Binding::all(project, step))?.cells {
+                trial.plan(&instance)?;
+            }
+        }
+        trial.plan_lacking_lists()?;
+        Ok(Self::unchecked(project))
+    }
+
+    fn unchecked(project: &'p Project) -> Self {
+        Self {
+            project,
+            graph: Graph::default(),
+            states: HashMap::default(),
+            lists: IndexMap::default(),
+            supplied: HashMap::default(),
+            lacking: IndexSet::default(),
+            nesting: 0,
+            edges: 0,
+        }
+    }
+
+    pub(crate) fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// Answers for an edge of [`Progress::waiting_for`].
+    pub(crate) fn supply(&mut self, edge: &Edge, listing: Listing) {
+        self.supplied.insert(edge.clone(), listing);
+    }
+
+    /// Plans all of the targets that the listings supplied so far allow.
+    pub(crate) fn advance(&mut self, targets: &[Target]) -> Result<Progress, Diagnostic> {
+        self.states.retain(|_, state| matches!(state, State::Planned(_)));
+        self.lacking.clear();
+        let mut pass = Pass::default();
+        for target in targets {
+            self.plan_target(target, &mut pass)?;
+        }
+        let causes = self.plan_lacking_lists()?;
+        let waiting_for: IndexSet<&Edge> =
+            causes.values().filter(|edge| !self.supplied.contains_key(edge)).collect();
+        Ok(Progress {
+            selected: pass
+                .selected
+                .into_iter()
+                .map(|((node, sub_path), fully_named)| Selected { node, sub_path, fully_named })
+                .collect(),
+            blocked: pass
+                .blocked
+                .into_iter()
+                .map(|(label, (kind, list))| Blocked { label, kind, on: causes[&list].clone() })
+                .collect(),
+            waiting_for: waiting_for.into_iter().cloned().collect(),
+        })
+    }
+
+    fn plan_target(&mut self, target: &Target, pass: &mut Pass) -> Result<(), Diagnostic> {
+        let project = self.project;
+        match target {
+            Target::Kind(kind) => {
+                project.steps().filter(|(_, step)| step.kind == *kind).try_for_each(|(id, _)| {
+                    let binding = Binding::all(project, id);
+                    let selection = self.select(&binding)?;
+                    self.plan_selection(&binding, selection, (&TreePath::default(), false), pass)
+                })
+            }
+            Target::Reference(reference) => {
+                let binding = Binding::of_target(project, reference)?;
+                let selection = self.select_some(&binding)?;
+                self.plan_selection(
+                    &binding,
+                    selection,
+                    (&reference.sub_path, binding.is_single()),
+                    pass,
+                )
+            }
+        }
+    }
+
+    fn plan_selection(
+        &mut self,
+        binding: &Binding,
+        selection: Selection,
+        (sub_path, fully_named): (&TreePath, bool),
+        pass: &mut Pass,
+    ) -> Result<(), Diagnostic> {
+        let kind = self.project.step(binding.step).kind;
+        for instance in &selection.cells {
+            match self.plan(instance)? {
+                Ok(node) => {
+                    *pass.selected.entry((node, sub_path.clone())).or_default() |= fully_named
+                }
+                Err(list) => drop(pass.blocked.insert(instance.label(self.project), (kind, list))),
+            }
+        }
+        let blocked = selection
+            .blocked
+            .iter()
+            .map(|(first, list)| (binding.label(self.project, first), (kind, *list)));
+        pass.blocked.extend(blocked);
+        Ok(())
+    }
+
+    /// Plans the cells that write the lacking lists, and tells for each list which output it waits for:
+    /// its own, or that of a list which its cell lacks in turn.
+    fn plan_lacking_lists(&mut self) -> Result<IndexMap<ListId, Edge>, Diagnostic> {
+        let mut outcomes = IndexMap::new();
+        while let Some(&id) = self.lacking.get_index(outcomes.len()) {
+            let List { instance, sub_path, .. } = self.list(id).clone();
+            outcomes.insert(id, self.plan(&instance)?.map(|node| Edge { node, sub_path }));
+        }
+        let cause = |mut id: ListId| {
+            for _ in 0..outcomes.len() {
+                match &outcomes[&id] {
+                    Ok(edge) => return Ok(edge.clone()),
+                    Err(next) => id = *next,
+                }
+            }
+            Err(lists_itself(&self.list(id).axis))
+        };
+        outcomes.keys().map(|&id| Ok((id, cause(id)?))).collect()
+    }
+
+    /// The node of a cell, or the list that it waits for. Depth first, on a stack of its own: a chain can be long.
+    fn plan(&mut self, instance: &Instance) -> Result<Result<NodeId, ListId>, Diagnostic> {
+        let mut stack: Vec<(Expansion, Vec<NodeId>)> = Vec::new();
+        let mut next = instance.clone();
+        loop {
+            let mut outcome = match self.states.get(&next) {
+                Some(State::Planned(node)) => Some(Ok(*node)),
+                Some(State::Blocked(list)) => Some(Err(*list)),
+                Some(State::Open) => return Err(self.cycle(&stack, &next)),
+                None => {
+                    let expansion = self.open(next)?;
+                    let ids = Vec::with_capacity(expansion.children.len());
+                    stack.push((expansion, ids));
+                    None
+                }
+            };
+            // Hand the outcome up, closing each cell whose children are all done.
+            next = loop {
+                let Some((expansion, ids)) = stack.last_mut() else {
+                    return Ok(outcome.expect("the stack is empty only after an outcome"));
+                };
+                if let Some(outcome) = outcome {
+                    expansion.blocked = expansion.blocked.or(outcome.err());
+                    // A blocked cell is never assembled, so any id will do to keep the count.
+                    ids.push(outcome.unwrap_or(NodeId(0)));
+                }
+                if let Some(child) = expansion.children.get(ids.len()) {
+                    break child.clone();
+                }
+                outcome = Some(self.close(expansion, ids)?);
+                stack.pop();
+            };
+        }
+    }
+
+    fn open(&mut self, instance: Instance) -> Result<Expansion, Diagnostic> {
+        if self.states.len() >= MAX_CELLS {
+            return Err(too_many_cells().at(self.project.step(instance.step).span_of("matrix")));
+        }
+        let expansion = self.expand(&instance)?;
+        self.states.insert(instance, State::Open);
+        Ok(expansion)
+    }
+
+    fn close(
+        &mut self,
+        expansion: &Expansion,
+        ids: &[NodeId],
+    ) -> Result<Result<NodeId, ListId>, Diagnostic> {
+        let outcome = match expansion.blocked {
+            Some(list) => Err(list),
+            None => Ok(self.add_node(expansion, ids)?),
+        };
+        self.states.insert(
+            expansion.instance.clone(),
+            outcome.map_or_else(State::Blocked, State::Planned),
+        );
+        Ok(outcome)
+    }
+
+    fn add_node(&mut self, expansion: &Expansion, ids: &[NodeId]) -> Result<NodeId, Diagnostic> {
+        self.edges += ids.iter().map(|&id| 1 + self.graph[id].runtime().len()).sum::<usize>();
+        if self.edges > MAX_EDGES {
+            return Err(Diagnostic::new(
+                "the cells of this project name each other more than 10,000,000 times",
+            )
+            .at(&self.project.step(expansion.instance.step).span)
+            .help("gather the cells once, in a step of their own, and name that step"));
+        }
+        let node = node::assemble(self.project, &self.graph, expansion, ids)?;
+        self.graph.nodes.push(node);
+        Ok(NodeId(self.graph.nodes.len() as u32 - 1))
+    }
+
+    fn cycle(&self, stack: &[(Expansion, Vec<NodeId>)], again: &Instance) -> Diagnostic {
+        const SHOWN: usize = 20;
+        let start =
+            stack.iter().position(|(expansion, _)| expansion.instance == *again).unwrap_or(0);
+        let members = &stack[start..];
+        let name = again.label(self.project);
+        let mut path: Vec<String> = members
+            .iter()
+            .take(SHOWN)
+            .map(|(expansion, _)| expansion.instance.label(self.project))
+            .collect();
+        path.extend((members.len() > SHOWN).then(|| format!("({} more)", members.len() - SHOWN)));
+        let error = Diagnostic::new(format!("`{name}` depends on itself"))
+            .note(format!("the cycle is {} -> {name}", path.join(" -> ")));
+        match stack.last() {
+            Some((last, ids)) => error.at(&last.link_to(ids.len()).span),
+            None => error,
+        }
+    }
+}

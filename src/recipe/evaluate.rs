@@ -1,0 +1,348 @@
+//! From a step as written to what one of its cells asks for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use url::Url;
+
+use super::axis::{AxisValue, Pattern};
+use super::fields::{Fields, Text};
+use super::keys::XFAIL_KEYS;
+use super::link::Link;
+use super::project::Project;
+use super::reference::Reference;
+use super::scope::Scope;
+use super::spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Xfail};
+use super::step::Step;
+use super::value::{Data, Entry, Value};
+use crate::diagnostic::Diagnostic;
+use crate::digest::Digest;
+use crate::platform::System;
+use crate::tree::Name;
+
+const DEFAULT_ROUNDS: u32 = 10;
+/// For cores, shards and rounds: each costs memory before anything runs.
+const MAX_COUNT: u32 = 10_000;
+
+/// Everything about a cell but its [`Link`]s.
+#[derive(Clone, Debug)]
+pub(crate) enum Spec {
+    Source(Arc<Source>),
+    Packages(Arc<Packages>),
+    Script(Arc<ScriptSpec>),
+    Diff(Arc<DiffSpec>),
+}
+
+/// Why a cell could not be evaluated.
+#[derive(Debug)]
+pub(crate) struct Unevaluated {
+    pub error: Diagnostic,
+    /// The value at fault was made from [`AxisValue::unknown`], so a real one may do.
+    pub is_guess: bool,
+}
+
+impl From<Unevaluated> for Diagnostic {
+    fn from(unevaluated: Unevaluated) -> Self {
+        unevaluated.error
+    }
+}
+
+impl Project {
+    /// `values` has one for each axis of the step.
+    pub(crate) fn spec(&self, step: &Step, values: &[Arc<AxisValue>]) -> Result<Spec, Unevaluated> {
+        self.evaluate(step, values, &step.shared_spec, |fields| {
+            Ok(match step.kind {
+                Kind::Source => Spec::Source(Arc::new(fields.source()?)),
+                Kind::Packages => Spec::Packages(Arc::new(fields.packages(&self.system)?)),
+                Kind::Diff => Spec::Diff(Arc::new(fields.diff()?)),
+                Kind::Fetch | Kind::Build | Kind::Test | Kind::Bench => {
+                    Spec::Script(Arc::new(fields.script(&self.system)?))
+                }
+            })
+        })
+    }
+
+    pub(crate) fn links(
+        &self,
+        step: &Step,
+        values: &[Arc<AxisValue>],
+    ) -> Result<Arc<[Link]>, Unevaluated> {
+        self.evaluate(step, values, &step.shared_links, |fields| Ok(fields.links()?.into()))
+    }
+
+    /// Fills in the reference of a listed axis, from the `values` of the axes before it.
+    pub(crate) fn listing(
+        &self,
+        step: &Step,
+        values: &[Arc<AxisValue>],
+        written: &Value,
+    ) -> Result<Reference, Diagnostic> {
+        Scope::new(&self.vars, &step.axes, values).reference(written)
+    }
+
+    fn evaluate<T: Clone>(
+        &self,
+        step: &Step,
+        values: &[Arc<AxisValue>],
+        shared: &std::sync::OnceLock<T>,
+        read: impl FnOnce(&Fields<'_>) -> Result<T, Diagnostic>,
+    ) -> Result<T, Unevaluated> {
+        if let Some(known) = shared.get() {
+            return Ok(known.clone());
+        }
+        let fields = Fields { step, scope: Scope::new(&self.vars, &step.axes, values) };
+        match read(&fields) {
+            Ok(result) if fields.scope.read_axis() => Ok(result),
+            Ok(result) => Ok(shared.get_or_init(|| result).clone()),
+            Err(error) => Err(Unevaluated { error, is_guess: fields.scope.take_guessed() }),
+        }
+    }
+}
+
+impl<'a> Fields<'a> {
+    fn source(&self) -> Result<Source, Diagnostic> {
+        let origin = self.origin()?;
+        Ok(Source {
+            unpack: self.one("unpack", Text::boolean)?.unwrap_or(true),
+            strip: self
+                .one("strip", Text::count)?
+                .unwrap_or(matches!(origin, Origin::Debian { .. }).into()),
+            subdir: self.one("subdir", Text::tree_path)?.unwrap_or_default(),
+            only: self.list("only", Text::glob)?,
+            skip: self.list("skip", Text::glob)?,
+            patches: self.list("patches", Text::host_path)?,
+            origin,
+        })
+    }
+
+    fn origin(&self) -> Result<Origin, Diagnostic> {
+        if let Some(path) = self.one("path", Text::host_path)? {
+            return Ok(Origin::Path(path));
+        }
+        if let Some((url, written)) = self.one("git", repository)? {
+            return Ok(Origin::Git {
+                url,
+                written,
+                reference: self.one("ref", Text::word)?.unwrap_or_else(|| "HEAD".to_owned()),
+                submodules: self.one("submodules", Text::boolean)?.unwrap_or(false),
+            });
+        }
+        if let Some(package) = self.one("debian", Text::word)? {
+            return Ok(Origin::Debian {
+                package,
+                suite: self.required("suite", Text::word)?,
+                version: self.one("version", Text::word)?,
+            });
+        }
+        let mirrors = self.list("url", mirror)?;
+        if mirrors.is_empty() {
+            return Err(Diagnostic::new("`url` is empty").at(self.step.span_of("url")));
+        }
+        Ok(Origin::Url { mirrors, sha256: self.required("sha256", sha256)? })
+    }
+
+    fn packages(&self, system: &System) -> Result<Packages, Diagnostic> {
+        Ok(Packages {
+            suite: self.required("suite", Text::word)?,
+            install: self.set("install", Text::word)?,
+            system: self.one("system", Text::parse)?.unwrap_or_else(|| system.clone()),
+            base: self.one("base", Text::boolean)?.unwrap_or(true),
+        })
+    }
+
+    fn script(&self, system: &System) -> Result<ScriptSpec, Diagnostic> {
+        let positive = |text: Text<'a>| text.up_to(MAX_COUNT);
+        Ok(ScriptSpec {
+            run: self.run()?,
+            shell: self.shell()?,
+            workdir: self.one("workdir", |text| self.input_name(&text))?,
+            env: self.table("env", check_variable, Text::string)?,
+            system: self.one("system", Text::parse)?.unwrap_or_else(|| system.clone()),
+            requires: self.set("requires", Text::word)?,
+            host_cpu: !self.list("host", host_fact)?.is_empty(),
+            metrics: self.one("metrics", Text::output_file)?,
+            cores: self.one("cores", cores)?.unwrap_or(Cores::Count(1)),
+            memory: self.one("memory", Text::parse)?,
+            timeout: self.one("timeout", Text::duration)?,
+            incremental: self.one("incremental", Text::boolean)?.unwrap_or(false),
+            caches: self.set("caches", cache_name)?,
+            results: self.list("results", Text::output_file)?,
+            shards: self.one("shards", positive)?.unwrap_or(1),
+            retries: self.one("retries", Text::count)?.unwrap_or(0),
+            xfail: self.xfail()?,
+            devices: self.set("devices", Text::word)?,
+            rounds: self.one("rounds", positive)?.unwrap_or(DEFAULT_ROUNDS),
+        })
+    }
+
+    fn diff(&self) -> Result<DiffSpec, Diagnostic> {
+        let mut heads = match self.step.field("head") {
+            Some(_) => self.list("head", Text::string)?,
+            None => vec!["head".to_owned()],
+        };
+        heads = without_repeats(heads);
+        if heads.is_empty() {
+            return Err(Diagnostic::new("`head` is empty").at(self.step.span_of("head")));
+        }
+        Ok(DiffSpec {
+            axis: self.required("axis", Text::string)?,
+            base: self.one("base", Text::string)?.unwrap_or_else(|| "base".to_owned()),
+            heads,
+            group: without_repeats(self.list("group", Text::string)?),
+            fail_above: self.table("fail_above", |_| Ok(()), Text::percentage)?,
+        })
+    }
+
+    fn run(&self) -> Result<Arc<str>, Diagnostic> {
+        match self.value("run") {
+            Some(Value { data: Data::Text(script), .. }) => Ok(Arc::clone(script)),
+            Some(other) => Err(other
+                .expected("a script in a string")
+                .help("a script of several lines goes between `\"\"\"` or `'''`")),
+            None => Err(Diagnostic::new("this step has no `run`").at(&self.step.span)),
+        }
+    }
+
+    fn shell(&self) -> Result<Option<Vec<String>>, Diagnostic> {
+        let Some(value) = self.value("shell") else { return Ok(None) };
+        let words: Vec<String> = match &value.data {
+            Data::Text(line) if line.contains(['"', '\'', '\\']) => {
+                return Err(Diagnostic::new(
+                    "`shell` is split at spaces, and quotes mean nothing in it",
+                )
+                .at(&value.span)
+                .help("write the words as a list: `[\"bash\", \"-eu\"]`"));
+            }
+            Data::Text(line) => line.split_whitespace().map(str::to_owned).collect(),
+            _ => self.list("shell", Text::string)?,
+        };
+        if words.is_empty() {
+            return Err(Diagnostic::new("`shell` is empty").at(&value.span));
+        }
+        Ok(Some(words))
+    }
+
+    fn input_name(&self, wanted: &Text<'_>) -> Result<Name, Diagnostic> {
+        let inputs = self.step.field("inputs").map_or(Ok(&[][..]), Value::entries)?;
+        let name = Name::new(wanted.text.as_bytes())
+            .ok()
+            .filter(|_| inputs.iter().any(|input| input.key == wanted.text));
+        name.ok_or_else(|| {
+            Diagnostic::new(format!("this step has no input named `{}`", wanted.text))
+                .note("`workdir` names the input that /build starts as a copy of")
+                .suggest(&wanted.text, "inputs", inputs.iter().map(|input| input.key.as_str()))
+        })
+    }
+
+    fn table<T>(
+        &self,
+        key: &str,
+        check: impl Fn(&Entry) -> Result<(), Diagnostic>,
+        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
+    ) -> Result<BTreeMap<String, T>, Diagnostic> {
+        let mut table = BTreeMap::new();
+        for entry in self.value(key).map_or(Ok(&[][..]), Value::entries)? {
+            self.scope.take_guessed();
+            check(entry)?;
+            table.insert(entry.key.clone(), Text::read(&self.scope, &entry.value, &read)?);
+        }
+        Ok(table)
+    }
+
+    fn xfail(&self) -> Result<Vec<Xfail>, Diagnostic> {
+        let Some(list) = self.value("xfail") else { return Ok(Vec::new()) };
+        let mut matching = Vec::new();
+        for table in self.scope.items(list)? {
+            let entries = table.entries().map_err(|error| {
+                error.help("an entry is `{ tests = \"wave/*\", reason = \"...\" }`")
+            })?;
+            if let Some(Entry { key, key_span, .. }) =
+                entries.iter().find(|entry| XFAIL_KEYS.iter().all(|known| known.name != entry.key))
+            {
+                let error =
+                    Diagnostic::new(format!("an `xfail` entry has no key `{key}`")).at(key_span);
+                return Err(error.suggest(key, "keys", XFAIL_KEYS.iter().map(|known| known.name)));
+            }
+            let get =
+                |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
+            let tests = get("tests").ok_or_else(|| {
+                Diagnostic::new("this `xfail` entry has no `tests`").at(&table.span)
+            })?;
+            if let Some(when) = get("when") {
+                let values = self.scope.values();
+                if !Pattern::parse(&self.scope, when, &self.step.axes)?
+                    .matches(|position| Some(&values[position].name))
+                {
+                    continue;
+                }
+            }
+            let reason = get("reason").map_or(Ok("".into()), |reason| self.scope.text(reason))?;
+            let globs = Text::read_list(&self.scope, tests, Text::glob)?;
+            matching
+                .extend(globs.into_iter().map(|tests| Xfail { tests, reason: reason.to_string() }));
+        }
+        Ok(matching)
+    }
+}
+
+fn without_repeats(items: Vec<String>) -> Vec<String> {
+    items.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}
+
+/// The URL to use, and the text as written. As for git, `host:path` is remote and all else without a scheme is a path.
+fn repository(text: Text<'_>) -> Result<(String, String), Diagnostic> {
+    let written = text.text.to_string();
+    if written.split('/').next().is_some_and(|first| first.contains(':')) {
+        return Ok((text.word()?, written));
+    }
+    let path = text.host_path()?.into_os_string().into_string();
+    Ok((path.map_err(|_| Diagnostic::new("the path of a repository must be UTF-8"))?, written))
+}
+
+fn mirror(text: Text<'_>) -> Result<String, Diagnostic> {
+    // With the recipe's folder as the base, `file:a.tar` is relative as any other path is.
+    let base = Url::from_directory_path(&text.origin.span.file.dir)
+        .ok()
+        .filter(|_| text.text.starts_with("file:"));
+    match Url::options().base_url(base.as_ref()).parse(&text.text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https" | "file") => Ok(url.into()),
+        _ => Err(text.invalid("an `http:`, `https:` or `file:` URL")),
+    }
+}
+
+fn sha256(text: Text<'_>) -> Result<Digest, Diagnostic> {
+    let digest = text.text.trim().to_ascii_lowercase().parse();
+    digest.map_err(|_| text.invalid("64 hexadecimal digits").help("`sha256sum FILE` prints them"))
+}
+
+fn cores(text: Text<'_>) -> Result<Cores, Diagnostic> {
+    match &*text.text {
+        "all" => Ok(Cores::All),
+        _ => text
+            .up_to(MAX_COUNT)
+            .map(Cores::Count)
+            .map_err(|error| error.help("\"all\" takes every core")),
+    }
+}
+
+fn host_fact(text: Text<'_>) -> Result<(), Diagnostic> {
+    match &*text.text {
+        "cpu" => Ok(()),
+        _ => Err(text.invalid("`cpu`").help("labels that a host must offer go in `requires`")),
+    }
+}
+
+fn cache_name(text: Text<'_>) -> Result<String, Diagnostic> {
+    Name::new(text.text.as_bytes()).map_err(|_| text.invalid("a name for a folder"))?;
+    text.word()
+}
+
+fn check_variable(entry: &Entry) -> Result<(), Diagnostic> {
+    let Entry { key, key_span, .. } = entry;
+    if key.is_empty() || key.contains('=') {
+        return Err(
+            Diagnostic::new(format!("`{key}` cannot name an environment variable")).at(key_span)
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! Reading the keys of a step as typed values, for one cell.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::reference::relative_path;
+use super::scope::Scope;
+use super::step::Step;
+use super::value::Value;
+use crate::diagnostic::Diagnostic;
+use crate::tree::TreePath;
+
+/// A step, seen from one of its cells.
+pub(super) struct Fields<'a> {
+    pub step: &'a Step,
+    pub scope: Scope<'a>,
+}
+
+/// A value with its expressions filled in.
+pub(super) struct Text<'a> {
+    pub text: Cow<'a, str>,
+    /// Where the text is written: in the step, or in the attribute or variable that the step names.
+    pub origin: &'a Value,
+}
+
+impl<'a> Fields<'a> {
+    /// The value of `key`. An error from here on is judged by whether this value is a guess.
+    pub(super) fn value(&self, key: &str) -> Option<&'a Value> {
+        let value = self.step.field(key)?;
+        self.scope.take_guessed();
+        Some(value)
+    }
+
+    pub(super) fn one<T>(
+        &self,
+        key: &str,
+        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
+    ) -> Result<Option<T>, Diagnostic> {
+        self.value(key).map(|value| Text::read(&self.scope, value, read)).transpose()
+    }
+
+    pub(super) fn required<T>(
+        &self,
+        key: &str,
+        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
+        self.one(key, read)?
+            .ok_or_else(|| Diagnostic::new(format!("this step has no `{key}`")).at(&self.step.span))
+    }
+
+    pub(super) fn list<T>(
+        &self,
+        key: &str,
+        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
+    ) -> Result<Vec<T>, Diagnostic> {
+        self.value(key).map_or(Ok(Vec::new()), |value| Text::read_list(&self.scope, value, read))
+    }
+
+    /// A list whose order means nothing.
+    pub(super) fn set<T: Ord>(
+        &self,
+        key: &str,
+        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
+    ) -> Result<Vec<T>, Diagnostic> {
+        let mut items = self.list(key, read)?;
+        items.sort_unstable();
+        items.dedup();
+        Ok(items)
+    }
+}
+
+impl<'a> Text<'a> {
+    pub(super) fn read<T>(
+        scope: &Scope<'a>,
+        value: &'a Value,
+        read: impl Fn(Self) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
+        let text = scope.text(value)?;
+        let origin = scope.resolve(value)?;
+        read(Self { text, origin }).map_err(|error| error.at(&origin.span))
+    }
+
+    /// Empty strings are dropped, so that an attribute can say "none" as `""` as well as `[]`.
+    pub(super) fn read_list<T>(
+        scope: &Scope<'a>,
+        value: &'a Value,
+        read: impl Fn(Self) -> Result<T, Diagnostic>,
+    ) -> Result<Vec<T>, Diagnostic> {
+        let read = |item: Self| if item.text.is_empty() { Ok(None) } else { read(item).map(Some) };
+        scope
+            .items(value)?
+            .into_iter()
+            .filter_map(|item| Self::read(scope, item, read).transpose())
+            .collect()
+    }
+
+    pub(super) fn invalid(&self, what: &str) -> Diagnostic {
+        match &*self.text {
+            "" => Diagnostic::new(format!("expected {what}, found an empty string")),
+            text => Diagnostic::new(format!("expected {what}, found `{text}`")),
+        }
+    }
+
+    pub(super) fn string(self) -> Result<String, Diagnostic> {
+        Ok(self.text.into_owned())
+    }
+
+    /// A name that is handed to other programs, which must not take it for an option or for two names.
+    pub(super) fn word(self) -> Result<String, Diagnostic> {
+        if self.text.is_empty() || self.text.starts_with('-') {
+            return Err(self.invalid("a name"));
+        }
+        if self.text.contains(char::is_whitespace) {
+            return Err(self
+                .invalid("one name")
+                .help("several names are written as a list: `[\"a\", \"b\"]`"));
+        }
+        self.string()
+    }
+
+    pub(super) fn boolean(self) -> Result<bool, Diagnostic> {
+        self.text.parse().map_err(|_| self.invalid("`true` or `false`"))
+    }
+
+    pub(super) fn count(self) -> Result<u32, Diagnostic> {
+        self.text.parse().map_err(|_| self.invalid("a whole number"))
+    }
+
+    /// A count from 1 to `most`.
+    pub(super) fn up_to(self, most: u32) -> Result<u32, Diagnostic> {
+        let count = self.text.parse().ok().filter(|count| (1..=most).contains(count));
+        count.ok_or_else(|| self.invalid(&format!("a number from 1 to {most}")))
+    }
+
+    pub(super) fn parse<T: FromStr<Err: Display>>(self) -> Result<T, Diagnostic> {
+        self.text.parse().map_err(|error: T::Err| Diagnostic::new(error.to_string()))
+    }
+
+    pub(super) fn duration(self) -> Result<Duration, Diagnostic> {
+        const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+        // `M` would be months, which nobody means by "20M".
+        let duration =
+            humantime::parse_duration(&self.text).ok().filter(|_| !self.text.contains('M'));
+        duration.filter(|duration| !duration.is_zero() && *duration <= YEAR).ok_or_else(|| {
+            self.invalid("a length of time").help("write it like \"90s\", \"20m\" or \"4h\"")
+        })
+    }
+
+    /// `"0.5%"` is 0.005.
+    pub(super) fn percentage(self) -> Result<f64, Diagnostic> {
+        let percent =
+            self.text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+        let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);
+        percent
+            .map(|percent| percent / 100.0)
+            .ok_or_else(|| self.invalid("a percentage").help("write it like \"0.5%\""))
+    }
+
+    pub(super) fn glob(self) -> Result<String, Diagnostic> {
+        globset::Glob::new(&self.text)
+            .map_err(|error| self.invalid("a glob").note(error.kind().to_string()))?;
+        self.string()
+    }
+
+    /// A path on this machine, relative to the file in which it is written.
+    pub(super) fn host_path(self) -> Result<PathBuf, Diagnostic> {
+        if self.text.is_empty() {
+            return Err(self.invalid("a path").help("the recipe's own folder is \".\""));
+        }
+        Ok(self.origin.span.file.dir.join(&*self.text).components().collect())
+    }
+
+    pub(super) fn tree_path(self) -> Result<TreePath, Diagnostic> {
+        relative_path(&self.text)
+    }
+
+    /// A file that the script writes, with or without `/out/` before it.
+    pub(super) fn output_file(self) -> Result<TreePath, Diagnostic> {
+        let inside = self.text.strip_prefix("/out/").unwrap_or(&self.text);
+        let path = relative_path(inside)?;
+        if path.is_empty() || inside.starts_with('/') {
+            return Err(self.invalid("the path of a file in /out"));
+        }
+        Ok(path)
+    }
+}

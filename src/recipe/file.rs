@@ -1,0 +1,106 @@
+//! Finding recipe files and reading their text.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use globset::Glob;
+
+use crate::diagnostic::{Diagnostic, SourceFile, Span};
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// Reads a recipe. However an editor marked its encoding or ended its lines, the text is the same.
+pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
+    let name = path.strip_prefix(project).unwrap_or(path).display().to_string();
+    let bytes = read_bounded(path)
+        .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", path.display())))?;
+    let Some(bytes) = bytes else {
+        return Err(Diagnostic::new(format!("{name} is larger than 16 MiB"))
+            .help("split it, and list the parts in `include`"));
+    };
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let text = if text.contains('\r') { text.replace("\r\n", "\n") } else { text.into_owned() };
+    let file =
+        Arc::new(SourceFile { name, dir: path.parent().unwrap_or(project).to_owned(), text });
+    if malformed {
+        let at = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+        return Err(Diagnostic::new(format!("this is not {} text", encoding.name()))
+            .at(&Span::new(&file, at..at + 1))
+            .help("save the recipe as UTF-8"));
+    }
+    Ok(file)
+}
+
+/// `None` if the file is too large.
+fn read_bounded(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    // Asked before opening, which would wait for ever on a FIFO.
+    let metadata = std::fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    if metadata.len() > MAX_BYTES {
+        return Ok(None);
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok((bytes.len() as u64 <= MAX_BYTES).then_some(bytes))
+}
+
+/// The files that an `include` pattern names, in order. A name without wildcards is kept even if it is missing.
+///
+/// Each part is matched on its own, so that `*/*.toml` beside a huge checkout lists two levels and no more.
+pub(super) fn matching(dir: &Path, pattern: &str) -> Result<Vec<PathBuf>, Diagnostic> {
+    let is_wild = |text: &str| text.contains(['*', '?', '[', '{']);
+    if !is_wild(pattern) {
+        return Ok(vec![dir.join(pattern).components().collect()]);
+    }
+    let mut paths =
+        vec![if pattern.starts_with('/') { PathBuf::from("/") } else { dir.to_owned() }];
+    for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        if part == "**" {
+            let mut next = 0;
+            while let Some(folder) = paths.get(next) {
+                let children = visible_entries(folder)?;
+                paths.extend(
+                    children.into_iter().filter(|child| child.is_dir() && !child.is_symlink()),
+                );
+                next += 1;
+            }
+        } else if is_wild(part) {
+            let glob = Glob::new(part)
+                .map_err(|error| Diagnostic::new(error.to_string()))?
+                .compile_matcher();
+            let children = paths
+                .iter()
+                .map(|folder| visible_entries(folder))
+                .collect::<Result<Vec<_>, _>>()?;
+            paths = children
+                .into_iter()
+                .flatten()
+                .filter(|child| child.file_name().is_some_and(|name| glob.is_match(name)))
+                .collect();
+        } else {
+            paths.iter_mut().for_each(|path| path.push(part));
+        }
+    }
+    paths.retain(|path| path.is_file());
+    paths.sort();
+    Ok(paths)
+}
+
+/// Wildcards pass over hidden names, and over frit's own copies of outputs.
+fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    if !folder.is_dir() {
+        return Ok(Vec::new());
+    }
+    let entries = fs_err::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let entries = entries.map_err(|error| Diagnostic::new(error.to_string()))?;
+    let is_visible =
+        |name: &std::ffi::OsStr| !name.as_encoded_bytes().starts_with(b".") && name != "frit-out";
+    Ok(entries
+        .iter()
+        .filter(|entry| is_visible(&entry.file_name()))
+        .map(fs_err::DirEntry::path)
+        .collect())
+}

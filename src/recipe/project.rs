@@ -1,0 +1,77 @@
+//! A project: `frit.toml` and the recipes that it includes.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::load::Loader;
+use super::step::{Step, StepId};
+use super::value::Value;
+use crate::diagnostic::Diagnostic;
+use crate::platform::System;
+
+/// The file that makes a folder a project.
+pub(crate) const PROJECT_FILE: &str = "frit.toml";
+
+#[derive(Debug)]
+pub(crate) struct Project {
+    /// The absolute path of the folder that holds `frit.toml`.
+    pub dir: PathBuf,
+    pub name: String,
+    /// The default of every step.
+    pub system: System,
+    /// The absolute path of each recipe, `frit.toml` first.
+    pub files: Vec<PathBuf>,
+    /// URLs, or absolute paths of folders.
+    pub caches: Vec<String>,
+    pub trust: Vec<String>,
+    pub(super) vars: Vec<Value>,
+    pub(super) steps: Vec<Step>,
+    pub(super) names: HashMap<Arc<str>, StepId>,
+}
+
+impl Project {
+    /// The nearest folder at or above `start` that holds a `frit.toml`.
+    pub(crate) fn find(start: &Path) -> Result<PathBuf, Diagnostic> {
+        let start = absolute(start)?;
+        let found = start.ancestors().find(|dir| dir.join(PROJECT_FILE).exists());
+        found.map(Path::to_owned).ok_or_else(|| {
+            Diagnostic::new(format!(
+                "there is no {PROJECT_FILE} in {} or above it",
+                start.display()
+            ))
+            .help("`frit init` starts a project here, and `-C DIR` names one elsewhere")
+        })
+    }
+
+    /// Reads the project in `dir`, with `sets` in the place of the defaults of those variables.
+    pub(crate) fn load(dir: &Path, sets: &[(String, String)]) -> Result<Self, Diagnostic> {
+        Loader::new(absolute(dir)?, sets).load()
+    }
+
+    /// In the order of the files.
+    pub(crate) fn steps(&self) -> impl ExactSizeIterator<Item = (StepId, &Step)> {
+        self.steps.iter().enumerate().map(|(index, step)| (StepId(index), step))
+    }
+
+    pub(crate) fn step(&self, id: StepId) -> &Step {
+        &self.steps[id.0]
+    }
+
+    pub(crate) fn step_named(&self, name: &str) -> Result<StepId, Diagnostic> {
+        self.names.get(name).copied().ok_or_else(|| {
+            Diagnostic::new(format!("no step is named `{name}`")).suggest(
+                name,
+                "steps",
+                self.steps.iter().map(|step| &*step.name),
+            )
+        })
+    }
+}
+
+fn absolute(dir: &Path) -> Result<PathBuf, Diagnostic> {
+    dir.canonicalize().map_err(|error| {
+        Diagnostic::new(format!("cannot open the folder {}: {error}", dir.display()))
+    })
+}

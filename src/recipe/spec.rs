@@ -1,0 +1,169 @@
+//! What one cell of a step asks for, with every expression filled in and no trace of the file.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::digest::Digest;
+use crate::platform::{ByteSize, System};
+use crate::tree::{Name, TreePath};
+
+/// The kind of a step: the first word of its table's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Source,
+    Packages,
+    Fetch,
+    Build,
+    Test,
+    Bench,
+    Diff,
+}
+
+impl Kind {
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Source,
+        Self::Packages,
+        Self::Fetch,
+        Self::Build,
+        Self::Test,
+        Self::Bench,
+        Self::Diff,
+    ];
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Source => "source",
+            Self::Packages => "packages",
+            Self::Fetch => "fetch",
+            Self::Build => "build",
+            Self::Test => "test",
+            Self::Bench => "bench",
+            Self::Diff => "diff",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A snapshot of files. The fields apply in the order in which they stand here.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Source {
+    pub origin: Origin,
+    pub unpack: bool,
+    pub strip: u32,
+    /// Empty for the whole tree.
+    pub subdir: TreePath,
+    /// Globs, known to be well formed.
+    pub only: Vec<String>,
+    pub skip: Vec<String>,
+    /// Absolute paths.
+    pub patches: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// An absolute path.
+    Path(PathBuf),
+    /// At least one `http:`, `https:` or absolute `file:` URL.
+    Url {
+        mirrors: Vec<String>,
+        sha256: Digest,
+    },
+    Git {
+        /// A URL, or the absolute path of a local repository.
+        url: String,
+        /// As the recipe spells it, which does not change when the project moves.
+        written: String,
+        reference: String,
+        submodules: bool,
+    },
+    Debian {
+        package: String,
+        suite: String,
+        version: Option<String>,
+    },
+}
+
+/// A root of Debian packages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Packages {
+    pub suite: String,
+    /// Sorted, each name once.
+    pub install: Vec<String>,
+    pub system: System,
+    pub base: bool,
+}
+
+/// A `fetch`, `build`, `test` or `bench` step, less the keys that name other steps.
+/// Keys that its kind does not have are at their defaults.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ScriptSpec {
+    pub run: Arc<str>,
+    /// The command that is given the script's file; `None` for `/bin/sh -eu`.
+    pub shell: Option<Vec<String>>,
+    /// The input that `/build` starts as a copy of.
+    pub workdir: Option<Name>,
+    pub env: BTreeMap<String, String>,
+    pub system: System,
+    /// Sorted, each label once.
+    pub requires: Vec<String>,
+    /// Whether `host` lists `cpu`.
+    pub host_cpu: bool,
+    /// Relative to `/out`; `None` for `metrics.jsonl`.
+    pub metrics: Option<TreePath>,
+    pub cores: Cores,
+    pub memory: Option<ByteSize>,
+    pub timeout: Option<Duration>,
+    pub incremental: bool,
+    /// Sorted, each name once; each is fit to be a folder's name.
+    pub caches: Vec<String>,
+    /// Reports, relative to `/out`; empty if the exit status alone decides.
+    pub results: Vec<TreePath>,
+    /// At least 1.
+    pub shards: u32,
+    pub retries: u32,
+    /// Only the entries whose `when` matches the cell.
+    pub xfail: Vec<Xfail>,
+    /// Sorted, each name once.
+    pub devices: Vec<String>,
+    /// At least 1.
+    pub rounds: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cores {
+    /// At least 1.
+    Count(u32),
+    All,
+}
+
+/// Tests that are expected to fail.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Xfail {
+    /// A glob over the names of tests, known to be well formed.
+    pub tests: String,
+    /// Empty if the recipe gives none.
+    pub reason: String,
+}
+
+/// A `diff` step, less the step that it compares.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct DiffSpec {
+    pub axis: String,
+    pub base: String,
+    /// At least one.
+    pub heads: Vec<String>,
+    pub group: Vec<String>,
+    /// For each metric, the fraction by which its total may worsen: 0.005 for `"0.5%"`.
+    pub fail_above: BTreeMap<String, f64>,
+}
