@@ -40,7 +40,7 @@ impl Input<'_> {
     }
 
     pub(super) fn error_at_offset(&self, offset: usize, problem: impl Display) -> Error {
-        self.error(self.line_at(offset), problem)
+        self.error(LineCounter::new(self.text).line_at(offset), problem)
     }
 
     /// An error from parsing the JSON that starts on `first_line`.
@@ -50,10 +50,31 @@ impl Input<'_> {
         let problem = message.strip_suffix(&place).unwrap_or(&message);
         self.error(first_line + error.line().saturating_sub(1), problem)
     }
+}
 
-    pub(super) fn line_at(&self, offset: usize) -> usize {
-        let before = self.text.bytes().take(offset);
-        before.filter(|&byte| byte == b'\n').count() + 1
+/// Finds the line numbers of places in a text, in one pass if they are asked for in order.
+pub(super) struct LineCounter<'a> {
+    text: &'a str,
+    offset: usize,
+    line: usize,
+}
+
+impl<'a> LineCounter<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        Self { text, offset: 0, line: 1 }
+    }
+
+    pub(super) fn line_at(&mut self, offset: usize) -> usize {
+        let offset = offset.clamp(self.offset, self.text.len());
+        let passed = &self.text.as_bytes()[self.offset..offset];
+        self.line += passed.iter().filter(|&&byte| byte == b'\n').count();
+        self.offset = offset;
+        self.line
+    }
+
+    /// The line that `part`, a slice of the text, starts on.
+    pub(super) fn line_of(&mut self, part: &str) -> usize {
+        self.line_at(part.as_ptr().addr().saturating_sub(self.text.as_ptr().addr()))
     }
 }
 
@@ -76,9 +97,7 @@ impl<const N: u32> TryFrom<u32> for Version<N> {
         if found == N {
             Ok(Self)
         } else {
-            Err(format!(
-                "this frit reads version {N} of the format, not {found}"
-            ))
+            Err(format!("this frit reads version {N} of the format, not {found}"))
         }
     }
 }

@@ -2,14 +2,23 @@
 //!
 //! All of it is pure: bytes in, values and text out.
 
+pub(crate) mod diff;
 mod input;
+mod labels;
 pub(crate) mod markdown;
+mod metrics;
+mod number;
 mod report;
+mod stats;
 mod text;
 
 pub(crate) use input::Error;
+pub(crate) use labels::Labels;
+pub(crate) use metrics::{Better, Measurement, Metrics, Scale, read_metrics};
+pub(crate) use number::Number;
 pub(crate) use report::{
     Case, Counts, Judged, JudgedCase, Outcome, Report, Status, Suite, SuiteProblem, judge,
     read_report, write_junit,
 };
+pub(crate) use stats::{Estimate, Verdict, median};
 pub(crate) use text::printable;

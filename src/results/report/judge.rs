@@ -92,11 +92,7 @@ struct Xfail<'a> {
 impl<'a> Xfail<'a> {
     fn new((pattern, reason): (&'a str, &'a str)) -> Self {
         let glob = Glob::new(pattern).ok().map(|glob| glob.compile_matcher());
-        Self {
-            pattern,
-            glob,
-            reason,
-        }
+        Self { pattern, glob, reason }
     }
 
     fn matches(&self, name: &str) -> bool {
@@ -121,10 +117,7 @@ impl Judged {
                 "it exited with status {exit_code}, though its report lists no failure"
             )),
             (_, 0) => Some(format!("{failed} of {} tests failed", self.cases.len())),
-            (0, _) => Some(format!(
-                "{xpass} of {} tests passed unexpectedly",
-                self.cases.len()
-            )),
+            (0, _) => Some(format!("{xpass} of {} tests passed unexpectedly", self.cases.len())),
             _ => Some(format!("{failed} failed and {xpass} passed unexpectedly")),
         }
     }
@@ -154,13 +147,7 @@ impl fmt::Display for Counts {
             (self.skipped, "skipped"),
         ];
         let parts = parts.iter().filter(|(count, _)| *count > 0);
-        let parts: Vec<String> = parts
-            .map(|(count, word)| format!("{count} {word}"))
-            .collect();
-        f.pad(&if parts.is_empty() {
-            "no tests".to_owned()
-        } else {
-            parts.join(", ")
-        })
+        let parts: Vec<String> = parts.map(|(count, word)| format!("{count} {word}")).collect();
+        f.pad(&if parts.is_empty() { "no tests".to_owned() } else { parts.join(", ") })
     }
 }

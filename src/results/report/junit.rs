@@ -15,10 +15,7 @@ pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
     loop {
         let offset = reader.buffer_position() as usize;
         let event = reader.read_event().map_err(|error| {
-            input.error_at_offset(
-                reader.error_position() as usize,
-                format!("broken XML: {error}"),
-            )
+            input.error_at_offset(reader.error_position() as usize, format!("broken XML: {error}"))
         })?;
         let taken = match event {
             Event::Start(tag) => document.open(&tag),
@@ -61,9 +58,7 @@ impl Element {
     }
 
     fn child(&self, tags: &[&str]) -> Option<&Element> {
-        self.children
-            .iter()
-            .find(|child| tags.contains(&child.tag.as_str()))
+        self.children.iter().find(|child| tags.contains(&child.tag.as_str()))
     }
 
     /// The `message` attribute and the text; most runners repeat the one in the other.
@@ -89,9 +84,7 @@ impl Document {
     fn open(&mut self, start: &BytesStart<'_>) -> Result<(), String> {
         let tag = start.local_name().into_inner().to_owned();
         if self.open.is_empty() && !matches!(tag.as_str(), "testsuites" | "testsuite") {
-            return Err(format!(
-                "JUnit XML starts with <testsuites> or <testsuite>, not <{tag}>"
-            ));
+            return Err(format!("JUnit XML starts with <testsuites> or <testsuite>, not <{tag}>"));
         }
         let mut attributes = Vec::new();
         for attribute in start.attributes() {
@@ -100,12 +93,7 @@ impl Document {
             let value = value.unwrap_or_else(|_| attribute.value.clone());
             attributes.push((attribute.key.into_inner().to_owned(), value.into_owned()));
         }
-        let element = Element {
-            tag,
-            attributes,
-            text: String::new(),
-            children: Vec::new(),
-        };
+        let element = Element { tag, attributes, text: String::new(), children: Vec::new() };
         if element.tag == "testcase" && element.attribute("name").is_none() {
             return Err("this <testcase> has no `name`".to_owned());
         }
@@ -124,17 +112,12 @@ impl Document {
     }
 
     fn close(&mut self) -> Result<(), String> {
-        let mut element = self
-            .open
-            .pop()
-            .ok_or("broken XML: this tag was never opened")?;
+        let mut element = self.open.pop().ok_or("broken XML: this tag was never opened")?;
         if element.tag == "testcase" {
             let (status, message) = status(&element);
             let seconds = element.attribute("time").and_then(|time| time.parse().ok());
             let name = self.case_name(&element);
-            self.report
-                .cases
-                .push(Case::new(&name, status, seconds.unwrap_or(0.0), &message));
+            self.report.cases.push(Case::new(&name, status, seconds.unwrap_or(0.0), &message));
         } else if let Some(parent) = self.open.last_mut() {
             match (parent.tag.as_str(), element.tag.as_str()) {
                 ("testcase", _) => {
@@ -163,10 +146,7 @@ impl Document {
     fn case_name(&self, case: &Element) -> String {
         let name = case.attribute("name").unwrap_or_default();
         let class = case.attribute("classname").unwrap_or_default();
-        let is_nextest = self
-            .open
-            .first()
-            .is_some_and(|root| root.attribute("uuid").is_some());
+        let is_nextest = self.open.first().is_some_and(|root| root.attribute("uuid").is_some());
         match self.open.last().and_then(|suite| lit_folder(suite, class)) {
             Some("") => name.to_owned(),
             Some(folder) => format!("{folder}/{name}"),
@@ -211,14 +191,8 @@ fn status(case: &Element) -> (Status, String) {
     if (case.child(&["outcome"])).is_some_and(|outcome| outcome.text == "UNEXPECTED_SUCCESS") {
         return (Status::Xpass, String::new());
     }
-    if let Some(expected) = case
-        .child(&["output"])
-        .filter(|it| it.attribute("type").is_some())
-    {
-        return (
-            Status::Xfail,
-            expected.attribute("message").unwrap_or_default().to_owned(),
-        );
+    if let Some(expected) = case.child(&["output"]).filter(|it| it.attribute("type").is_some()) {
+        return (Status::Xfail, expected.attribute("message").unwrap_or_default().to_owned());
     }
     let status = match state {
         "fail" | "failed" => Status::Failed,

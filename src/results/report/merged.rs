@@ -117,35 +117,18 @@ fn totals<'a>(
 
 fn entries<'a>(suite: &'a Suite<'a>) -> Vec<Entry<'a>> {
     let mut entries: Vec<Entry<'a>> = (suite.cases.iter())
-        .map(|case| Entry {
-            name: &case.name,
-            seconds: case.seconds,
-            mark: mark(case),
-        })
+        .map(|case| Entry { name: &case.name, seconds: case.seconds, mark: mark(case) })
         .collect();
     let mark = suite.problem.as_ref().map(|problem| {
         let (tag, details) = match problem {
             SuiteProblem::Error(details) => ("error", details),
             SuiteProblem::Skipped(details) => ("skipped", details),
         };
-        Mark {
-            tag,
-            kind: "step",
-            message: headline(details),
-            details,
-        }
+        Mark { tag, kind: "step", message: headline(details), details }
     });
     if mark.is_some() || entries.is_empty() {
-        let seconds = if entries.is_empty() {
-            suite.seconds
-        } else {
-            0.0
-        };
-        entries.push(Entry {
-            name: WHOLE_STEP,
-            seconds,
-            mark,
-        });
+        let seconds = if entries.is_empty() { suite.seconds } else { 0.0 };
+        entries.push(Entry { name: WHOLE_STEP, seconds, mark });
     }
     entries
 }
@@ -158,18 +141,9 @@ fn mark(case: &JudgedCase) -> Option<Mark<'_>> {
         Outcome::Skipped => ("skipped", "skipped", why),
         Outcome::Flaky => ("flakyFailure", "flaky", why),
         Outcome::Xfail => ("skipped", "xfail", format!("expected failure: {why}")),
-        Outcome::Xpass => (
-            "failure",
-            "xpass",
-            format!("passed, but is expected to fail: {why}"),
-        ),
+        Outcome::Xpass => ("failure", "xpass", format!("passed, but is expected to fail: {why}")),
     };
-    Some(Mark {
-        tag,
-        kind,
-        message,
-        details: &case.message,
-    })
+    Some(Mark { tag, kind, message, details: &case.message })
 }
 
 fn headline(text: &str) -> String {

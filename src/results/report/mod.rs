@@ -77,10 +77,7 @@ pub(crate) fn read_report(file: &str, bytes: &[u8]) -> Result<Report, Error> {
 
 impl Report {
     pub(crate) fn new(cases: Vec<Case>) -> Self {
-        Self {
-            cases,
-            ..Self::default()
-        }
+        Self { cases, ..Self::default() }
     }
 
     /// This try's report, seen in the light of the `earlier` one: what failed then and passes now
@@ -119,11 +116,8 @@ impl Report {
     fn bound_messages(&mut self) {
         let mut spent = 0;
         for case in &mut self.cases {
-            let limit = if spent < ALL_MESSAGES_BYTES {
-                MESSAGE_BYTES
-            } else {
-                SHORT_MESSAGE_BYTES
-            };
+            let limit =
+                if spent < ALL_MESSAGES_BYTES { MESSAGE_BYTES } else { SHORT_MESSAGE_BYTES };
             case.message = shorten(&case.message, limit).into_owned();
             spent += case.message.len();
         }
@@ -133,19 +127,11 @@ impl Report {
 impl Case {
     /// Cleans the texts again, as a format's own escapes (`&#27;`) can spell control characters.
     pub(crate) fn new(name: &str, status: Status, seconds: f64, message: &str) -> Self {
-        let message = if status == Status::Passed {
-            ""
-        } else {
-            message
-        };
+        let message = if status == Status::Passed { "" } else { message };
         Self {
             name: plain(name).trim().replace('\n', " "),
             status,
-            seconds: if seconds.is_finite() {
-                seconds.max(0.0)
-            } else {
-                0.0
-            },
+            seconds: if seconds.is_finite() { seconds.max(0.0) } else { 0.0 },
             message: plain(message).trim().to_owned(),
         }
     }

@@ -18,9 +18,7 @@ pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
             if count == 0 && !remark.is_empty() {
                 planned = Some((so_far.saturating_add(1), number));
                 let reason = directive(remark, "skip").unwrap_or(remark);
-                report
-                    .cases
-                    .push(Case::new("(all)", Status::Skipped, 0.0, reason));
+                report.cases.push(Case::new("(all)", Status::Skipped, 0.0, reason));
             }
         } else if let Some(reason) = strip_prefix_in_any_case(line.trim_start(), "bail out!") {
             let problem = format!("the run bailed out: {}", reason.trim());
@@ -44,12 +42,8 @@ pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
             input.text.lines().count(),
             format!("the report ends without a plan, such as `1..{ran}`"),
         )),
-        Some((count, line)) => (count != ran).then(|| {
-            input.error(
-                line,
-                format!("the plan is for {count} tests, and {ran} ran"),
-            )
-        }),
+        Some((count, line)) => (count != ran)
+            .then(|| input.error(line, format!("the plan is for {count} tests, and {ran} ran"))),
     };
     report.incomplete = problem.map(|problem| problem.to_string());
     Ok(report)
@@ -73,11 +67,7 @@ fn test_point(line: &str, position: usize) -> Option<Case> {
     }
     let rest = rest.trim_start();
     let (first_word, after) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
-    let rest = if first_word.parse::<u64>().is_ok() {
-        after.trim_start()
-    } else {
-        rest
-    };
+    let rest = if first_word.parse::<u64>().is_ok() { after.trim_start() } else { rest };
     let (description, remark) = split_remark(rest.strip_prefix("- ").unwrap_or(rest));
 
     let (status, reason) = match (passed, directive(remark, "skip"), directive(remark, "todo")) {
@@ -87,11 +77,7 @@ fn test_point(line: &str, position: usize) -> Option<Case> {
         (true, ..) => (Status::Passed, ""),
         (false, ..) => (Status::Failed, remark),
     };
-    let name = if description.trim().is_empty() {
-        position.to_string()
-    } else {
-        description
-    };
+    let name = if description.trim().is_empty() { position.to_string() } else { description };
     Some(Case::new(&name, status, 0.0, reason))
 }
 

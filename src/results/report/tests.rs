@@ -24,11 +24,7 @@ fn read(text: &str) -> Report {
 }
 
 fn statuses(report: &Report) -> Vec<(&str, Status)> {
-    report
-        .cases
-        .iter()
-        .map(|case| (case.name.as_str(), case.status))
-        .collect()
+    report.cases.iter().map(|case| (case.name.as_str(), case.status)).collect()
 }
 
 #[test]
@@ -88,13 +84,7 @@ fn a_test_that_ctest_could_not_start_has_failed() {
     let report = read(fixture!("ctest.xml"));
     assert_eq!(
         statuses(&report),
-        [
-            ("link", Passed),
-            ("load", Failed),
-            ("skip", Skipped),
-            ("off", Skipped),
-            ("lost", Failed),
-        ]
+        [("link", Passed), ("load", Failed), ("skip", Skipped), ("off", Skipped), ("lost", Failed),]
     );
     assert_eq!(report.cases[1].message, "Failed\nbad relocation");
 }
@@ -103,11 +93,7 @@ fn a_test_that_ctest_could_not_start_has_failed() {
 fn nextest_retries_are_flaky() {
     assert_eq!(
         statuses(&read(fixture!("nextest.xml"))),
-        [
-            ("demo::lex::ok", Passed),
-            ("demo::lex::bad", Failed),
-            ("demo::lex::shaky", Flaky),
-        ]
+        [("demo::lex::ok", Passed), ("demo::lex::bad", Failed), ("demo::lex::shaky", Flaky),]
     );
 }
 
@@ -132,18 +118,9 @@ fn tap_has_directives_diagnostics_and_subtests() {
 #[test]
 fn no_xfail_excuses_a_tap_run_that_stopped_early() {
     for (tap, problem) in [
-        (
-            "1..3\nnot ok 1\n",
-            "report:1: the plan is for 3 tests, and 1 ran",
-        ),
-        (
-            "1..1\nnot ok 1\nBail out! no disk\n",
-            "report:3: the run bailed out: no disk",
-        ),
-        (
-            "# hello\nnot ok 1\n",
-            "report:2: the report ends without a plan, such as `1..1`",
-        ),
+        ("1..3\nnot ok 1\n", "report:1: the plan is for 3 tests, and 1 ran"),
+        ("1..1\nnot ok 1\nBail out! no disk\n", "report:3: the run bailed out: no disk"),
+        ("# hello\nnot ok 1\n", "report:2: the report ends without a plan, such as `1..1`"),
     ] {
         let judged = judge(&read(tap), [("*", "all broken")]);
         let unexpected: Vec<_> = judged.unexpected().map(|case| &case.message).collect();
@@ -174,11 +151,7 @@ fn a_report_cut_anywhere_never_looks_complete() {
         let whole = read(text).cases.len();
         for end in (0..text.len()).step_by(7) {
             if let Ok(cut) = read_report("report", &text.as_bytes()[..end]) {
-                assert!(
-                    cut.incomplete.is_some() || cut.cases.len() == whole,
-                    "{}",
-                    &text[..end]
-                );
+                assert!(cut.incomplete.is_some() || cut.cases.len() == whole, "{}", &text[..end]);
             }
         }
     }
@@ -187,32 +160,18 @@ fn a_report_cut_anywhere_never_looks_complete() {
 #[test]
 fn a_broken_report_names_file_and_line() {
     for (text, start) in [
-        (
-            "<testsuite>\n<testcase name='a'>\n</testsuite>",
-            "r.xml:3: broken XML",
-        ),
+        ("<testsuite>\n<testcase name='a'>\n</testsuite>", "r.xml:3: broken XML"),
         (
             "<testsuite>\n<testcase name='a'/>\n",
             "r.xml:2: the report breaks off inside <testsuite>",
         ),
-        (
-            "<testsuite>\n<testcase/></testsuite>",
-            "r.xml:2: this <testcase> has no `name`",
-        ),
+        ("<testsuite>\n<testcase/></testsuite>", "r.xml:2: this <testcase> has no `name`"),
         ("\n<html></html>", "r.xml:2: JUnit XML starts with"),
-        (
-            "{\"tests\": [\n{\"name\": \"a\"}]}",
-            "r.xml:2: missing field `code`",
-        ),
-        (
-            "Segmentation fault\n",
-            "r.xml:1: this is not JUnit XML, lit's JSON or TAP",
-        ),
+        ("{\"tests\": [\n{\"name\": \"a\"}]}", "r.xml:2: missing field `code`"),
+        ("Segmentation fault\n", "r.xml:1: this is not JUnit XML, lit's JSON or TAP"),
         (" \n", "r.xml:1: the report is empty"),
     ] {
-        let error = read_report("r.xml", text.as_bytes())
-            .unwrap_err()
-            .to_string();
+        let error = read_report("r.xml", text.as_bytes()).unwrap_err().to_string();
         assert!(error.starts_with(start), "{error}");
     }
 }
@@ -221,41 +180,19 @@ fn a_broken_report_names_file_and_line() {
 fn a_retry_turns_failures_flaky_and_loses_none() {
     let first = read("1..4\nnot ok 1 a\n# why\nnot ok 2 b\nnot ok 3 c\nok 4 d");
     let second = read("1..3\nok 1 a\nok 2 b # SKIP\nok 3 d").after_retry(&first);
-    assert_eq!(
-        statuses(&second),
-        [("a", Flaky), ("b", Failed), ("d", Passed), ("c", Failed)]
-    );
+    assert_eq!(statuses(&second), [("a", Flaky), ("b", Failed), ("d", Passed), ("c", Failed)]);
     assert_eq!(second.cases[0].message.trim(), "why");
 }
 
 #[test]
 fn a_script_may_exit_non_zero_only_for_expected_failures() {
     let report = Report::join([read("1..1\nnot ok 1 wave/a/b[1]"), read("1..1\nok 1 top")]);
-    assert_eq!(
-        judge(&report, []).failure(0).unwrap(),
-        "1 of 2 tests failed"
-    );
+    assert_eq!(judge(&report, []).failure(0).unwrap(), "1 of 2 tests failed");
     assert_eq!(judge(&report, [("wave/*", "r")]).failure(1), None);
-    assert_eq!(
-        judge(&report, [("wave/a/b[1]", "r")]).counts.to_string(),
-        "1 passed, 1 xfail"
-    );
-    assert_eq!(
-        judge(&report, [("*", "r")]).counts.to_string(),
-        "1 XPASS, 1 xfail"
-    );
-    assert!(
-        judge(&read("1..1\nnot ok 1 # TODO"), [])
-            .failure(3)
-            .unwrap()
-            .contains("status 3")
-    );
-    assert!(
-        judge(&read("<testsuites/>"), [])
-            .failure(0)
-            .unwrap()
-            .contains("no test")
-    );
+    assert_eq!(judge(&report, [("wave/a/b[1]", "r")]).counts.to_string(), "1 passed, 1 xfail");
+    assert_eq!(judge(&report, [("*", "r")]).counts.to_string(), "1 XPASS, 1 xfail");
+    assert!(judge(&read("1..1\nnot ok 1 # TODO"), []).failure(3).unwrap().contains("status 3"));
+    assert!(judge(&read("<testsuites/>"), []).failure(0).unwrap().contains("no test"));
 }
 
 #[test]
@@ -282,18 +219,12 @@ fn the_merged_report_keeps_text_as_text_and_shows_a_cells_own_error() {
     let mut xml = Vec::new();
     write_junit(&suites, &mut xml).unwrap();
     let text = String::from_utf8(xml).unwrap();
-    assert!(
-        text.contains(r#"tests="2" failures="1" errors="1" skipped="0""#),
-        "{text}"
-    );
+    assert!(text.contains(r#"tests="2" failures="1" errors="1" skipped="0""#), "{text}");
     assert!(!text.contains(['\0', '\x1b']));
     let back = read(&text);
     assert_eq!(
         statuses(&back),
-        [
-            (&*format!("t:x=<1>.{name}"), Failed),
-            ("t:x=<1>.(step)", Failed)
-        ]
+        [(&*format!("t:x=<1>.{name}"), Failed), ("t:x=<1>.(step)", Failed)]
     );
     assert_eq!(back.cases[0].message, "]]> <b>\nred");
 }

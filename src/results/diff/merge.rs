@@ -1,0 +1,194 @@
+//! Merges compared partitions into groups, and groups into a summary.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::rounds::Rounds;
+use super::summary::PartitionTotals;
+use super::{Benchmark, Comparison, Failure, Partition, Subject, Summary, Total};
+use crate::results::stats::{self, LEVEL, LogRatios, median};
+use crate::results::{Estimate, Labels, Number, Scale, Verdict};
+
+/// How one partition fared against one head.
+#[derive(Debug)]
+pub(crate) struct Compared {
+    /// The partition's axes, those of its group among them.
+    pub(crate) cell: Labels,
+    pub(crate) head: String,
+    /// Or why there is none.
+    pub(crate) partition: Result<Partition, String>,
+}
+
+/// A benchmark that waits for its verdict, and where in the summary it belongs.
+struct Pending {
+    comparison: usize,
+    partition: usize,
+    metric: String,
+    rounds: Rounds,
+}
+
+/// Groups and partitions keep the order that they are given in.
+pub(crate) fn merge(subject: Subject, mut compared: Vec<Compared>) -> Summary {
+    compared.sort_by_key(|one| subject.heads.iter().position(|head| *head == one.head));
+    let mut summary = Summary { subject, ..Summary::default() };
+    let mut scales = BTreeMap::new();
+    let mut pending = Vec::new();
+    for Compared { cell, head, partition } in compared {
+        match partition.and_then(|partition| check_scales(partition, &mut scales)) {
+            Ok(partition) => pending.extend(summary.add(&cell, head, partition)),
+            Err(reason) => summary.failed.push(Failure { partition: cell, head, reason }),
+        }
+    }
+    let overall_means = judge_benchmarks(&mut summary, &pending, &scales);
+
+    for comparison in &summary.comparisons {
+        let totals = summary.totals_by_head.entry(comparison.head.clone()).or_default();
+        for (metric, total) in &comparison.totals {
+            let overall = totals.entry(metric.clone()).or_default();
+            overall.add(total);
+            overall.geomean =
+                overall_means.get(&(comparison.head.clone(), metric.clone())).copied();
+        }
+    }
+    let of_first = summary.subject.heads.first().and_then(|head| summary.totals_by_head.get(head));
+    summary.totals = of_first.cloned().unwrap_or_default();
+    summary
+}
+
+/// Refuses a partition that could not be added to those before it.
+fn check_scales(
+    partition: Partition,
+    scales: &mut BTreeMap<String, Scale>,
+) -> Result<Partition, String> {
+    let mut agreed = scales.clone();
+    for (metric, diff) in &partition.metrics {
+        let scale = &diff.total.scale;
+        let so_far = agreed.entry(metric.clone()).or_insert_with(|| scale.clone());
+        (so_far.adopt(scale.unit.as_deref(), scale.better)).map_err(|(here, there)| {
+            format!("`{metric}` {here} here, but {there} in other partitions")
+        })?;
+    }
+    *scales = agreed;
+    Ok(partition)
+}
+
+impl Summary {
+    fn add(&mut self, cell: &Labels, head: String, partition: Partition) -> Vec<Pending> {
+        let in_group =
+            |(axis, _): &(&str, &str)| self.subject.group.iter().any(|name| name == axis);
+        let group: Labels = cell.iter().filter(in_group).collect();
+        let rest: Labels = cell.iter().filter(|pair| !in_group(pair)).collect();
+        let known = self.comparisons.iter().position(|it| it.head == head && it.group == group);
+        let index = known.unwrap_or(self.comparisons.len());
+        if known.is_none() {
+            let base = self.subject.base.clone();
+            self.comparisons.push(Comparison { base, head, group, ..Comparison::default() });
+        }
+
+        let comparison = &mut self.comparisons[index];
+        let mut own = PartitionTotals { partition: rest, totals: BTreeMap::new() };
+        let mut pending = Vec::new();
+        for (metric, diff) in partition.metrics {
+            comparison.totals.entry(metric.clone()).or_default().add(&diff.total);
+            comparison
+                .highlights
+                .entry(metric.clone())
+                .or_default()
+                .add(&diff.highlights, &own.partition);
+            pending.extend(diff.benchmarks.into_iter().map(|rounds| Pending {
+                comparison: index,
+                partition: comparison.partitions.len(),
+                metric: metric.clone(),
+                rounds,
+            }));
+            own.totals.insert(metric, diff.total);
+        }
+        comparison.partitions.push(own);
+        pending
+    }
+}
+
+/// Gives benchmarks their verdicts and comparisons their geometric means. Returns the geometric
+/// means over all groups, by head and metric.
+///
+/// The benchmarks are one family of tests and the means another; each shares [`LEVEL`] equally.
+fn judge_benchmarks(
+    summary: &mut Summary,
+    pending: &[Pending],
+    scales: &BTreeMap<String, Scale>,
+) -> BTreeMap<(String, String), Estimate> {
+    let mut pools: BTreeMap<(String, String), Vec<&Pending>> = BTreeMap::new();
+    for one in pending {
+        let head = summary.comparisons[one.comparison].head.clone();
+        pools.entry((head, one.metric.clone())).or_default().push(one);
+    }
+    let comparisons_of =
+        |pool: &[&Pending]| pool.iter().map(|one| one.comparison).collect::<BTreeSet<_>>();
+    let means_of = |pool: &Vec<&Pending>| match comparisons_of(pool).len() {
+        1 => 1,
+        groups => groups + 1,
+    };
+    let level = LEVEL / pending.len() as f64;
+    let mean_level = LEVEL / pools.values().map(means_of).sum::<usize>() as f64;
+
+    let mut overall_means = BTreeMap::new();
+    for ((head, metric), pool) in pools {
+        let better = scales[&metric].better;
+        let mut ratios: Vec<_> =
+            pool.iter().map(|one| LogRatios::new(&one.rounds.base, &one.rounds.head)).collect();
+        let typical = stats::prepare(&mut ratios);
+        for (one, ratios) in pool.iter().zip(&ratios) {
+            summary.comparisons[one.comparison]
+                .add_benchmark(one, ratios.estimate(typical, level, better));
+        }
+        for index in comparisons_of(&pool) {
+            let members = pool.iter().zip(&ratios).filter(|(one, _)| one.comparison == index);
+            let members: Vec<_> = members.map(|(_, ratios)| ratios).collect();
+            let total = summary.comparisons[index].totals.entry(metric.clone()).or_default();
+            total.geomean = Some(stats::geometric_mean(&members, mean_level, better));
+        }
+        let all: Vec<_> = ratios.iter().collect();
+        overall_means.insert((head, metric), stats::geometric_mean(&all, mean_level, better));
+    }
+    overall_means
+}
+
+impl Comparison {
+    fn add_benchmark(&mut self, pending: &Pending, estimate: Estimate) {
+        let own = &mut self.partitions[pending.partition];
+        let measured =
+            |rounds: &[Option<f64>]| rounds.iter().flatten().copied().collect::<Vec<_>>();
+        let (base_rounds, head_rounds) =
+            (measured(&pending.rounds.base), measured(&pending.rounds.head));
+        let benchmark = Benchmark {
+            row: pending.rounds.row.placed_in(&own.partition),
+            metric: pending.metric.clone(),
+            base: median(&base_rounds).unwrap_or_default(),
+            head: median(&head_rounds).unwrap_or_default(),
+            estimate,
+            base_rounds,
+            head_rounds,
+        };
+        for totals in [&mut self.totals, &mut own.totals] {
+            count_benchmark(totals.entry(pending.metric.clone()).or_default(), &benchmark);
+        }
+        self.benchmarks.push(benchmark);
+    }
+}
+
+fn count_benchmark(total: &mut Total, benchmark: &Benchmark) {
+    let (base, head) = (Number::from(benchmark.base), Number::from(benchmark.head));
+    total.base = total.base + base;
+    total.head = total.head + head;
+    match benchmark.estimate.verdict {
+        Verdict::Improved => {
+            total.improved += 1;
+            total.improved_by = total.improved_by + (head - base).abs();
+        }
+        Verdict::Regressed => {
+            total.regressed += 1;
+            total.regressed_by = total.regressed_by + (head - base).abs();
+        }
+        Verdict::Same => total.same += 1,
+        Verdict::NotEnoughData => {}
+    }
+}

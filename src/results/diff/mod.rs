@@ -1,0 +1,24 @@
+//! Base against head: each partition is compared alone, and the comparisons merge into a summary.
+
+mod compare;
+mod document;
+mod gate;
+mod highlights;
+mod layout;
+mod listing;
+mod merge;
+mod rounds;
+#[cfg(test)]
+mod simulation;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod total;
+
+pub(crate) use compare::{Partition, Side, compare};
+pub(crate) use gate::{Tripped, gate};
+pub(crate) use highlights::{Change, Highlights, Ranking, RowName};
+pub(crate) use merge::{Compared, merge};
+pub(crate) use rounds::compare_rounds;
+pub(crate) use summary::{Benchmark, Comparison, Failure, Subject, Summary, Totals};
+pub(crate) use total::Total;

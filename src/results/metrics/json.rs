@@ -1,0 +1,84 @@
+//! Reads frit's own format: one JSON object a line. This is the path that millions of rows take.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Better, Fields, Metrics};
+use crate::results::input::{Error, Input, LineCounter};
+use crate::results::{Labels, Number};
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `name`, `metric` and `value`")]
+struct Object<'a> {
+    #[serde(borrow)]
+    name: Text<'a>,
+    #[serde(borrow)]
+    metric: Text<'a>,
+    value: Option<Number>,
+    samples: Option<Vec<f64>>,
+    #[serde(borrow)]
+    unit: Option<Text<'a>>,
+    better: Option<Better>,
+    /// Parsed only the first time that each spelling occurs.
+    #[serde(borrow)]
+    tags: Option<&'a RawValue>,
+    #[serde(borrow)]
+    listing: Option<Text<'a>>,
+}
+
+/// A string that is copied only if it has escapes; serde would always copy an `Option<Cow>`.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+pub(super) fn read(input: Input<'_>, metrics: &mut Metrics) -> Result<(), Error> {
+    let mut objects = serde_json::Deserializer::from_str(input.text).into_iter::<Object<'_>>();
+    let mut lines = LineCounter::new(input.text);
+    let mut known_series = foldhash::HashMap::default();
+    loop {
+        let rest = input.text[objects.byte_offset()..].trim_ascii_start();
+        let line = lines.line_of(rest);
+        let object = match objects.next() {
+            None => return Ok(()),
+            Some(Ok(object)) => object,
+            Some(Err(error)) => return Err(explain(input, line, &error)),
+        };
+        let key = (object.metric.0, object.tags.map(RawValue::get));
+        let series = match known_series.get(&key) {
+            Some(&series) => series,
+            None => {
+                let tags: Labels = serde_json::from_str(key.1.unwrap_or("{}"))
+                    .map_err(|error| input.json_error(line, &error))?;
+                let series = metrics.series_index(&key.0, tags);
+                known_series.insert(key, series);
+                series
+            }
+        };
+        let fields = Fields {
+            line,
+            name: &object.name.0,
+            value: object.value,
+            samples: object.samples.unwrap_or_default(),
+            unit: object.unit.as_ref().map(|unit| &*unit.0),
+            better: object.better.unwrap_or_default(),
+            listing: object.listing.as_ref().map(|path| &*path.0),
+        };
+        metrics.insert(series, fields)?;
+    }
+}
+
+/// Names the line that the row starts on: a row that was cut short is noticed only on the next.
+fn explain(input: Input<'_>, line: usize, error: &serde_json::Error) -> Error {
+    // Python and C print these where JSON has no spelling, and serde only says what it expected.
+    let source = input.text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let word_starts = [error.column().saturating_sub(1), error.column().saturating_sub(2)];
+    for at in word_starts.into_iter().filter(|_| error.is_syntax()) {
+        match source.get(at..at + 3).map(str::to_ascii_lowercase).as_deref() {
+            Some("nan") => return input.error(line, "NaN cannot be compared"),
+            Some("inf") => return input.error(line, "infinity cannot be compared"),
+            _ => {}
+        }
+    }
+    Error { line, ..input.json_error(1, error) }
+}
