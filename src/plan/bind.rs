@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::diagnostic::Diagnostic;
 use crate::recipe::{
-    AxisValue, Cell, DiffSpec, Kind, Link, Pick, Project, Reference, Role, Step, StepId, UNKNOWN,
-    Value, encode,
+    Axis, AxisValue, Cell, DiffSpec, Kind, Link, Pick, Project, Reference, Role, Step, StepId,
+    UNKNOWN, Value, encode,
 };
 use crate::tree::TreePath;
 
@@ -159,6 +159,7 @@ impl Holder<'_> {
             encode(first.map_or("VALUE", |value| value))
         );
         match self.step.axes.get(self.values.len()) {
+            Some(listed) if listed.name == *axis => lists_itself(listed),
             Some(listed) => error.help(format!("put `{axis}` before `{}` in the `matrix` of `{holder}`, or {choose}", listed.name)),
             None => error.help(format!("add `{axis}` to the `matrix` of `{holder}`, {choose}, or gather all with `{name}:{axis}=*`")),
         }
@@ -309,4 +310,10 @@ fn no_such_axis(step: &Step, axis: &str) -> Diagnostic {
         "axes in its `matrix`",
         step.axis_names(),
     )
+}
+
+pub(super) fn lists_itself(axis: &Axis) -> Diagnostic {
+    Diagnostic::new(format!("the values of the axis `{}` depend on themselves", axis.name))
+        .at(&axis.span)
+        .help("the step that lists an axis can neither have that axis nor need a step that has it")
 }

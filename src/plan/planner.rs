@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::bind::Binding;
+use super::bind::{Binding, lists_itself};
 use super::check;
 use super::expand::Expansion;
 use super::graph::{Edge, Graph, NodeId};
 use super::node;
-use super::select::{List, ListId, Selection, lists_itself};
+use super::select::{Awaited, List, ListId, Selection};
 use super::target::{Blocked, Listing, Progress, Selected, Target};
 use crate::diagnostic::Diagnostic;
 use crate::recipe::{
@@ -84,7 +84,7 @@ impl<'p> Planner<'p> {
         let mut trial = Self::unchecked(project);
         for step in check::check(project)? {
             for instance in trial.select(&Binding::all(project, step))?.cells {
-                trial.plan(&instance)?;
+                let _planned_or_blocked = trial.plan(&instance)?;
             }
         }
         trial.plan_lacking_lists()?;
@@ -207,7 +207,7 @@ impl<'p> Planner<'p> {
     }
 
     /// The node of a cell, or the list that it waits for. Depth first, on a stack of its own: a chain can be long.
-    fn plan(&mut self, instance: &Instance) -> Result<Result<NodeId, ListId>, Diagnostic> {
+    fn plan(&mut self, instance: &Instance) -> Result<Awaited<NodeId>, Diagnostic> {
         let mut stack: Vec<(Expansion, Vec<NodeId>)> = Vec::new();
         let mut next = instance.clone();
         loop {
@@ -254,7 +254,7 @@ impl<'p> Planner<'p> {
         &mut self,
         expansion: &Expansion,
         ids: &[NodeId],
-    ) -> Result<Result<NodeId, ListId>, Diagnostic> {
+    ) -> Result<Awaited<NodeId>, Diagnostic> {
         let outcome = match expansion.blocked {
             Some(list) => Err(list),
             None => Ok(self.add_node(expansion, ids)?),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::bind::{Binding, Holder};
+use super::bind::{Binding, Holder, lists_itself};
 use super::graph::Edge;
 use super::planner::{Instance, Planner, State};
 use super::target::Listing;
@@ -25,6 +25,9 @@ pub(super) struct List {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct ListId(pub usize);
 
+/// Something, or the list that it waits for.
+pub(super) type Awaited<T> = Result<T, ListId>;
+
 #[derive(Default)]
 pub(super) struct Selection {
     /// In matrix order.
@@ -33,7 +36,8 @@ pub(super) struct Selection {
     pub blocked: Vec<(Vec<Arc<AxisValue>>, ListId)>,
     /// A value that was asked for and that a list does not have. Another list of that axis may.
     missing: Option<(Arc<Axis>, String, Arc<AxisValues>)>,
-    visited: usize,
+    /// One less than the combinations that have been started on.
+    forks: usize,
 }
 
 impl Selection {
@@ -71,18 +75,13 @@ impl Planner<'_> {
         selection: &mut Selection,
     ) -> Result<(), Diagnostic> {
         let step = self.project.step(binding.step);
-        let next = step.axes.get(values.len());
-        selection.visited += usize::from(next.is_none());
-        if selection.visited > MAX_CELLS {
-            return Err(too_many_cells().at(step.span_of("matrix")));
-        }
         // Asked at every level, so that nothing is run to list the values of excluded cells.
         if step.excludes(|position| {
             values.get(position).map(|value| &*value.name).or(binding.value_at(position))
         }) {
             return Ok(());
         }
-        let Some(axis) = next else {
+        let Some(axis) = step.axes.get(values.len()) else {
             selection.cells.push(Instance {
                 step: binding.step,
                 values: values.as_slice().into(),
@@ -108,6 +107,10 @@ impl Planner<'_> {
                 return Ok(());
             }
         };
+        selection.forks += range.len() - 1;
+        if selection.forks >= MAX_CELLS {
+            return Err(too_many_cells().at(step.span_of("matrix")));
+        }
         for index in range {
             values.push(Arc::clone(&domain[index]));
             self.extend(binding, values, selection)?;
@@ -121,7 +124,7 @@ impl Planner<'_> {
         &mut self,
         holder: Holder<'_>,
         axis: &Arc<Axis>,
-    ) -> Result<Result<Arc<AxisValues>, ListId>, Diagnostic> {
+    ) -> Result<Awaited<Arc<AxisValues>>, Diagnostic> {
         let written = match &axis.domain {
             Domain::Written(values) => return Ok(Ok(Arc::clone(values))),
             Domain::Listed(written) => written,
@@ -174,10 +177,4 @@ impl Planner<'_> {
             .map_err(|error| error.note(format!("the list is `{}`", self.graph.label(&edge))))?;
         Ok(Some(Arc::clone(self.lists[id.0].insert(Arc::new(values)))))
     }
-}
-
-pub(super) fn lists_itself(axis: &Axis) -> Diagnostic {
-    Diagnostic::new(format!("the values of the axis `{}` depend on themselves", axis.name))
-        .at(&axis.span)
-        .help("the step that lists an axis can neither have that axis nor need a step that has it")
 }

@@ -34,7 +34,8 @@ pub(crate) type AxisValues = IndexMap<Arc<str>, Arc<AxisValue>, RandomState>;
 #[derive(Debug)]
 pub(crate) struct AxisValue {
     pub name: Arc<str>,
-    pub(super) attributes: Vec<(String, Value)>,
+    attributes: Vec<(String, Value)>,
+    pub(super) is_unknown: bool,
 }
 
 impl Axis {
@@ -62,7 +63,9 @@ impl Axis {
                 entries.iter().map(attributed_value).collect::<Result<_, _>>()?
             }
             Data::Plain(_) => {
-                return Err(resolved.expected("a list of values, a table of values, or a reference"));
+                return Err(
+                    resolved.expected("a list of values, a table of values, or a reference")
+                );
             }
         };
         if values.is_empty() {
@@ -126,16 +129,12 @@ impl AxisValue {
             ));
         }
         let name: Arc<str> = name.into();
-        Ok((Arc::clone(&name), Arc::new(Self { name, attributes })))
+        Ok((Arc::clone(&name), Arc::new(Self { name, attributes, is_unknown: false })))
     }
 
     /// Stands in for any value of a listed axis, so that a step can be checked before anything runs.
     pub(crate) fn unknown() -> Self {
-        Self { name: UNKNOWN.into(), attributes: Vec::new() }
-    }
-
-    pub(super) fn is_unknown(&self) -> bool {
-        &*self.name == UNKNOWN
+        Self { name: UNKNOWN.into(), attributes: Vec::new(), is_unknown: true }
     }
 
     pub(super) fn attribute(&self, name: &str) -> Option<&Value> {

@@ -196,7 +196,7 @@ impl<'a> Scope<'a> {
             Part::Axis(axis) => Ok(Meaning::Text(&self.axis_value(axis, span)?.name)),
             Part::Attribute { axis, name } => {
                 let value = self.axis_value(axis, span)?;
-                if value.is_unknown() {
+                if value.is_unknown {
                     return Ok(Meaning::Text(&value.name));
                 }
                 value.attribute(name).map(Meaning::Value).ok_or_else(|| {
@@ -229,7 +229,7 @@ impl<'a> Scope<'a> {
                 .at(span)
                 .help("a listed axis can use only the axes that stand before it in `matrix`")
         })?;
-        self.guessed.set(self.guessed.get() || value.is_unknown());
+        self.guessed.set(self.guessed.get() || value.is_unknown);
         Ok(value)
     }
 }

@@ -1,0 +1,86 @@
+//! Recipes in, graphs and messages out, with nothing run.
+
+mod graphs;
+mod listed;
+mod mistakes;
+mod values;
+
+use std::fmt::Write;
+
+use tempfile::TempDir;
+
+use super::{Graph, Input, Planner, Target, Work};
+use crate::diagnostic::Diagnostic;
+use crate::recipe::Project;
+
+/// Writes a project. A line `--- PATH` starts another file.
+fn write(recipes: &str) -> TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    for section in format!("frit.toml\n{}", recipes.trim_start_matches('\n')).split("--- ") {
+        let (path, text) = section.split_once('\n').unwrap();
+        let path = dir.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    dir
+}
+
+fn load(recipes: &str) -> Result<Project, Diagnostic> {
+    Project::load(write(recipes).path(), &[])
+}
+
+fn targets(references: &[&str]) -> Vec<Target> {
+    references.iter().map(|text| Target::parse(text).unwrap()).collect()
+}
+
+/// The graph for some references, as text.
+fn plan(recipes: &str, references: &[&str]) -> String {
+    let outcome = load(recipes).and_then(|project| {
+        let mut planner = Planner::new(&project)?;
+        planner.advance(&targets(references))?;
+        Ok(show(planner.graph()))
+    });
+    outcome.unwrap_or_else(|error| error.render(false))
+}
+
+fn show(graph: &Graph) -> String {
+    let input = |input: &Input| match input {
+        Input::One(edge) => graph.label(edge),
+        Input::Gather(entries) => {
+            let entries = entries.iter().map(|(path, edge)| {
+                format!("{}<-{}", crate::tree::TreePath::from(&path[..]), graph.label(edge))
+            });
+            format!("{{{}}}", entries.collect::<Vec<_>>().join(" "))
+        }
+    };
+    let mut text = String::new();
+    for (index, node) in graph.nodes.iter().enumerate() {
+        assert!(node.dependencies().iter().all(|id| id.index() < index));
+        text += &node.label();
+        match &node.work {
+            Work::Script(script) => {
+                script.root.iter().for_each(|layer| write!(text, " /{}", input(layer)).unwrap());
+                script
+                    .inputs
+                    .iter()
+                    .for_each(|(name, tree)| write!(text, " {name}={}", input(tree)).unwrap());
+                script
+                    .spec
+                    .env
+                    .iter()
+                    .for_each(|(name, value)| write!(text, " ${name}={value}").unwrap());
+            }
+            Work::Diff(diff) => {
+                for partition in &diff.partitions {
+                    let sides = [&partition.base].into_iter().chain(&partition.heads);
+                    let sides: Vec<_> =
+                        sides.map(|side| side.map_or("-".into(), |id| graph[id].label())).collect();
+                    write!(text, "\n  [{}] {}", partition.cell, sides.join(" | ")).unwrap();
+                }
+            }
+            Work::Source(_) | Work::Packages(_) => {}
+        }
+        text.push('\n');
+    }
+    text
+}

@@ -1,0 +1,131 @@
+//! What the keys of a step evaluate to.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{targets, write};
+use crate::plan::{Planner, Work};
+use crate::platform::ByteSize;
+use crate::recipe::{Cores, Origin, Project, ScriptSpec, Source};
+
+fn work(dir: &Path, sets: &[(&str, &str)], reference: &str) -> Work {
+    let sets: Vec<_> =
+        sets.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    let project = Project::load(dir, &sets).unwrap();
+    let mut planner = Planner::new(&project).unwrap();
+    let selected = planner.advance(&targets(&[reference])).unwrap().selected;
+    planner.graph()[selected[0].node].work.clone()
+}
+
+fn script(dir: &Path, sets: &[(&str, &str)], reference: &str) -> Arc<ScriptSpec> {
+    match work(dir, sets, reference) {
+        Work::Script(script) => Arc::clone(&script.spec),
+        other => panic!("{other:?}"),
+    }
+}
+
+fn source(dir: &Path, reference: &str) -> Arc<Source> {
+    match work(dir, &[], reference) {
+        Work::Source(source) => source,
+        other => panic!("{other:?}"),
+    }
+}
+
+const TEST: &str = r#"
+[vars]
+version = 3.10
+labels = ["x"]
+[axes.driver]
+soft = { labels = [], cores = 2, known = "a/*" }
+gpu = { labels = ["gpu", "${{ vars.labels }}"], cores = "all", known = ["b", "c"] }
+[test.t]
+matrix = ["driver"]
+requires = "${{ driver.labels }}"
+cores = "${{ driver.cores }}"
+memory = "8GiB"
+timeout = "20m"
+shell = "bash -eu"
+results = "/out/junit.xml"
+env = { V = "v${{ vars.version }} ${{ '${{' }} }}" }
+xfail = [{ tests = "${{ driver.known }}", when = { driver = ["gpu"] }, reason = "why" }]
+run = """
+one
+two
+"""
+"#;
+
+#[test]
+fn an_expression_keeps_its_type_and_lists_are_spliced() {
+    let dir = write(TEST);
+    let (soft, gpu) =
+        (script(dir.path(), &[], "t:driver=soft"), script(dir.path(), &[], "t:driver=gpu"));
+    assert_eq!((soft.cores, gpu.cores), (Cores::Count(2), Cores::All));
+    assert!(soft.requires.is_empty() && soft.xfail.is_empty());
+    assert_eq!(gpu.requires, ["gpu", "x"]);
+    assert_eq!(
+        gpu.xfail.iter().map(|xfail| (&*xfail.tests, &*xfail.reason)).collect::<Vec<_>>(),
+        [("b", "why"), ("c", "why")]
+    );
+    assert_eq!(gpu.env["V"], "v3.10 ${{ }}");
+    assert_eq!(
+        (gpu.memory, gpu.timeout),
+        (Some(ByteSize(8 << 30)), Some(Duration::from_secs(1200)))
+    );
+    assert_eq!(gpu.shell.as_deref().unwrap(), ["bash", "-eu"]);
+    assert_eq!(gpu.results[0].to_string(), "junit.xml");
+}
+
+#[test]
+fn set_values_are_not_expanded_and_the_last_wins() {
+    let sets = [("version", "1"), ("version", "${{ driver }}"), ("labels", "p, q")];
+    let gpu = script(write(TEST).path(), &sets, "t:driver=gpu");
+    assert_eq!(gpu.env["V"], "v${{ driver }} ${{ }}");
+    assert_eq!(gpu.requires, ["gpu", "p", "q"]);
+}
+
+#[test]
+fn marks_and_line_ends_change_nothing() {
+    let dir = write(TEST);
+    let clean = script(dir.path(), &[], "t");
+    let windows = format!("\u{feff}{}", TEST.replace('\n', "\r\n"));
+    let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [windows.into_bytes(), utf16] {
+        std::fs::write(dir.path().join("frit.toml"), bytes).unwrap();
+        assert_eq!(script(dir.path(), &[], "t"), clean);
+    }
+}
+
+#[test]
+fn paths_are_relative_to_the_file_that_holds_them() {
+    let dir = write(
+        r#"
+project = { include = ["**/r.toml"], caches = ["./cache", "s3://bucket/x"] }
+axes.rev = { base = { patches = [] }, head = { patches = ["fix.patch"] } }
+--- a/b/r.toml
+[source]
+local = { git = "./repo", matrix = "rev", patches = ["own.patch", "${{ rev.patches }}"] }
+remote = { git = "git@host.test:a/b" }
+deb = { debian = "zlib", suite = "trixie" }
+file = { url = "file:x y.tar", sha256 = "E3B0C44298FC1C149AFBF4C8996FB92427AE41E4649B934CA495991B7852B855" }
+"#,
+    );
+    let top = dir.path().canonicalize().unwrap();
+    let at = |path: &str| top.join(path).display().to_string();
+    assert_eq!(Project::find(&top.join("a/b")).unwrap(), top);
+    assert_eq!(Project::load(&top, &[]).unwrap().caches, [at("cache"), "s3://bucket/x".to_owned()]);
+    assert_eq!(source(&top, "local:rev=base").patches, [top.join("a/b/own.patch")]);
+    let head = source(&top, "local:rev=head");
+    assert_eq!(head.patches, [top.join("a/b/own.patch"), top.join("fix.patch")]);
+    assert!(
+        matches!(&head.origin, Origin::Git { url, written, .. } if *url == at("a/b/repo") && written == "./repo")
+    );
+    assert!(
+        matches!(&source(&top, "remote").origin, Origin::Git { url, .. } if url == "git@host.test:a/b")
+    );
+    let file = source(&top, "file");
+    assert!(
+        matches!(&file.origin, Origin::Url { mirrors, .. } if *mirrors == [format!("file://{}", at("a/b/x%20y.tar"))])
+    );
+    assert_eq!((file.strip, source(&top, "deb").strip), (0, 1));
+}
