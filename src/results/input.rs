@@ -45,10 +45,20 @@ impl Input<'_> {
 
     /// An error from parsing the JSON that starts on `first_line`.
     pub(super) fn json_error(&self, first_line: usize, error: &serde_json::Error) -> Error {
+        let line = first_line + error.line().saturating_sub(1);
+        // Python and C print these where JSON has no spelling, and serde only says what it expected.
+        let source = self.text.lines().nth(line - 1).unwrap_or_default();
+        let word_starts = [1, 2].map(|back| error.column().saturating_sub(back));
+        for at in word_starts.into_iter().filter(|_| error.is_syntax()) {
+            match source.get(at..at + 3).map(str::to_ascii_lowercase).as_deref() {
+                Some("nan") => return self.error(line, "NaN cannot be compared"),
+                Some("inf") => return self.error(line, "infinity cannot be compared"),
+                _ => {}
+            }
+        }
         let message = error.to_string();
         let place = format!(" at line {} column {}", error.line(), error.column());
-        let problem = message.strip_suffix(&place).unwrap_or(&message);
-        self.error(first_line + error.line().saturating_sub(1), problem)
+        self.error(line, message.strip_suffix(&place).unwrap_or(&message))
     }
 }
 

@@ -38,7 +38,8 @@ struct Samples {
     values: Vec<f64>,
 }
 
-/// Goes by the first key, so that a file that breaks off is still reported in its own terms.
+/// Goes by the first key, so that a file that breaks off is still reported in its own terms. A row
+/// of frit's own format may start with any key, so that is ruled out first.
 pub(super) fn recognise(input: Input<'_>) -> Option<Harness> {
     let first_line = input.text.trim_start().lines().next()?;
     let row = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(first_line);

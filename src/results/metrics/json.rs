@@ -42,7 +42,8 @@ pub(super) fn read(input: Input<'_>, metrics: &mut Metrics) -> Result<(), Error>
         let object = match objects.next() {
             None => return Ok(()),
             Some(Ok(object)) => object,
-            Some(Err(error)) => return Err(explain(input, line, &error)),
+            // The line that the row starts on: one that was cut short is noticed only on the next.
+            Some(Err(error)) => return Err(Error { line, ..input.json_error(1, &error) }),
         };
         let key = (object.metric.0, object.tags.map(RawValue::get));
         let series = match known_series.get(&key) {
@@ -66,19 +67,4 @@ pub(super) fn read(input: Input<'_>, metrics: &mut Metrics) -> Result<(), Error>
         };
         metrics.insert(series, fields)?;
     }
-}
-
-/// Names the line that the row starts on: a row that was cut short is noticed only on the next.
-fn explain(input: Input<'_>, line: usize, error: &serde_json::Error) -> Error {
-    // Python and C print these where JSON has no spelling, and serde only says what it expected.
-    let source = input.text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-    let word_starts = [error.column().saturating_sub(1), error.column().saturating_sub(2)];
-    for at in word_starts.into_iter().filter(|_| error.is_syntax()) {
-        match source.get(at..at + 3).map(str::to_ascii_lowercase).as_deref() {
-            Some("nan") => return input.error(line, "NaN cannot be compared"),
-            Some("inf") => return input.error(line, "infinity cannot be compared"),
-            _ => {}
-        }
-    }
-    Error { line, ..input.json_error(1, error) }
 }

@@ -36,5 +36,9 @@ fn case(test: &Test) -> Case {
         _ => Status::Failed,
     };
     let output = test.output.as_deref().unwrap_or_default();
-    Case::new(path, status, test.elapsed.unwrap_or(0.0), output)
+    let message = match status {
+        Status::Failed if test.code != "FAIL" => format!("{}\n{output}", test.code),
+        _ => output.to_owned(),
+    };
+    Case::new(path, status, test.elapsed.unwrap_or(0.0), &message)
 }
