@@ -12,7 +12,7 @@ use crate::diagnostic::{Diagnostic, Span};
 /// Variables and attributes may hold expressions of their own, to this depth.
 const MAX_DEPTH: usize = 16;
 /// The bytes that the expressions of one cell may yield; without a bound, ten short lines could ask for terabytes.
-const MAX_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 64 << 20;
 /// What one expression or list item counts as, so that empty ones are bounded too.
 const ITEM_BYTES: usize = 16;
 
@@ -183,7 +183,7 @@ impl<'a> Scope<'a> {
         self.spent.set(self.spent.get() + bytes);
         if self.spent.get() > MAX_BYTES {
             return Err(
-                Diagnostic::new("the expressions of one step yield more than 16 MiB").at(span)
+                Diagnostic::new("the expressions of one cell yield more than 64 MiB").at(span)
             );
         }
         Ok(())

@@ -201,11 +201,16 @@ impl Step {
     fn read_exclude(&self, vars: &[Value]) -> Result<Vec<Pattern>, Diagnostic> {
         let Some(exclude) = self.field("exclude") else { return Ok(Vec::new()) };
         let scope = Scope::new(vars, &[], &[]);
-        scope
-            .items(exclude)?
-            .into_iter()
-            .map(|table| Pattern::parse(&scope, table, &self.axes))
-            .collect()
+        let mut patterns = Vec::new();
+        for table in scope.items(exclude)? {
+            if table.entries()?.is_empty() {
+                return Err(
+                    Diagnostic::new("an empty entry would exclude every cell").at(&table.span)
+                );
+            }
+            patterns.push(Pattern::parse(&scope, table, &self.axes)?);
+        }
+        Ok(patterns)
     }
 }
 

@@ -127,9 +127,7 @@ not a recipe
 --- frit-out/other.toml
 not a recipe
 "#;
-    assert_snapshot!(plan(recipes, &["b"]), @r"
-    b:own=sub,shared=top $OWN=sub $SHARED=top
-    ");
+    assert_snapshot!(plan(recipes, &["b"]), @"b:own=sub,shared=top $OWN=sub $SHARED=top");
 }
 
 const DIFFS: &str = r#"

@@ -77,6 +77,7 @@ fn script_keys() {
             "matrix = 'tier'\nenv.A = '-${{ tier.list }}'",
             "matrix = 'tier'\nexclude = [{ tier = 'jti' }]",
             "matrix = 'tier'\nxfail = [{ tests = '*', when = { rev = 'base' } }]",
+            "exclude = [{}]",
             "xfail = [{ test = '*' }]",
             "timeout = 90",
             "timeout = '20M'",

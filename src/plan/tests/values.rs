@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{targets, write};
-use crate::plan::{Planner, Work};
+use crate::plan::{Planner, Target, Work};
 use crate::platform::ByteSize;
-use crate::recipe::{Cores, Origin, Project, ScriptSpec, Source};
+use crate::recipe::{Cores, Kind, Origin, Project, ScriptSpec, Source};
 
 fn work(dir: &Path, sets: &[(&str, &str)], reference: &str) -> Work {
     let sets: Vec<_> =
@@ -128,4 +128,15 @@ file = { url = "file:x y.tar", sha256 = "E3B0C44298FC1C149AFBF4C8996FB92427AE41E
         matches!(&file.origin, Origin::Url { mirrors, .. } if *mirrors == [format!("file://{}", at("a/b/x%20y.tar"))])
     );
     assert_eq!((file.strip, source(&top, "deb").strip), (0, 1));
+}
+
+#[test]
+fn the_shipped_recipes_can_be_planned() {
+    let project = Project::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("recipes"), &[]);
+    let project = project.unwrap_or_else(|error| panic!("{}", error.render(false)));
+    let progress = Planner::new(&project)
+        .and_then(|mut planner| planner.advance(&Kind::ALL.map(Target::Kind)));
+    assert!(
+        !progress.unwrap_or_else(|error| panic!("{}", error.render(false))).selected.is_empty()
+    );
 }
