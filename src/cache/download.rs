@@ -1,0 +1,183 @@
+//! Moving files from a cache's blobs into the store, each checked against its digest first.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use foldhash::HashSet;
+
+use super::codec::{self, FRAME, PART, WINDOW};
+use super::entry::Blob;
+use super::error::{Error, Result};
+use super::manifest::{Frame, Parts, Place, Places};
+use super::parallel::{self, TRANSFERS};
+use super::remote::Remote;
+use crate::event::{Direction, Transfer};
+use crate::store::{self, Store};
+use crate::tree::File;
+
+/// Two ranges of a pack that lie closer than this are read as one.
+const GAP: u32 = 32 << 10;
+/// How many parts of one file are on their way at once.
+const AHEAD: u64 = 3;
+
+/// The wanted files of one frame, each with its offset.
+type Wanted = (Frame, Vec<(u32, File)>);
+
+enum Job<'a> {
+    /// Frames that lie next to each other in one pack.
+    Packed(Vec<Wanted>),
+    /// `base` is set if the store has it.
+    Large { file: File, parts: &'a Parts, base: Option<File> },
+}
+
+impl Job<'_> {
+    fn bytes(&self) -> u64 {
+        match self {
+            Self::Packed(frames) => span(frames).len() as u64,
+            Self::Large { parts, base, .. } => {
+                let chosen = parts.plain.iter().zip(&parts.deltas);
+                chosen
+                    .map(|(plain, delta)| u64::from(base.and(*delta).unwrap_or(*plain).size))
+                    .sum()
+            }
+        }
+    }
+}
+
+/// Every file that is not empty must have a place.
+pub(super) fn files(
+    store: &Store,
+    remote: &Remote,
+    places: &Places,
+    files: &[File],
+    cell: &str,
+) -> Result<()> {
+    let jobs = plan(store, places, files)?;
+    if !jobs.is_empty() {
+        let total = jobs.iter().map(Job::bytes).sum();
+        let progress = remote.events.transfer(Direction::Down, cell, Some(total));
+        let download = Download { store, remote, progress };
+        parallel::map(&jobs, TRANSFERS, |job| match job {
+            Job::Packed(frames) => download.packed(frames),
+            Job::Large { file, parts, base } => match download.large(file, parts, *base) {
+                // The fault may lie with a delta or with the older file, and the plain parts be good.
+                Err(Error::Damaged(_)) if base.is_some() => download.large(file, parts, None),
+                done => done,
+            },
+        })?;
+    }
+    for file in files {
+        if file.size == 0 {
+            store.add_bytes(&[], file.executable)?;
+        }
+        // Bytes that a tree has both with and without the executable bit came once; this copies them.
+        if !store.has_file(file)? {
+            return Err(wrong_bytes(file));
+        }
+    }
+    Ok(())
+}
+
+/// The largest jobs come first, so that none of them is left to run alone at the end.
+fn plan<'a>(store: &Store, places: &'a Places, files: &[File]) -> Result<Vec<Job<'a>>> {
+    let mut jobs = Vec::new();
+    let mut frames: BTreeMap<Frame, Vec<(u32, File)>> = BTreeMap::new();
+    let mut seen = HashSet::default();
+    for file in files.iter().filter(|file| file.size > 0 && seen.insert(file.digest)) {
+        match &places[&file.digest] {
+            Place::Packed { frame, offset } => {
+                frames.entry(**frame).or_default().push((*offset, *file));
+            }
+            Place::Parts(parts) if parts.plain.len() as u64 == codec::part_count(file) => {
+                let held = parts.base.map(|base| store.has_file(&base)).transpose()?;
+                let base = parts.base.filter(|_| held == Some(true));
+                jobs.push(Job::Large { file: *file, parts, base });
+            }
+            Place::Parts(_) => return Err(wrong_bytes(file)),
+        }
+    }
+    for (frame, wanted) in frames {
+        let follows = |(last, _): &Wanted| last.pack == frame.pack && last.end + GAP >= frame.start;
+        match jobs.last_mut() {
+            Some(Job::Packed(run)) if run.last().is_some_and(follows) => run.push((frame, wanted)),
+            _ => jobs.push(Job::Packed(vec![(frame, wanted)])),
+        }
+    }
+    jobs.sort_by_cached_key(|job| std::cmp::Reverse(job.bytes()));
+    Ok(jobs)
+}
+
+fn span(frames: &[Wanted]) -> std::ops::Range<u32> {
+    frames[0].0.start..frames.iter().map(|(frame, _)| frame.end).max().unwrap_or(0)
+}
+
+struct Download<'a> {
+    store: &'a Store,
+    remote: &'a Remote,
+    progress: Transfer,
+}
+
+impl Download<'_> {
+    fn read(&self, blob: Blob, range: std::ops::Range<u32>) -> Result<Vec<u8>> {
+        if self.remote.events.is_interrupted() {
+            return Err(Error::Interrupted);
+        }
+        self.remote.read(blob, range, &|bytes| self.progress.advance(bytes))
+    }
+
+    fn packed(&self, frames: &[Wanted]) -> Result<()> {
+        let span = span(frames);
+        let _memory = parallel::reserve(span.len() as u64 + FRAME);
+        let bytes = self.read(frames[0].0.pack, span.clone())?;
+        for (frame, wanted) in frames {
+            let range = (frame.start - span.start) as usize..(frame.end - span.start) as usize;
+            let contents = codec::decompress(&bytes[range], frame.holds.into(), &[])?;
+            for (offset, file) in wanted {
+                let found = contents.get(*offset as usize..);
+                let found = found.and_then(|rest| rest.get(..file.size as usize));
+                let mut new = self.store.new_file()?;
+                new.write_all(found.ok_or_else(|| wrong_bytes(file))?).map_err(cannot_store)?;
+                keep(new, file)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn large(&self, file: &File, parts: &Parts, base: Option<File>) -> Result<()> {
+        let ahead = AHEAD.min(parts.plain.len() as u64);
+        let packed = parts.plain.iter().map(|blob| u64::from(blob.size)).max().unwrap_or(0);
+        let each = packed + PART.min(file.size) + base.map_or(0, |base| base.size.min(WINDOW));
+        let _memory = parallel::reserve(ahead * each);
+        let part = |index: usize| {
+            let (blob, window) = match base.zip(parts.deltas[index]) {
+                Some((base, delta)) => {
+                    (delta, codec::read(self.store, &base, codec::window(file, index, &base))?)
+                }
+                None => (parts.plain[index], Vec::new()),
+            };
+            let range = codec::part_range(file, index);
+            codec::decompress(&self.read(blob, 0..blob.size)?, range.end - range.start, &window)
+        };
+        let mut new = self.store.new_file()?;
+        let write = |bytes: Vec<u8>| new.write_all(&bytes).map_err(cannot_store);
+        parallel::in_order(parts.plain.len(), ahead as usize, part, write)?;
+        keep(new, file)
+    }
+}
+
+fn keep(new: store::NewFile, file: &File) -> Result<()> {
+    if new.digest() != file.digest {
+        return Err(wrong_bytes(file));
+    }
+    new.keep(file.executable)?;
+    Ok(())
+}
+
+fn wrong_bytes(file: &File) -> Error {
+    Error::damaged(format!("the file {} has wrong bytes", file.digest.short()))
+}
+
+/// The store's writer has put the path and the remedy in the error already.
+fn cannot_store(error: std::io::Error) -> Error {
+    store::Error::Reading(error).into()
+}

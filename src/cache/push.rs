@@ -1,0 +1,274 @@
+//! Putting a record in the first cache: its files first, itself last, and the first writer wins.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::codec::{self, PART};
+use super::entry::Entry;
+use super::error::{Error, Result};
+use super::keys::Purpose;
+use super::layout::{self, MAX_OBJECT};
+use super::lookup::Found;
+use super::manifest::{self, MAX_LISTING, Manifest, Places};
+use super::remote::{self, Remote};
+use super::upload::{self, Upload};
+use super::{Caches, download, lease, locked};
+use crate::digest::Digest;
+use crate::event::Direction;
+use crate::record::Provenance;
+use crate::store::Hit;
+use crate::tree::{File, Name, Node, Tree};
+
+/// A manifest up to this size travels with its record, so that a look-up is one request.
+const INLINE: usize = 256 << 10;
+/// How often a push starts over because a rival or `gc` got in between.
+const ROUNDS: usize = 20;
+
+#[derive(Debug)]
+pub(crate) enum Pushed {
+    /// The cache has this output, whoever put it there.
+    Ours,
+    /// Another machine was first, with another output. Its record is in the store now.
+    Theirs(Hit),
+}
+
+impl Caches<'_> {
+    pub(crate) fn push(&self, hit: &Hit, cell: &str) -> Result<Pushed> {
+        if self.came_from_first(hit) {
+            return Ok(Pushed::Ours);
+        }
+        match self.ensure(hit, cell) {
+            Ok(found) if found.record.output == hit.output => Ok(Pushed::Ours),
+            Ok(found) => Ok(Pushed::Theirs(self.adopt(found)?)),
+            // Nothing has needed the files, or the step would have run again.
+            Err(error @ Error::Incomplete(_)) => {
+                self.events.warn(error.to_string());
+                Ok(Pushed::Ours)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn came_from_first(&self, hit: &Hit) -> bool {
+        let seen = locked(&self.seen);
+        seen.entries.get(&hit.key).is_some_and(|found| {
+            self.is_first(&found.remote)
+                && found.record.output == hit.output
+                && !seen.damaged.contains(&found.identity())
+        })
+    }
+
+    /// The trusted and complete entry that the first cache has for the key afterwards.
+    pub(super) fn ensure(&self, hit: &Hit, cell: &str) -> Result<Found> {
+        let remote = self.first()?;
+        let name = layout::record(hit.key);
+        let mut epoch = self.epoch(remote)?;
+        let mut ours: Option<bytes::Bytes> = None;
+        for _ in 0..ROUNDS {
+            let present = remote.get(&name)?;
+            if let Some(present) = &present
+                && let Some(found) = self.sound(remote, hit.key, &present.bytes)?
+            {
+                if ours.is_some() {
+                    self.note_in_index(remote, cell, hit.key);
+                }
+                return Ok(found);
+            }
+            let entry = match ours.take() {
+                Some(entry) if lease::settled(remote, self.lease_time)? == epoch => entry,
+                earlier => {
+                    if earlier.is_some() {
+                        epoch = lease::settled(remote, self.lease_time)?;
+                    }
+                    self.send_files(remote, hit, cell)?
+                }
+            };
+            if remote.put(&name, entry.clone(), &remote::unchanged(present.as_ref()))?.is_some() {
+                let found = self.verify(remote, hit.key, &entry)?;
+                let mut seen = locked(&self.seen);
+                seen.damaged.remove(&found.identity());
+                seen.refused.remove(&found.entry.signature);
+                seen.entries.remove(&hit.key);
+                drop(seen);
+                // A `gc` that began after this point sees the record. One that ran before it may
+                // have taken blobs that were counted on, so the next round looks at them again.
+                let now = lease::settled(remote, self.lease_time)?;
+                if now == epoch {
+                    self.note_in_index(remote, cell, hit.key);
+                    return Ok(found);
+                }
+                *locked(&self.sweep) = Some(now);
+            }
+            ours = Some(entry);
+        }
+        let cause = format!("the record of `{cell}` kept changing while it was being pushed");
+        Err(Error::Refused { cache: remote.url.clone(), cause })
+    }
+
+    /// Any epoch from before a push began will do for it, so one serves the whole run.
+    pub(super) fn epoch(&self, remote: &Remote) -> Result<lease::Epoch> {
+        let mut known = locked(&self.sweep);
+        match &*known {
+            Some(epoch) => Ok(epoch.clone()),
+            None => Ok(known.insert(lease::settled(remote, self.lease_time)?).clone()),
+        }
+    }
+
+    /// The entry, unless it is one to replace: untrusted, damaged or incomplete.
+    fn sound(&self, remote: &Arc<Remote>, key: Digest, bytes: &[u8]) -> Result<Option<Found>> {
+        let Ok(found) = self.verify(remote, key, bytes) else { return Ok(None) };
+        if locked(&self.seen).damaged.contains(&found.identity())
+            || !upload::missing(remote, found.entry.all_blobs().collect())?.is_empty()
+            || found.entry.manifest.is_empty() && self.manifest(&found).is_err()
+        {
+            return Ok(None);
+        }
+        Ok(Some(found))
+    }
+
+    /// Sends all that the entry will name, and gives the entry.
+    fn send_files(&self, remote: &Arc<Remote>, hit: &Hit, cell: &str) -> Result<bytes::Bytes> {
+        let unpushable = |why| Error::Unpushable { cell: cell.to_owned(), why };
+        let mut entry = Entry::new(&self.signed(hit, cell)?)?;
+        for root in [hit.output, hit.notes] {
+            if !self.fetch(hit, &Node::Dir(root), cell)? {
+                return Err(Error::Incomplete(cell.to_owned()));
+            }
+        }
+        let trees = [self.store.tree(hit.output)?, self.store.tree(hit.notes)?];
+        if trees.iter().flat_map(Tree::dirs).any(|(_, dir)| dir.encode().len() > MAX_LISTING) {
+            return Err(unpushable("one of its folders has too many entries"));
+        }
+        let upload = Upload {
+            store: self.store,
+            remote,
+            progress: self.events.transfer(Direction::Up, cell, None),
+            reuse: locked(&self.seen).damaged.iter().all(|(cache, _)| *cache != remote.url),
+        };
+        let places = self.place_files(&upload, &trees, hit, cell)?;
+        locked(&self.known).extend(places.clone());
+        let (manifest, blobs) = Manifest { trees, places }.encode().map_err(Error::Compress)?;
+        entry.blobs = blobs;
+        if manifest.len() <= INLINE {
+            entry.inline = manifest.into();
+        } else {
+            let pieces = manifest.chunks(PART as usize).map(|piece| upload.blob(piece.to_vec()));
+            entry.manifest = pieces.collect::<Result<_>>()?;
+        }
+        let bytes = entry.encode();
+        let fits = bytes.len() as u64 <= MAX_OBJECT;
+        fits.then_some(bytes).ok_or_else(|| unpushable("its record is larger than 20 MiB"))
+    }
+
+    /// A record that was made here is signed now. A fetched one keeps the signature that it has.
+    fn signed(&self, hit: &Hit, cell: &str) -> Result<Provenance> {
+        let (record, provenance) = self.store.record(hit)?;
+        if record.derivation().is_ok_and(|derivation| derivation.is_tainted()) {
+            let why = "it comes from an incremental build, which stays on its own machine";
+            return Err(Error::Unpushable { cell: cell.to_owned(), why });
+        }
+        if let Some(provenance) = provenance {
+            return Ok(provenance);
+        }
+        let text = record.encode();
+        let (signer, signature) = self.keys.sign(Purpose::Record, &text)?;
+        Ok(Provenance { signer, signature, text, cache: String::new() })
+    }
+
+    fn place_files(
+        &self,
+        upload: &Upload,
+        trees: &[Tree; 2],
+        hit: &Hit,
+        cell: &str,
+    ) -> Result<Places> {
+        let files = manifest::contents(trees);
+        // A few bytes are sent faster than an older build is found.
+        let worth_a_look = files.iter().map(|file| file.size).sum::<u64>() > 16 << 10;
+        let previous = if worth_a_look { self.previous(cell, hit.output)? } else { None };
+        let known = locked(&self.known);
+        let offered =
+            files.iter().filter_map(|file| Some((file.digest, known.get(&file.digest)?.clone())));
+        let offered = offered.collect();
+        drop(known);
+        let mut places = upload.reusable(&files, offered)?;
+        let in_output: HashSet<Digest> = trees[0].files().iter().map(|file| file.digest).collect();
+        let to_send = files.into_iter().filter(|file| !places.contains_key(&file.digest));
+        let (output, notes): (Vec<File>, _) =
+            to_send.partition(|file| in_output.contains(&file.digest));
+        let bases = match previous {
+            Some(previous) => self.bases(&previous, &trees[0], &output, cell)?,
+            None => HashMap::default(),
+        };
+        places.extend(upload.files(&[output, notes], &bases)?);
+        Ok(places)
+    }
+
+    /// The cell's last entry in the first cache that has another output, with its manifest read.
+    fn previous(&self, cell: &str, output: Digest) -> Result<Option<Found>> {
+        let remote = self.first()?;
+        for key in self.indexed_keys(remote, cell)?.into_iter().take(3) {
+            match self.find(remote, key) {
+                Ok(Some(found)) => {
+                    if self.manifest(&found).is_ok() && found.record.output != output {
+                        return Ok(Some(found));
+                    }
+                }
+                Ok(None) | Err(Error::Damaged(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// For each large file of `new`, the file that had its path in the previous output. A builder
+    /// with a fresh store downloads those: it does so once, and every runner gains.
+    fn bases(
+        &self,
+        previous: &Found,
+        tree: &Tree,
+        new: &[File],
+        cell: &str,
+    ) -> Result<HashMap<Digest, File>> {
+        let manifest = self.manifest(previous)?;
+        let old = large_files(&manifest.trees[0]);
+        let by_shape: HashMap<_, _> = old.iter().map(|(path, file)| (shape(path), *file)).collect();
+        let new: HashSet<Digest> = new.iter().map(|file| file.digest).collect();
+        let mut bases = HashMap::default();
+        for (path, file) in large_files(tree) {
+            if let Some(base) = old.get(&path).or_else(|| by_shape.get(&shape(&path)))
+                && new.contains(&file.digest)
+                && base.digest != file.digest
+            {
+                bases.entry(file.digest).or_insert(*base);
+            }
+        }
+        let missing = self.store.missing_files(&bases.values().copied().collect::<Vec<_>>())?;
+        match download::files(self.store, &previous.remote, &manifest.places, &missing, cell) {
+            Err(Error::Damaged(_)) => bases.retain(|_, base| !missing.contains(base)),
+            done => done?,
+        }
+        Ok(bases)
+    }
+}
+
+fn large_files(tree: &Tree) -> std::collections::BTreeMap<Vec<Name>, File> {
+    let mut files = std::collections::BTreeMap::new();
+    let Ok(()) = tree.visit(|path, node| {
+        if let Node::File(file) = node
+            && codec::is_large(file)
+        {
+            files.insert(path.to_vec(), *file);
+        }
+        Ok::<_, Infallible>(())
+    });
+    files
+}
+
+/// A path without its digits, which pairs `libLLVM.so.21.1` with `libLLVM.so.22.0`.
+fn shape(path: &[Name]) -> Vec<u8> {
+    let bytes = path.iter().flat_map(|name| name.as_bytes().iter().chain(b"/"));
+    bytes.filter(|byte| !byte.is_ascii_digit()).copied().collect()
+}

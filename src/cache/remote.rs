@@ -1,0 +1,211 @@
+//! One cache, with what every back end needs: retries, resumed reads, limits, and a memory of
+//! being down, so that an outage costs one delay and not one for each step.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::backend::{self, Backend, Condition, Download, Fault, Listed, Version};
+use super::entry::Blob;
+use super::error::{Error, Result};
+use super::layout::{self, Object};
+use super::locked;
+use crate::event::{Direction, Events};
+use crate::settings::Settings;
+
+/// The pauses between the tries of one request, in milliseconds.
+const PAUSES: [u64; 4] = [100, 300, 800, 1800];
+/// A request that has failed for this long is not tried again.
+const GIVE_UP: Duration = Duration::from_secs(30);
+/// The most that one request waits in all because the server told it to.
+const TOLD_TO_WAIT: Duration = Duration::from_secs(120);
+/// How long a cache that is down is left alone. It doubles each time.
+const FIRST_REST: Duration = Duration::from_secs(60);
+
+pub(super) struct Remote {
+    pub(super) url: String,
+    pub(super) events: Events,
+    backend: Box<dyn Backend>,
+    health: Mutex<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    /// Until when, and why.
+    down: Option<(Instant, String)>,
+    outages: u32,
+    /// From a `Retry-After`, which all threads obey.
+    not_before: Option<Instant>,
+}
+
+pub(super) struct Fetched {
+    pub(super) bytes: Vec<u8>,
+    pub(super) version: Version,
+}
+
+impl Remote {
+    pub(super) fn open(location: &str, settings: &Settings, events: &Events) -> Result<Self> {
+        let (backend, url) = backend::open(location, settings, events)?;
+        Ok(Self { url, events: events.clone(), backend, health: Mutex::default() })
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.url.starts_with('/')
+    }
+
+    /// A whole object. One past its limit is cut one byte later, and so fails to decode or verify;
+    /// the version still lets a writer replace it.
+    pub(super) fn get(&self, name: &str) -> Result<Option<Fetched>> {
+        let limit = Object::named(name).map_or(0, Object::limit);
+        let count = |bytes| self.events.count(Direction::Down, bytes);
+        self.retry(|| {
+            let mut download =
+                Download { bytes: Vec::new(), exact: false, range: 0..limit + 1, count: &count };
+            let version = self.backend.get(name, &mut download)?;
+            Ok(version.map(|version| Fetched { bytes: download.bytes, version }))
+        })
+    }
+
+    /// A range of a blob. After a break it goes on from where it was.
+    pub(super) fn read(
+        &self,
+        blob: Blob,
+        range: Range<u32>,
+        count: &dyn Fn(u64),
+    ) -> Result<Vec<u8>> {
+        let name = layout::blob(blob.digest);
+        let bytes = Vec::with_capacity(range.len());
+        let mut download =
+            Download { bytes, exact: true, range: range.start.into()..range.end.into(), count };
+        let mut found = true;
+        while found && download.bytes.len() < range.len() {
+            let before = download.bytes.len();
+            found = self.retry(|| match self.backend.get(&name, &mut download) {
+                // Good progress earns a fresh set of tries.
+                Err(Fault::Transient(_, None)) if download.bytes.len() > before + 16_384 => {
+                    Ok(true)
+                }
+                Err(Fault::Transient(..)) if download.bytes.len() == range.len() => Ok(true),
+                Ok(Some(_)) if download.bytes.len() < range.len() => Err(Fault::Short),
+                other => other.map(|version| version.is_some()),
+            })?;
+        }
+        let gone = || Error::damaged(format!("the blob {} is missing", blob.digest.short()));
+        found.then_some(download.bytes).ok_or_else(gone)
+    }
+
+    /// A whole blob, checked against its digest.
+    pub(super) fn read_checked(&self, blob: Blob) -> Result<Vec<u8>> {
+        let bytes = self.read(blob, 0..blob.size, &|n| self.events.count(Direction::Down, n))?;
+        let wrong = || Error::damaged(format!("the blob {} has wrong bytes", blob.digest.short()));
+        (Blob::of(&bytes) == blob).then_some(bytes).ok_or_else(wrong)
+    }
+
+    pub(super) fn exists(&self, name: &str) -> Result<bool> {
+        Ok(self.retry(|| self.backend.size(name))?.is_some())
+    }
+
+    pub(super) fn has(&self, blob: Blob) -> Result<bool> {
+        let size = self.retry(|| self.backend.size(&layout::blob(blob.digest)))?;
+        Ok(size == Some(blob.size.into()))
+    }
+
+    /// `None` if the condition does not hold.
+    pub(super) fn put(
+        &self,
+        name: &str,
+        bytes: Bytes,
+        when: &Condition,
+    ) -> Result<Option<Version>> {
+        self.events.count(Direction::Up, bytes.len() as u64);
+        self.retry(|| self.backend.put(name, bytes.clone(), when))
+    }
+
+    /// Leaves the counting of bytes to the caller's progress bar.
+    pub(super) fn put_blob(&self, blob: Blob, bytes: Bytes) -> Result<()> {
+        let name = layout::blob(blob.digest);
+        self.retry(|| self.backend.put(&name, bytes.clone(), &Condition::Always)).map(drop)
+    }
+
+    pub(super) fn delete(&self, name: &str) -> Result<()> {
+        self.retry(|| self.backend.delete(name))
+    }
+
+    /// Leaves out what frit would not have written.
+    pub(super) fn list(&self, folder: &str) -> Result<Vec<Listed>> {
+        let mut listed = self.retry(|| self.backend.list(folder))?;
+        listed.retain(|item| item.name.starts_with(folder) && Object::named(&item.name).is_some());
+        Ok(listed)
+    }
+
+    pub(super) fn sleep(&self, time: Duration) -> Result<()> {
+        let end = Instant::now() + time;
+        while !self.events.is_interrupted() {
+            let Some(left) = end.checked_duration_since(Instant::now()) else { return Ok(()) };
+            std::thread::sleep(left.min(Duration::from_millis(100)));
+        }
+        Err(Error::Interrupted)
+    }
+
+    fn retry<T>(&self, mut request: impl FnMut() -> Result<T, Fault>) -> Result<T> {
+        let cache = || self.url.clone();
+        let (mut pauses, mut began) = (PAUSES.into_iter(), Instant::now());
+        let mut told = Duration::ZERO;
+        loop {
+            self.wait_for_turn()?;
+            match request() {
+                Ok(value) => return Ok(value),
+                Err(Fault::Transient(cause, Some(wait))) => {
+                    told = told.saturating_add(wait.max(Duration::from_secs(1)));
+                    if told > TOLD_TO_WAIT {
+                        return Err(self.go_down(cause));
+                    }
+                    began = Instant::now() + wait.max(Duration::from_millis(100));
+                    let mut health = locked(&self.health);
+                    health.not_before = health.not_before.max(Some(began));
+                }
+                Err(Fault::Transient(cause, None)) => match pauses.next() {
+                    Some(pause) if began.elapsed() < GIVE_UP => {
+                        self.sleep(Duration::from_millis(pause))?;
+                    }
+                    _ => return Err(self.go_down(cause)),
+                },
+                Err(Fault::Io(cause)) => {
+                    return Err(Error::Unavailable { cache: cache(), cause: cause.to_string() });
+                }
+                Err(Fault::Denied(cause)) => return Err(Error::Denied { cache: cache(), cause }),
+                Err(Fault::Refused(cause)) => return Err(Error::Refused { cache: cache(), cause }),
+                Err(Fault::Short) => return Err(Error::damaged("a blob is cut short")),
+                Err(Fault::Interrupted) => return Err(Error::Interrupted),
+            }
+        }
+    }
+
+    fn wait_for_turn(&self) -> Result<()> {
+        let now = Instant::now();
+        let health = locked(&self.health);
+        if let Some((_, cause)) = health.down.as_ref().filter(|(until, _)| *until > now) {
+            return Err(Error::Unavailable { cache: self.url.clone(), cause: cause.clone() });
+        }
+        let wait = health.not_before.and_then(|time| time.checked_duration_since(now));
+        drop(health);
+        wait.map_or(Ok(()), |wait| self.sleep(wait))
+    }
+
+    fn go_down(&self, cause: String) -> Error {
+        let now = Instant::now();
+        let mut health = locked(&self.health);
+        if health.down.as_ref().is_none_or(|(until, _)| *until <= now) {
+            health.down = Some((now + FIRST_REST * (1 << health.outages.min(4)), cause.clone()));
+            health.outages += 1;
+        }
+        Error::Unavailable { cache: self.url.clone(), cause }
+    }
+}
+
+/// The condition for replacing what a read found, or did not find.
+pub(super) fn unchanged(found: Option<&Fetched>) -> Condition {
+    found.map_or(Condition::Absent, |found| Condition::Unchanged(found.version.clone()))
+}

@@ -1,0 +1,192 @@
+//! Moving files from the store into a cache's blobs: small ones in packs, large ones in parts.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::codec::{self, FRAME, PART};
+use super::entry::Blob;
+use super::error::{Error, Result};
+use super::manifest::{Frame, Parts, Place, Places};
+use super::parallel::{self, QUESTIONS, TRANSFERS};
+use super::remote::Remote;
+use crate::digest::Digest;
+use crate::event::Transfer;
+use crate::store::Store;
+use crate::tree::File;
+
+/// A smaller blob is sent again rather than asked about, and a smaller pack is not shared: over
+/// many builds, a tree would come to lie in many crumbs.
+const SMALL_BLOB: u32 = 16 << 10;
+/// What zstd's tables take while it makes a delta.
+const DELTA_TABLES: u64 = 16 << 20;
+
+pub(super) struct Upload<'a> {
+    pub(super) store: &'a Store,
+    pub(super) remote: &'a Remote,
+    pub(super) progress: Transfer,
+    /// False where damage was seen: a blob that is there may then have the wrong bytes.
+    pub(super) reuse: bool,
+}
+
+enum Job {
+    /// The files of each frame.
+    Pack(Vec<Vec<File>>),
+    Part {
+        file: File,
+        index: usize,
+        base: Option<File>,
+    },
+}
+
+enum Sent {
+    Pack(Vec<(Digest, Place)>),
+    Part { file: File, base: Option<File>, plain: Blob, delta: Option<Blob> },
+}
+
+impl Upload<'_> {
+    /// Of the places that `files` are said to have, those that still exist and are worth keeping.
+    pub(super) fn reusable(&self, files: &[File], mut places: Places) -> Result<Places> {
+        if !self.reuse {
+            return Ok(Places::default());
+        }
+        let mut in_use: HashMap<Blob, f64> = HashMap::default();
+        for file in files {
+            if let Some(Place::Packed { frame, .. }) = places.get(&file.digest) {
+                let share = file.size as f64 / f64::from(frame.holds);
+                *in_use.entry(frame.pack).or_default() +=
+                    share * f64::from(frame.end - frame.start);
+            }
+        }
+        // A pack that is mostly stale would burden every download, and could never be collected.
+        let worthy =
+            |pack: Blob| pack.size >= SMALL_BLOB && in_use[&pack] >= f64::from(pack.size / 2);
+        places.retain(|_, place| match place {
+            Place::Packed { frame, .. } => worthy(frame.pack),
+            Place::Parts(_) => true,
+        });
+        let blobs: HashSet<Blob> = places.values().flat_map(Place::blobs).collect();
+        let lost = missing(self.remote, blobs.into_iter().collect())?;
+        places.retain(|_, place| place.blobs().iter().all(|blob| !lost.contains(blob)));
+        Ok(places)
+    }
+
+    /// Sends each group of files in packs of its own. `bases` are stored files to make deltas from.
+    pub(super) fn files(
+        &self,
+        groups: &[Vec<File>],
+        bases: &HashMap<Digest, File>,
+    ) -> Result<Places> {
+        let mut jobs = Vec::new();
+        for group in groups {
+            let (large, small): (Vec<File>, _) =
+                group.iter().partition(|file| codec::is_large(file));
+            for file in large {
+                let base = bases.get(&file.digest).copied();
+                let parts = 0..codec::part_count(&file) as usize;
+                jobs.extend(parts.map(|index| Job::Part { file, index, base }));
+            }
+            let frames = bundle(small, FRAME, |file| file.size);
+            let packs = bundle(frames, PART, |frame| frame.iter().map(|file| file.size).sum());
+            jobs.extend(packs.into_iter().map(Job::Pack));
+        }
+        let sent = parallel::map(&jobs, TRANSFERS, |job| match job {
+            _ if self.remote.events.is_interrupted() => Err(Error::Interrupted),
+            Job::Pack(frames) => self.pack(frames),
+            Job::Part { file, index, base } => self.part(*file, *index, *base),
+        })?;
+        let mut places = Places::default();
+        let mut large: HashMap<Digest, Parts> = HashMap::default();
+        for sent in sent {
+            match sent {
+                Sent::Pack(packed) => places.extend(packed),
+                Sent::Part { file, base, plain, delta } => {
+                    let none = || Parts { plain: Vec::new(), base: None, deltas: Vec::new() };
+                    let parts = large.entry(file.digest).or_insert_with(none);
+                    parts.plain.push(plain);
+                    parts.deltas.push(delta);
+                    parts.base = parts.base.or(delta.and(base));
+                }
+            }
+        }
+        places.extend(large.into_iter().map(|(file, parts)| (file, Place::Parts(parts.into()))));
+        Ok(places)
+    }
+
+    /// The same bytes always compress to the same blob, so whatever pushed them first has paid.
+    pub(super) fn blob(&self, bytes: Vec<u8>) -> Result<Blob> {
+        let blob = Blob::of(&bytes);
+        if !(self.reuse && blob.size >= SMALL_BLOB && self.remote.has(blob)?) {
+            self.remote.put_blob(blob, bytes.into())?;
+            self.progress.advance(blob.size.into());
+        }
+        Ok(blob)
+    }
+
+    fn pack(&self, frames: &[Vec<File>]) -> Result<Sent> {
+        let size: u64 = frames.iter().flatten().map(|file| file.size).sum();
+        let _memory = parallel::reserve(size + 4 * size.min(FRAME));
+        let (mut bytes, mut contents, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+        for files in frames {
+            contents.clear();
+            for file in files {
+                codec::read_into(self.store, file, 0..file.size, &mut contents)?;
+            }
+            let start = bytes.len() as u32;
+            bytes.extend(codec::compress(&contents)?);
+            spans.push((start, bytes.len() as u32, contents.len() as u32));
+        }
+        let pack = self.blob(bytes)?;
+        let mut places = Vec::new();
+        for (files, (start, end, holds)) in frames.iter().zip(spans) {
+            let frame = Arc::new(Frame { pack, start, end, holds });
+            let mut offset = 0;
+            for file in files {
+                places.push((file.digest, Place::Packed { frame: frame.clone(), offset }));
+                offset += file.size as u32;
+            }
+        }
+        Ok(Sent::Pack(places))
+    }
+
+    fn part(&self, file: File, index: usize, base: Option<File>) -> Result<Sent> {
+        let window = base.map(|base| (base, codec::window(&file, index, &base)));
+        let for_delta =
+            window.as_ref().map_or(0, |(_, range)| range.end - range.start + DELTA_TABLES);
+        let _memory = parallel::reserve(3 * file.size.min(PART) + for_delta);
+        let bytes = codec::read(self.store, &file, codec::part_range(&file, index))?;
+        let plain = self.blob(codec::compress(&bytes)?)?;
+        let mut delta = None;
+        if let Some((base, range)) = window {
+            let packed = codec::compress_delta(&bytes, &codec::read(self.store, &base, range)?)?;
+            if packed.len() < plain.size as usize * 3 / 4 {
+                delta = Some(self.blob(packed)?);
+            }
+        }
+        Ok(Sent::Part { file, base, plain, delta })
+    }
+}
+
+/// Those of `blobs` that the cache lacks, or has with another size.
+pub(super) fn missing(remote: &Remote, blobs: Vec<Blob>) -> Result<HashSet<Blob>> {
+    let threads = if remote.is_local() { 1 } else { QUESTIONS };
+    let there = parallel::map(&blobs, threads, |blob| remote.has(*blob))?;
+    Ok(blobs.into_iter().zip(there).filter(|(_, there)| !there).map(|(blob, _)| blob).collect())
+}
+
+/// Keeps the order, and starts a new bundle where the next item would pass the limit.
+fn bundle<T>(items: Vec<T>, limit: u64, size: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
+    let mut bundles: Vec<Vec<T>> = Vec::new();
+    let mut filled = 0;
+    for item in items {
+        filled += size(&item);
+        match bundles.last_mut() {
+            Some(last) if filled <= limit => last.push(item),
+            _ => {
+                filled = size(&item);
+                bundles.push(vec![item]);
+            }
+        }
+    }
+    bundles
+}
