@@ -13,5 +13,6 @@ mod recipe;
 mod record;
 mod results;
 mod settings;
+mod source;
 mod store;
 mod tree;

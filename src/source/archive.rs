@@ -1,0 +1,343 @@
+//! Unpacks tar and zip files straight into the store.
+//!
+//! No name from an archive is ever used as a path on the host, so no entry can touch anything.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use tar::EntryType;
+
+use super::error::shown;
+use super::select::{Leaf, Selected, Selection};
+use super::{Context, Error, VERSION};
+use crate::derivation::Builtin;
+use crate::digest::Digest;
+use crate::store;
+use crate::tree::{self, File, LinkTarget, MAX_ENTRIES, Name, Tree, TreePath};
+
+const SUFFIXES: [&str; 11] = [
+    ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".tar.zst", ".tzst",
+    ".zip",
+];
+
+/// The tar reader keeps long names and extended headers in memory, whatever size they claim.
+const MAX_HEADER: u64 = 4 << 20;
+
+/// Two are enough for what `tar` writes, where a hard link never names another.
+const MAX_PASSES: usize = 4;
+
+fn is_archive_name(name: &[u8]) -> bool {
+    let name = name.to_ascii_lowercase();
+    SUFFIXES.iter().any(|suffix| name.ends_with(suffix.as_bytes()))
+}
+
+pub(super) fn is_archive_file(path: &Path) -> bool {
+    is_archive_name(path.as_os_str().as_bytes()) && path.is_file()
+}
+
+/// One file, and how a tree is made of it.
+pub(super) struct Packed {
+    pub(super) sha256: Digest,
+    form: Form,
+    selection: Selection,
+}
+
+enum Form {
+    Archive,
+    /// Unpacked if its bytes are those of an archive; if not, kept under this name.
+    Unknown(Name),
+    Plain(Name),
+}
+
+impl Packed {
+    pub(super) fn archive(sha256: Digest, selection: Selection) -> Self {
+        Self { sha256, form: Form::Archive, selection }
+    }
+
+    /// `names` are what the mirrors call the file. One enters the key only if it may be in the tree.
+    pub(super) fn named(
+        sha256: Digest,
+        names: &[Vec<u8>],
+        unpack: bool,
+        mut selection: Selection,
+    ) -> Self {
+        let name = names.iter().find_map(|name| Name::new(name).ok());
+        let name = name.unwrap_or_else(|| Name::fixed("download"));
+        let form = if !unpack {
+            // A Debian source strips one part by default, which would be the file's whole name.
+            selection.strip = 0;
+            Form::Plain(name)
+        } else if names.iter().any(|name| is_archive_name(name)) {
+            Form::Archive
+        } else {
+            Form::Unknown(name)
+        };
+        Self { sha256, form, selection }
+    }
+
+    pub(super) fn builtin(&self) -> Builtin {
+        let builtin = Builtin::new("unpack", VERSION).with("sha256", self.sha256.to_string());
+        let text = |name: &Name| name.as_bytes().escape_ascii().to_string();
+        self.selection.add_to(match &self.form {
+            Form::Archive => builtin,
+            Form::Unknown(name) => builtin.with("name", text(name)),
+            Form::Plain(name) => builtin.with("name", text(name)).with("unpack", false),
+        })
+    }
+
+    pub(super) fn unpack(&self, context: &Context, file: File) -> Result<Digest, Error> {
+        let open = || Ok::<_, Error>(context.store.open_file(&file)?);
+        let tree = match (&self.form, sniff(open()?)) {
+            (Form::Plain(name), _) | (Form::Unknown(name), None) => {
+                let mut selected = Selected::new(&self.selection);
+                selected.offer(std::slice::from_ref(name), Leaf::File(file))?;
+                selected.finish()?
+            }
+            (_, Some(Format::Zip)) => unpack_zip(context, &self.selection, open()?)?,
+            _ => unpack_tar(context, &self.selection, open)?,
+        };
+        Ok(context.store.add_tree(&tree)?)
+    }
+}
+
+enum Format {
+    Tar,
+    Zip,
+}
+
+fn sniff(file: impl Read) -> Option<Format> {
+    let mut file = BufReader::new(file);
+    if let [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] = file.fill_buf().ok()? {
+        return Some(Format::Zip);
+    }
+    let mut header = [0; 512];
+    decompressed(file).ok()?.read_exact(&mut header).ok()?;
+    header[257..].starts_with(b"ustar").then_some(Format::Tar)
+}
+
+fn decompressed<'r>(file: impl Read + 'r) -> io::Result<Box<dyn Read + 'r>> {
+    let mut file = BufReader::with_capacity(128 << 10, file);
+    Ok(match file.fill_buf()? {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(file))
+        }
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..] => {
+            Box::new(bzip2::bufread::MultiBzDecoder::new(file))
+        }
+        // The second is a skippable frame, with which parallel compressors begin.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(zstd::Decoder::with_buffer(file)?)
+        }
+        _ => Box::new(file),
+    })
+}
+
+/// Unpacks a tar file, compressed or not. `open` is called again if a hard link needs an entry
+/// that was passed over.
+pub(super) fn unpack_tar<R: Read>(
+    context: &Context,
+    selection: &Selection,
+    open: impl Fn() -> Result<R, Error>,
+) -> Result<Tree, Error> {
+    let mut linked = BTreeMap::new();
+    for _ in 0..MAX_PASSES {
+        let known = linked.len();
+        let mut unpacking = Unpacking::new(context, selection);
+        unpacking.read_tar(open()?, &mut linked)?;
+        if linked.len() == known {
+            return unpacking.selected.finish();
+        }
+        linked.values_mut().for_each(|leaf| *leaf = None);
+    }
+    Err(Error::Archive(io::Error::other("its hard links lead from one to the next")))
+}
+
+fn unpack_zip(
+    context: &Context,
+    selection: &Selection,
+    file: impl Read + Seek,
+) -> Result<Tree, Error> {
+    const KIND: u32 = 0o170_000;
+    const LINK: u32 = 0o120_000;
+    let damaged = |error: zip::result::ZipError| Error::Archive(error.into());
+    let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+    let mut unpacking = Unpacking::new(context, selection);
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index).map_err(damaged)?;
+        // Old Windows tools write their own separator.
+        let name = entry.name().map_err(damaged)?.replace('\\', "/");
+        let (size, mode) = (entry.size(), entry.unix_mode().unwrap_or(0));
+        let path = unpacking.admit(name.as_bytes(), size)?;
+        if !unpacking.selected.wants(path.names(), entry.is_dir()) {
+            continue;
+        }
+        let leaf = if entry.is_dir() {
+            Leaf::Folder
+        } else if mode & KIND == LINK {
+            let mut target = Vec::new();
+            entry.by_ref().take(4096).read_to_end(&mut target).map_err(Error::Archive)?;
+            link(name.as_bytes(), &target)?
+        } else {
+            unpacking.file(&mut entry, size, mode)?
+        };
+        unpacking.add(name.as_bytes(), &path, leaf)?;
+    }
+    unpacking.selected.finish()
+}
+
+/// Entries that hard links need though they are not kept themselves, once they have been read.
+type Linked = BTreeMap<TreePath, Option<Leaf>>;
+
+struct Unpacking<'a> {
+    context: &'a Context<'a>,
+    selected: Selected<'a>,
+    entries: usize,
+    bytes: u64,
+}
+
+impl<'a> Unpacking<'a> {
+    fn new(context: &'a Context, selection: &'a Selection) -> Self {
+        Self { context, selected: Selected::new(selection), entries: 0, bytes: 0 }
+    }
+
+    fn read_tar(&mut self, file: impl Read, linked: &mut Linked) -> Result<(), Error> {
+        let allowance = Cell::new(MAX_HEADER);
+        let inner = decompressed(file).map_err(Error::Archive)?;
+        let inner = BufReader::with_capacity(128 << 10, inner);
+        let mut archive = tar::Archive::new(Rationed { inner, allowance: &allowance });
+        let earlier = linked.keys().cloned().collect::<Vec<_>>();
+        for entry in archive.entries().map_err(Error::Archive)? {
+            let mut entry = entry.map_err(Error::Archive)?;
+            allowance.set(u64::MAX);
+            self.tar_entry(&mut entry, linked, &earlier)?;
+            io::copy(&mut entry, &mut io::sink()).map_err(Error::Archive)?;
+            allowance.set(MAX_HEADER);
+        }
+        Ok(())
+    }
+
+    /// `earlier` are the keys that `linked` had when this pass began.
+    fn tar_entry(
+        &mut self,
+        entry: &mut tar::Entry<impl Read>,
+        linked: &mut Linked,
+        earlier: &[TreePath],
+    ) -> Result<(), Error> {
+        let (name, kind) = (entry.path_bytes().into_owned(), entry.header().entry_type());
+        // Global headers and volume labels describe the archive, and their names mean nothing.
+        if matches!(kind.as_byte(), b'g' | b'V') {
+            return self.admit(b"", entry.size()).map(drop);
+        }
+        let path = self.admit(&name, entry.size())?;
+        let is_folder = kind.is_dir() || kind.is_file() && name.ends_with(b"/");
+        let is_wanted = self.selected.wants(path.names(), is_folder);
+        if !is_wanted && !linked.contains_key(&path) {
+            return Ok(());
+        }
+        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+        let leaf = match kind {
+            _ if is_folder => Leaf::Folder,
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                if is_pax_sparse(entry) {
+                    return Err(refused(&name, "sparse files in the pax format are not supported"));
+                }
+                let (size, mode) = (entry.size(), entry.header().mode().map_err(Error::Archive)?);
+                self.file(entry, size, mode)?
+            }
+            EntryType::Symlink => link(&name, &target)?,
+            EntryType::Link => {
+                let leads_to =
+                    |place| format!("it is a hard link to `{}`, {place}", shown(&target));
+                let outside = |_| refused(&name, leads_to("outside the tree"));
+                let target = inside(&target).map_err(outside)?;
+                let set_aside = linked.get(&target).cloned().flatten();
+                match self.selected.get(target.names()).or(set_aside) {
+                    Some(leaf) => leaf,
+                    None if earlier.binary_search(&target).is_ok() => {
+                        return Err(refused(&name, leads_to("which is no file of the archive")));
+                    }
+                    None => {
+                        linked.insert(target, None);
+                        // The next pass has the real thing; until then, links to this one need one.
+                        Leaf::Link(LinkTarget::new("?")?)
+                    }
+                }
+            }
+            _ => return Err(refused(&name, "it is not a file, a folder or a link")),
+        };
+        if let Some(slot) = linked.get_mut(&path).filter(|_| !is_folder) {
+            *slot = Some(leaf.clone());
+        }
+        if is_wanted { self.add(&name, &path, leaf) } else { Ok(()) }
+    }
+
+    /// Counts an entry against the limits before any of it is read, and checks its name.
+    fn admit(&mut self, name: &[u8], size: u64) -> Result<TreePath, Error> {
+        self.context.check_interrupt()?;
+        self.entries += 1;
+        self.bytes = self.bytes.saturating_add(size);
+        if self.entries > MAX_ENTRIES {
+            return Err(tree::Error::TooManyEntries.into());
+        }
+        if self.bytes > self.context.max_unpacked.0 {
+            return Err(Error::TooLarge(self.context.max_unpacked));
+        }
+        inside(name).map_err(|reason| refused(name, reason))
+    }
+
+    fn file(&self, contents: impl Read, size: u64, mode: u32) -> Result<Leaf, Error> {
+        let contents = contents.take(size.saturating_add(1));
+        match self.context.store.add_reader(contents, mode & 0o100 != 0) {
+            Ok(file) if file.size == size => Ok(Leaf::File(file)),
+            Ok(_) => {
+                Err(Error::Archive(io::Error::other("an entry is not the size that it claims")))
+            }
+            Err(store::Error::Reading(cause)) => Err(Error::Archive(cause)),
+            Err(other) => Err(other.into()),
+        }
+    }
+
+    fn add(&mut self, name: &[u8], path: &TreePath, leaf: Leaf) -> Result<(), Error> {
+        self.selected.add(path.names(), leaf).map_err(|reason| refused(name, reason))
+    }
+}
+
+fn inside(name: &[u8]) -> Result<TreePath, String> {
+    if name.starts_with(b"/") || name.split(|&byte| byte == b'/').any(|part| part == b"..") {
+        return Err("it leads out of the tree".to_owned());
+    }
+    TreePath::parse(name).map_err(|error| error.to_string())
+}
+
+fn link(name: &[u8], target: &[u8]) -> Result<Leaf, Error> {
+    LinkTarget::new(target).map(Leaf::Link).map_err(|reason| refused(name, reason))
+}
+
+/// The tar reader would hand over such a file's map of holes as if it were the contents.
+fn is_pax_sparse(entry: &mut tar::Entry<impl Read>) -> bool {
+    let extensions = entry.pax_extensions().ok().flatten().into_iter().flatten();
+    extensions.flatten().any(|extension| extension.key_bytes().starts_with(b"GNU.sparse."))
+}
+
+fn refused(name: &[u8], reason: impl ToString) -> Error {
+    Error::Entry { entry: shown(&name[..name.len().min(300)]), reason: reason.to_string() }
+}
+
+/// A reader that fails once it has given more than its allowance.
+struct Rationed<'a, R> {
+    inner: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        let left = self.allowance.get().checked_sub(count as u64);
+        self.allowance.set(left.ok_or_else(|| io::Error::other("a header is too long"))?);
+        Ok(count)
+    }
+}

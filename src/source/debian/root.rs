@@ -1,0 +1,93 @@
+//! Unpacks packages and lays them together as a root. No maintainer script is run.
+
+use std::io::{self, Read, Seek, SeekFrom};
+
+use super::{ROOT_VERSION, alternatives};
+use crate::derivation::Builtin;
+use crate::digest::Digest;
+use crate::source::archive::unpack_tar;
+use crate::source::lock::PoolFile;
+use crate::source::select::Selection;
+use crate::source::{Context, Error};
+use crate::store::Store;
+use crate::tree::{Builder, Dir, File, LinkTarget, Name, Node, Tree, TreePath};
+
+/// The folders that are links into `/usr` on every Debian system, and those that are on some.
+const ALWAYS_MERGED: [&str; 3] = ["bin", "lib", "sbin"];
+const SOMETIMES_MERGED: [&str; 3] = ["lib32", "lib64", "libx32"];
+
+const MAX_SCRIPT: u64 = 1 << 20;
+
+/// A tree with the package's `control` and `data`. Every root that has the package shares it.
+pub(super) fn unpack(
+    context: &Context,
+    package: &PoolFile,
+    download: impl FnOnce() -> Result<File, Error>,
+) -> Result<Digest, Error> {
+    let work = Builtin::new("deb", ROOT_VERSION).with("sha256", package.sha256.to_string());
+    context.once(work, || {
+        let deb = download()?;
+        let part = |name| match member(context, deb, name) {
+            Ok(tree) => Ok((Name::fixed(name), Node::Dir(context.store.add_tree(&tree)?))),
+            Err(cause) if cause.is_step_fault() => {
+                Err(Error::Package { name: package.name.clone(), cause: cause.into() })
+            }
+            Err(other) => Err(other),
+        };
+        Ok(context.store.add_dir(Dir([part("control")?, part("data")?].into()))?)
+    })
+}
+
+fn member(context: &Context, deb: File, name: &str) -> Result<Tree, Error> {
+    let prefix = format!("{name}.tar");
+    unpack_tar(context, &Selection::default(), || {
+        let mut file = context.store.open_file(&deb)?;
+        let mut archive = ar::Archive::new(&file);
+        while let Some(entry) = archive.next_entry() {
+            let entry = entry.map_err(Error::Archive)?;
+            if entry.header().identifier().starts_with(prefix.as_bytes()) {
+                let (start, size) = ((&file).stream_position()?, entry.header().size());
+                drop(entry);
+                drop(archive);
+                file.seek(SeekFrom::Start(start))?;
+                return Ok(file.take(size));
+            }
+        }
+        Err(Error::Archive(io::Error::other(format!("it has no {prefix}"))))
+    })
+}
+
+/// Takes what `unpack` gave. Where two packages have one path, the later wins.
+pub(super) fn assemble(store: &Store, packages: &[Digest]) -> Result<Digest, Error> {
+    let mut root = Builder::default();
+    merge_into_usr(&mut root, &ALWAYS_MERGED)?;
+    let mut scripts = Vec::new();
+    for package in packages {
+        let package = store.tree(*package)?;
+        if let Node::Dir(data) = package.get(&TreePath::parse("data")?)? {
+            root.overlay(&package.subtree(data)?)?;
+        }
+        if let Ok(Node::File(script)) = package.get(&TreePath::parse("control/postinst")?)
+            && script.size <= MAX_SCRIPT
+        {
+            scripts.push(String::from_utf8_lossy(&store.read_file(&script)?).into_owned());
+        }
+    }
+    let is_used = |name: &&str| {
+        let in_usr = [Name::fixed("usr"), Name::fixed(name)];
+        root.get(&in_usr).is_some() || root.get(&in_usr[1..]).is_some()
+    };
+    let used: Vec<_> = SOMETIMES_MERGED.into_iter().filter(is_used).collect();
+    merge_into_usr(&mut root, &used)?;
+    alternatives::link(&mut root, &scripts)?;
+    Ok(store.add_tree(&root.finish())?)
+}
+
+fn merge_into_usr(root: &mut Builder, names: &[&str]) -> Result<(), Error> {
+    let mut links = Builder::default();
+    for name in names {
+        links.add_folder(&[Name::fixed("usr"), Name::fixed(name)])?;
+        links.add_link(&[Name::fixed(name)], LinkTarget::new(format!("usr/{name}"))?)?;
+    }
+    Ok(root.overlay(&links.finish())?)
+}

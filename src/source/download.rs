@@ -1,0 +1,347 @@
+//! Downloads a file of known digest into the store, from the first mirror that has it.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::pin::pin;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use reqwest::header::{CONTENT_RANGE, RANGE, RETRY_AFTER};
+use reqwest::{Client, ClientBuilder, Response, StatusCode};
+use tokio::runtime::Runtime;
+use url::Url;
+
+use super::{Context, Error, VERSION};
+use crate::derivation::Builtin;
+use crate::digest::Digest;
+use crate::event::Direction;
+use crate::platform::ByteSize;
+use crate::store::NewFile;
+use crate::tree::{Dir, File, Name, Node};
+
+/// The waits before a mirror is asked again. A try that got further than any before is free.
+const RETRIES: [Duration; 3] =
+    [Duration::from_millis(200), Duration::from_millis(800), Duration::from_secs(2)];
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// A caching mirror may send nothing until it has the whole file itself.
+const READ_TIMEOUT: Duration = Duration::from_secs(300);
+const INTERRUPT_POLL: Duration = Duration::from_millis(100);
+
+/// An `http:`, `https:` or `file:` URL. It is shown without its password and its query.
+#[derive(Clone)]
+pub(super) struct Location(Url);
+
+impl Location {
+    pub(super) fn parse(text: &str) -> Result<Self, Error> {
+        let url =
+            Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "file"));
+        let expected = "an `http:`, `https:` or `file:` URL";
+        url.map(Self).ok_or_else(|| Error::Invalid { text: text.to_owned(), expected })
+    }
+
+    /// The file at `path` inside this folder.
+    pub(super) fn join(&self, path: &str) -> Self {
+        let mut url = self.0.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path.split('/'));
+        }
+        Self(url)
+    }
+
+    pub(super) fn url(&self) -> &Url {
+        &self.0
+    }
+
+    pub(super) fn file_name(&self) -> Vec<u8> {
+        percent_decode_str(self.0.path().rsplit('/').next().unwrap_or_default()).collect()
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use url::Position::{AfterPath, BeforeHost};
+        write!(f, "{}://{}", self.0.scheme(), &self.0[BeforeHost..AfterPath])
+    }
+}
+
+/// What each mirror answered in place of the file.
+#[derive(Debug)]
+pub(crate) struct Unserved {
+    name: String,
+    sha256: Digest,
+    answers: Vec<(String, Refusal)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("{0}")]
+    Absent(String),
+    #[error("its sha256 is {0}")]
+    WrongDigest(Digest),
+    #[error("it is longer than {0}")]
+    TooLong(ByteSize),
+    #[error("{reason}")]
+    Passing { reason: String, wait: Option<Duration> },
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Unserved {
+    pub(super) fn had_wrong_bytes(&self) -> bool {
+        let mut refusals = self.answers.iter().map(|(_, refusal)| refusal);
+        refusals.any(|refusal| matches!(refusal, Refusal::WrongDigest(_) | Refusal::TooLong(_)))
+    }
+
+    /// The first mirror answered, and said that it has no such file.
+    pub(super) fn is_gone(&self) -> bool {
+        matches!(self.answers.first(), Some((_, Refusal::Absent(_)))) && !self.had_wrong_bytes()
+    }
+}
+
+impl fmt::Display for Unserved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot download {}, with sha256 {}", self.name, self.sha256)?;
+        self.answers.iter().try_for_each(|(mirror, refusal)| write!(f, "\n  {mirror}: {refusal}"))
+    }
+}
+
+/// An HTTP client that costs nothing until it is used.
+pub(super) struct Web {
+    configure: fn(ClientBuilder) -> ClientBuilder,
+    started: OnceLock<Result<(Client, Runtime), String>>,
+}
+
+impl Default for Web {
+    fn default() -> Self {
+        Self::new(|builder| builder)
+    }
+}
+
+impl Web {
+    pub(super) fn new(configure: fn(ClientBuilder) -> ClientBuilder) -> Self {
+        Self { configure, started: OnceLock::new() }
+    }
+
+    fn started(&self) -> Result<&(Client, Runtime), Refusal> {
+        let start = || {
+            let client = crate::http::client(|builder| {
+                (self.configure)(
+                    builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT),
+                )
+            });
+            let mut runtime = tokio::runtime::Builder::new_multi_thread();
+            let runtime = runtime.worker_threads(1).enable_all().build();
+            Ok((client.map_err(explained)?, runtime.map_err(|error| error.to_string())?))
+        };
+        self.started.get_or_init(start).as_ref().map_err(|reason| Refusal::Failed(reason.clone()))
+    }
+}
+
+/// A failure of one mirror, or one that no other mirror would mend.
+enum Failure {
+    Mirror(Refusal),
+    Here(Error),
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Mirror(refusal)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Here(error)
+    }
+}
+
+pub(super) struct Download<'a> {
+    pub(super) context: &'a Context<'a>,
+    pub(super) web: &'a Web,
+    pub(super) sha256: Digest,
+    pub(super) size: Option<u64>,
+}
+
+impl Download<'_> {
+    /// The file stays in the store, so steps that share it download it once.
+    pub(super) fn from(&self, mirrors: &[Location]) -> Result<File, Error> {
+        let store = self.context.store;
+        let work = Builtin::new("download", VERSION).with("sha256", self.sha256.to_string());
+        let holder = self.context.once(work, || {
+            let entry = (Name::fixed("file"), Node::File(self.try_each(mirrors)?));
+            Ok(store.add_dir(Dir([entry].into()))?)
+        })?;
+        let file = store.tree(holder)?.files().pop();
+        Ok(file.ok_or(crate::store::Error::Missing(self.sha256))?)
+    }
+
+    fn try_each(&self, mirrors: &[Location]) -> Result<File, Error> {
+        let name = mirrors.first().map(Location::file_name).unwrap_or_default();
+        let name = super::error::shown(&name);
+        let usable = |mirror: &&Location| !self.context.offline || mirror.0.scheme() == "file";
+        let mut unserved = Unserved { name, sha256: self.sha256, answers: Vec::new() };
+        for mirror in mirrors.iter().filter(usable) {
+            match self.try_one(mirror, &unserved.name) {
+                Ok(file) => {
+                    if unserved.had_wrong_bytes() {
+                        self.context.events.warn(format!("{unserved}\n{mirror} has it"));
+                    }
+                    return Ok(file);
+                }
+                Err(Failure::Mirror(refusal)) => {
+                    unserved.answers.push((mirror.to_string(), refusal))
+                }
+                Err(Failure::Here(error)) => return Err(error),
+            }
+        }
+        if unserved.answers.is_empty() {
+            return Err(Error::Offline(format!("downloading {}", unserved.name)));
+        }
+        Err(Error::Unserved(unserved))
+    }
+
+    fn try_one(&self, mirror: &Location, name: &str) -> Result<File, Failure> {
+        let mut file = self.new_file()?;
+        if mirror.0.scheme() == "file" {
+            self.copy(mirror, &mut file)?;
+        } else {
+            self.get_with_retries(mirror, name, &mut file)?;
+        }
+        if file.digest() != self.sha256 {
+            return Err(Refusal::WrongDigest(file.digest()).into());
+        }
+        Ok(file.keep(false).map_err(Error::from)?)
+    }
+
+    fn copy(&self, mirror: &Location, file: &mut NewFile) -> Result<(), Failure> {
+        let refusal = |error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => Refusal::Absent("no such file".to_owned()),
+            _ => Refusal::Failed(error.to_string()),
+        };
+        let path = mirror.0.to_file_path();
+        let path = path.map_err(|()| Refusal::Failed("it is not on this machine".to_owned()))?;
+        let mut source = std::fs::File::open(path).map_err(refusal)?;
+        let mut buffer = vec![0; 256 << 10];
+        loop {
+            match source.read(&mut buffer).map_err(refusal)? {
+                0 => return Ok(()),
+                count => self.append(file, &buffer[..count])?,
+            }
+        }
+    }
+
+    fn get_with_retries<'s>(
+        &'s self,
+        mirror: &Location,
+        name: &str,
+        file: &mut NewFile<'s>,
+    ) -> Result<(), Failure> {
+        let (mut waits, mut furthest) = (RETRIES.iter(), 0);
+        loop {
+            let (reason, wait) = match self.get(mirror, name, file) {
+                Err(Failure::Mirror(Refusal::Passing { reason, wait })) => (reason, wait),
+                other => return other,
+            };
+            if file.len() > furthest {
+                furthest = file.len();
+                continue;
+            }
+            let usual = *waits.next().ok_or(Refusal::Failed(reason))?;
+            let wait = wait.map_or(usual, |wait| wait.min(MAX_RETRY_AFTER));
+            self.wait(async { tokio::time::sleep(wait).await })?;
+        }
+    }
+
+    /// Asks for what `file` still lacks, and starts it anew if the server sends the whole.
+    fn get<'s>(
+        &'s self,
+        mirror: &Location,
+        name: &str,
+        file: &mut NewFile<'s>,
+    ) -> Result<(), Failure> {
+        let mut request = self.web.started()?.0.get(mirror.0.clone());
+        if file.len() > 0 {
+            request = request.header(RANGE, format!("bytes={}-", file.len()));
+        }
+        let mut response = self.wait(async { request.send().await })?.map_err(broken)?;
+        let resumes = header(&response, CONTENT_RANGE)
+            .is_some_and(|range| range.starts_with(&format!("bytes {}-", file.len())));
+        match response.status() {
+            StatusCode::PARTIAL_CONTENT if resumes => {}
+            StatusCode::OK if file.len() == 0 => {}
+            StatusCode::OK => *file = self.new_file()?,
+            StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
+                *file = self.new_file()?;
+                let reason = "it does not resume downloads".to_owned();
+                return Err(Refusal::Passing { reason, wait: None }.into());
+            }
+            _ => return Err(refusal_of(&response).into()),
+        }
+        let transfer =
+            self.context.events.transfer(Direction::Down, name, response.content_length());
+        while let Some(chunk) = self.wait(response.chunk())?.map_err(broken)? {
+            self.append(file, &chunk)?;
+            transfer.advance(chunk.len() as u64);
+        }
+        Ok(())
+    }
+
+    fn new_file(&self) -> Result<NewFile<'_>, Error> {
+        Ok(self.context.store.new_file()?)
+    }
+
+    fn append(&self, file: &mut NewFile, bytes: &[u8]) -> Result<(), Failure> {
+        self.context.check_interrupt()?;
+        // Some room past the known size, so that a small wrong file is reported with its digest.
+        let limit =
+            self.size.map_or(self.context.max_unpacked.0, |size| size.saturating_add(1 << 20));
+        if file.len() + bytes.len() as u64 > limit {
+            return Err(Refusal::TooLong(ByteSize(limit)).into());
+        }
+        Ok(file.write_all(bytes).map_err(Error::Io)?)
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        self.web.started()?.1.block_on(async {
+            let mut work = pin!(work);
+            loop {
+                match tokio::time::timeout(INTERRUPT_POLL, &mut work).await {
+                    Ok(result) => return Ok(result),
+                    Err(_) => self.context.check_interrupt()?,
+                }
+            }
+        })
+    }
+}
+
+fn header(response: &Response, name: reqwest::header::HeaderName) -> Option<&str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+fn refusal_of(response: &Response) -> Refusal {
+    let reason = response.status().to_string();
+    match response.status().as_u16() {
+        404 | 410 => Refusal::Absent(reason),
+        408 | 429 | 500..=599 => {
+            let seconds = header(response, RETRY_AFTER).and_then(|text| text.trim().parse().ok());
+            Refusal::Passing { reason, wait: seconds.map(Duration::from_secs) }
+        }
+        _ => Refusal::Failed(reason),
+    }
+}
+
+fn broken(error: reqwest::Error) -> Refusal {
+    if error.is_builder() || error.is_redirect() {
+        return Refusal::Failed(explained(error));
+    }
+    Refusal::Passing { reason: explained(error), wait: None }
+}
+
+/// The innermost cause is the one that a person can act on.
+fn explained(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,333 @@
+//! Makes the tree of a commit, with its submodules, and with a work tree's edits laid over it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::Revision;
+use super::blobs::{BlobReader, Blobs};
+use super::mirror::Mirror;
+use super::repository::{Repository, records};
+use crate::derivation::Builtin;
+use crate::digest::Digest;
+use crate::source::error::shown;
+use crate::source::lock::{Commit, GitPin, Pin};
+use crate::source::program::without_passwords;
+use crate::source::select::{Leaf, Selected, Selection, joined};
+use crate::source::{Context, Error, VERSION};
+use crate::tree::{LinkTarget, Name, TreePath};
+
+const MAX_NESTING: usize = 32;
+
+#[derive(Clone)]
+pub(super) enum Home {
+    Local(PathBuf),
+    Remote(String),
+}
+
+#[derive(Clone)]
+pub(super) struct Checkout {
+    home: Home,
+    commit: Commit,
+    /// By their paths in this repository.
+    pub(super) edits: BTreeMap<TreePath, Edit>,
+}
+
+#[derive(Clone)]
+pub(super) enum Edit {
+    Remove,
+    /// A file's bytes are in the store.
+    Put(Leaf),
+    Submodule(Checkout),
+}
+
+impl Checkout {
+    pub(super) fn of(home: Home, commit: Commit) -> Self {
+        Self { home, commit, edits: BTreeMap::new() }
+    }
+
+    fn describe_edits(&self) -> Value {
+        let describe = |edit: &Edit| match edit {
+            Edit::Remove => json!("removed"),
+            Edit::Put(Leaf::Folder) => json!("folder"),
+            Edit::Put(Leaf::File(file)) => json!(file),
+            Edit::Put(Leaf::Link(target)) => {
+                json!({"link": target.as_bytes().escape_ascii().to_string()})
+            }
+            Edit::Submodule(inner) => {
+                json!({"commit": inner.commit, "edits": inner.describe_edits()})
+            }
+        };
+        let name = |path: &TreePath| joined(path.names()).escape_ascii().to_string();
+        Value::Object(self.edits.iter().map(|(path, edit)| (name(path), describe(edit))).collect())
+    }
+}
+
+pub(in crate::source) struct Export {
+    pub(in crate::source) revision: Revision,
+    checkout: Checkout,
+    submodules: bool,
+    selection: Selection,
+    pin: Option<GitPin>,
+}
+
+impl Export {
+    pub(super) fn new(
+        checkout: Checkout,
+        time: u64,
+        submodules: bool,
+        selection: Selection,
+        pin: Option<GitPin>,
+    ) -> Self {
+        let revision = Revision {
+            commit: checkout.commit.to_string(),
+            dirty: !checkout.edits.is_empty(),
+            time,
+        };
+        Self { revision, checkout, submodules, selection, pin }
+    }
+
+    /// Holds no URL: a commit is the same wherever it comes from.
+    pub(in crate::source) fn builtin(&self) -> Builtin {
+        let mut builtin =
+            Builtin::new("git", VERSION).with("commit", self.checkout.commit.as_str());
+        if self.submodules {
+            builtin = builtin.with("submodules", true);
+        }
+        if self.revision.dirty {
+            builtin = builtin.with("edits", self.checkout.describe_edits());
+        }
+        self.selection.add_to(builtin)
+    }
+
+    pub(in crate::source) fn store(&self, context: &Context) -> Result<Digest, Error> {
+        let mut exporting =
+            Exporting { context, export: self, selected: Selected::new(&self.selection) };
+        let submodules =
+            exporting.files(&self.checkout, &[]).map_err(|error| match (&self.pin, error) {
+                (Some(pin), gone @ Error::NoSuchCommit { .. })
+                    if pin.reference != pin.commit.as_str() =>
+                {
+                    context.lock.expire(&Pin::Git(pin.clone()), gone)
+                }
+                (_, other) => other,
+            })?;
+        exporting.submodules(submodules, 0)?;
+        Ok(context.store.add_tree(&exporting.selected.finish()?)?)
+    }
+}
+
+struct Exporting<'a> {
+    context: &'a Context<'a>,
+    export: &'a Export,
+    selected: Selected<'a>,
+}
+
+/// Submodules, each with its path from the top of the whole source.
+type Submodules = Vec<(Vec<Name>, Checkout)>;
+
+impl Exporting<'_> {
+    fn submodules(&mut self, submodules: Submodules, nesting: usize) -> Result<(), Error> {
+        for (path, checkout) in submodules {
+            let failure = |reason: String| Error::Submodule { path: shown(&joined(&path)), reason };
+            if nesting >= MAX_NESTING {
+                return Err(failure("submodules are nested too deeply".to_owned()));
+            }
+            match self.files(&checkout, &path) {
+                Err(gone @ Error::NoSuchCommit { .. }) => return Err(failure(gone.to_string())),
+                inner => self.submodules(inner?, nesting + 1)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds one repository's entries at `at`. Its submodules are left until its mirror is free
+    /// again, since one of them may live in the same repository.
+    fn files(&mut self, checkout: &Checkout, at: &[Name]) -> Result<Submodules, Error> {
+        let (local, mirror);
+        let (repository, id) = match &checkout.home {
+            Home::Local(folder) => {
+                local = Repository::at(folder, &self.context.events);
+                (&local, Digest::of(folder.as_os_str().as_bytes()))
+            }
+            Home::Remote(url) => {
+                let repository = without_passwords(url);
+                let id = Digest::of(repository.as_bytes());
+                mirror = Mirror::open(self.context, url)?;
+                if !mirror.get(&checkout.commit)? {
+                    return Err(Error::NoSuchCommit {
+                        repository,
+                        commit: checkout.commit.to_string(),
+                    });
+                }
+                (&mirror.repository, id)
+            }
+        };
+        let mut blobs = Blobs::open(self.context, id)?;
+        let mut submodules = self.committed(checkout, repository, &mut blobs, at)?;
+        blobs.save()?;
+        for (inner, edit) in &checkout.edits {
+            let path = [at, inner.names()].concat();
+            match edit {
+                Edit::Remove => {}
+                Edit::Put(leaf) => self.selected.offer(&path, leaf.clone())?,
+                Edit::Submodule(inner) => {
+                    self.selected.offer(&path, Leaf::Folder)?;
+                    submodules.push((path, inner.clone()));
+                }
+            }
+        }
+        Ok(submodules)
+    }
+
+    fn committed(
+        &mut self,
+        checkout: &Checkout,
+        repository: &Repository,
+        blobs: &mut Blobs,
+        at: &[Name],
+    ) -> Result<Submodules, Error> {
+        let listing =
+            repository.read(["ls-tree", "-r", "-z", "--full-tree", checkout.commit.as_str()])?;
+        let mut reader = BlobReader::start(repository)?;
+        let mut submodules = Vec::new();
+        for record in records(&listing) {
+            let unreadable =
+                || Error::Program { doing: "listing a commit".to_owned(), said: shown(record) };
+            let (mode, object, inner) = parse_entry(record).ok_or_else(unreadable)?;
+            let inner = TreePath::parse(inner)?;
+            let path = [at, inner.names()].concat();
+            if checkout.edits.contains_key(&inner) {
+                continue;
+            }
+            if mode == "160000" {
+                self.selected.offer(&path, Leaf::Folder)?;
+                if self.export.submodules && self.export.selection.reaches(&path) {
+                    let commit = Commit::try_from(object.to_owned()).map_err(|_| unreadable())?;
+                    let home = self.home_of(checkout, repository, &inner, &commit)?;
+                    submodules.push((path, Checkout::of(home, commit)));
+                }
+            } else if self.selected.wants(&path, false) {
+                let file = blobs.file(&mut reader, object, mode == "100755")?;
+                let leaf = match mode {
+                    "120000" if file.size > 4096 => {
+                        return Err(crate::tree::Error::LinkTarget.into());
+                    }
+                    "120000" => Leaf::Link(LinkTarget::new(self.context.store.read_file(&file)?)?),
+                    _ => Leaf::File(file),
+                };
+                self.selected.add(&path, leaf)?;
+            }
+        }
+        Ok(submodules)
+    }
+
+    /// Where to get a submodule's commit: from a clone on this disk if one has it, else by its URL.
+    fn home_of(
+        &self,
+        parent: &Checkout,
+        repository: &Repository,
+        path: &TreePath,
+        commit: &Commit,
+    ) -> Result<Home, Error> {
+        let failure =
+            |reason: &str| Error::Submodule { path: path.to_string(), reason: reason.to_owned() };
+        let (name, url) = declared(repository, &parent.commit, path)?
+            .ok_or_else(|| failure("`.gitmodules` gives no URL for it"))?;
+        let base = match &parent.home {
+            Home::Remote(base) => base.clone(),
+            Home::Local(folder) => {
+                let checked_out = repository.top().ok().map(|top| top.join(path.to_path_buf()));
+                let kept = repository.own_path(OsStr::new(&format!("modules/{name}")))?;
+                let clones = checked_out.filter(|folder| folder.join(".git").exists()).into_iter();
+                for clone in clones.chain(Some(kept).filter(|kept| kept.join("HEAD").exists())) {
+                    if Repository::at(&clone, &self.context.events)
+                        .commit(commit.as_str())?
+                        .is_some()
+                    {
+                        return Ok(Home::Local(clone));
+                    }
+                }
+                match repository.ask(["config", "remote.origin.url"])? {
+                    Ok(origin) => String::from_utf8_lossy(&origin).trim().to_owned(),
+                    Err(_) => repository.top().unwrap_or(folder.clone()).display().to_string(),
+                }
+            }
+        };
+        let url = submodule_url(&base, &url);
+        let is_here = |url: &str| {
+            url.starts_with("file:")
+                || !url.split('/').next().is_some_and(|first| first.contains(':'))
+        };
+        if is_here(&url) && matches!(&parent.home, Home::Remote(base) if !is_here(base)) {
+            return Err(failure("a remote repository may not name one on this machine"));
+        }
+        Ok(Home::Remote(url))
+    }
+}
+
+/// The mode, the object's name and the path in a record of `git ls-tree`.
+fn parse_entry(record: &[u8]) -> Option<(&str, &str, &[u8])> {
+    let tab = record.iter().position(|&byte| byte == b'\t')?;
+    let mut fields = str::from_utf8(&record[..tab]).ok()?.split(' ');
+    Some((fields.next()?, fields.nth(1)?, &record[tab + 1..]))
+}
+
+/// The name and the URL that a commit's `.gitmodules` gives the submodule at `path`.
+fn declared(
+    repository: &Repository,
+    commit: &Commit,
+    path: &TreePath,
+) -> Result<Option<(String, String)>, Error> {
+    let blob = format!("{commit}:.gitmodules");
+    let listing = repository
+        .ask(["config", "-z", "--no-includes", "--blob", &blob, "--list"])?
+        .unwrap_or_default();
+    let settings: Vec<_> = records(&listing)
+        .filter_map(|record| str::from_utf8(record).ok()?.split_once('\n'))
+        .collect();
+    let find = || {
+        let is_here = |value: &str| TreePath::parse(value).is_ok_and(|named| named == *path);
+        let (key, _) =
+            settings.iter().find(|(key, value)| key.ends_with(".path") && is_here(value))?;
+        let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
+        let (_, url) = settings.iter().rfind(|(key, _)| *key == format!("submodule.{name}.url"))?;
+        Some((name.to_owned(), (*url).to_owned()))
+    };
+    Ok(find())
+}
+
+/// Git takes `./` and `../` as relative to the parent's own URL, as if that were a folder.
+fn submodule_url(base: &str, mut url: &str) -> String {
+    if !url.starts_with("./") && !url.starts_with("../") {
+        return url.to_owned();
+    }
+    let (mut base, mut separator) = (base.trim_end_matches('/'), "/");
+    loop {
+        if let Some(rest) = url.strip_prefix("./") {
+            url = rest;
+        } else if let Some(rest) = url.strip_prefix("../") {
+            let end = base.rfind('/').or_else(|| base.rfind(':')).unwrap_or(0);
+            separator = if base[end..].starts_with(':') { ":" } else { "/" };
+            (base, url) = (&base[..end], rest);
+        } else {
+            return format!("{base}{separator}{url}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::submodule_url;
+
+    #[test]
+    fn relative_urls_start_from_the_parent() {
+        assert_eq!(submodule_url("https://host/a/b.git/", "../c.git"), "https://host/a/c.git");
+        assert_eq!(submodule_url("https://host/a/b", "./c"), "https://host/a/b/c");
+        assert_eq!(submodule_url("git@host:a/b.git", "../../d/c.git"), "git@host:d/c.git");
+        assert_eq!(submodule_url("/x/b", "ssh://other/c"), "ssh://other/c");
+    }
+}

@@ -1,0 +1,108 @@
+//! Git sources: a commit of a local or a remote repository, or a work tree as it is.
+//!
+//! A tree is made from a commit's own blobs, so no filter, attribute or setting of a machine can
+//! change it.
+
+mod blobs;
+mod export;
+mod mirror;
+mod repository;
+mod worktree;
+
+use std::path::{Path, PathBuf};
+
+pub(super) use export::Export;
+use export::{Checkout, Home};
+use mirror::Mirror;
+use repository::Repository;
+
+use super::lock::{Commit, GitPin, Pin, Question};
+use super::path::OwnFiles;
+use super::program::without_passwords;
+use super::select::Selection;
+use super::{Context, Error};
+use crate::event::Events;
+
+const WORKTREE: &str = ":worktree";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Revision {
+    pub(crate) commit: String,
+    /// The source has edits that the commit lacks.
+    pub(crate) dirty: bool,
+    /// Of the commit, in seconds since 1970.
+    pub(crate) time: u64,
+}
+
+pub(super) struct Wanted<'a> {
+    /// A URL, or an absolute path.
+    pub(super) url: &'a str,
+    pub(super) written: &'a str,
+    pub(super) reference: &'a str,
+    pub(super) submodules: bool,
+}
+
+pub(super) fn resolve(
+    context: &Context,
+    own_files: &OwnFiles,
+    step: &str,
+    wanted: &Wanted,
+    selection: Selection,
+) -> Result<Export, Error> {
+    let Wanted { url, reference, submodules, .. } = *wanted;
+    if !url.starts_with('/') {
+        let pin = pin_remote(context, step, wanted)?;
+        let checkout = Checkout::of(Home::Remote(url.to_owned()), pin.commit.clone());
+        return Ok(Export::new(checkout, pin.time, submodules, selection, Some(pin)));
+    }
+    let repository = Repository::open(Path::new(url), &context.events)?;
+    let no_such_ref =
+        || Error::NoSuchRef { repository: url.to_owned(), reference: reference.to_owned() };
+    let (commit, time) = repository
+        .commit(if reference == WORKTREE { "HEAD" } else { reference })?
+        .ok_or_else(no_such_ref)?;
+    let mut checkout = Checkout::of(Home::Local(PathBuf::from(url)), commit);
+    if reference == WORKTREE {
+        let top = repository.top()?;
+        let reader = worktree::Reader {
+            context,
+            own_files: own_files.inside(&top),
+            selection: &selection,
+            submodules,
+        };
+        checkout.edits = reader.edits(&top, &[])?;
+    }
+    Ok(Export::new(checkout, time, submodules, selection, None))
+}
+
+fn pin_remote(context: &Context, step: &str, wanted: &Wanted) -> Result<GitPin, Error> {
+    let (url, reference) = (without_passwords(wanted.written), wanted.reference.to_owned());
+    if reference == WORKTREE {
+        let expected = "a local repository, which `:worktree` needs";
+        return Err(Error::Invalid { text: url, expected });
+    }
+    let question = Question::Git { url: url.clone(), reference: reference.clone() };
+    let answer = || {
+        let found = Mirror::open(context, wanted.url)?.resolve(&reference)?;
+        let no_such_ref =
+            || Error::NoSuchRef { repository: url.clone(), reference: reference.clone() };
+        let (commit, time) = found.ok_or_else(no_such_ref)?;
+        Ok(GitPin { url: url.clone(), reference: reference.clone(), commit, time })
+    };
+    // A commit's whole name is a pin by itself; the lock only spares asking for its time.
+    if Commit::try_from(reference.clone()).is_ok() && context.lock.refuses(step, &question) {
+        return answer();
+    }
+    match context.lock.pin(step, question, || answer().map(Pin::Git))? {
+        Pin::Git(pin) => Ok(pin),
+        _ => unreachable!("a pin is of the same kind as its question"),
+    }
+}
+
+/// The paths in the index of the work tree at `top`, sorted.
+pub(super) fn tracked_files(top: &Path, events: &Events) -> Result<Vec<Vec<u8>>, Error> {
+    let listing = Repository::at(top, events).read(["ls-files", "-z"])?;
+    let mut paths: Vec<_> = repository::records(&listing).map(<[u8]>::to_vec).collect();
+    paths.sort();
+    Ok(paths)
+}

@@ -1,0 +1,138 @@
+//! Asks git about one repository on this disk.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::event::Events;
+use crate::source::Error;
+use crate::source::lock::Commit;
+use crate::source::program::{Answer, Program};
+
+pub(super) const GIT: Program = Program { name: "git", remedy: "git sources need it installed" };
+
+/// Git sets these for its hooks. They would turn a frit that runs there to the wrong repository.
+const REPOSITORY_VARIABLES: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_PREFIX",
+];
+
+pub(super) struct Repository {
+    folder: PathBuf,
+    is_bare: bool,
+    events: Events,
+}
+
+impl Repository {
+    /// The repository that `folder` is, or lies in.
+    pub(super) fn at(folder: &Path, events: &Events) -> Self {
+        Self { folder: folder.to_owned(), is_bare: false, events: events.clone() }
+    }
+
+    /// Exactly this one: git will not look in the folders above.
+    pub(super) fn bare(folder: &Path, events: &Events) -> Self {
+        Self { is_bare: true, ..Self::at(folder, events) }
+    }
+
+    pub(super) fn open(folder: &Path, events: &Events) -> Result<Self, Error> {
+        let repository = Self::at(folder, events);
+        match repository.ask(["rev-parse", "--git-dir"])? {
+            Ok(_) => Ok(repository),
+            Err(said) => Err(Error::NotRepository { path: folder.to_owned(), said }),
+        }
+    }
+
+    pub(super) fn command(&self) -> Command {
+        let mut command = GIT.command();
+        for variable in REPOSITORY_VARIABLES {
+            command.env_remove(variable);
+        }
+        // Replacements are one clone's private view of a commit. A prompt would hide behind the
+        // progress display.
+        command.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_TERMINAL_PROMPT", "0");
+        command.env("GIT_OPTIONAL_LOCKS", "0");
+        command.arg(if self.is_bare { "--git-dir" } else { "-C" }).arg(&self.folder);
+        command.args(["-c", "core.fsmonitor=false"]);
+        command
+    }
+
+    pub(super) fn ask<S: AsRef<OsStr>>(
+        &self,
+        arguments: impl IntoIterator<Item = S>,
+    ) -> Result<Answer, Error> {
+        GIT.run(self.command().args(arguments), &self.events)
+    }
+
+    /// For a command that should not fail.
+    pub(super) fn read<S: AsRef<OsStr>>(
+        &self,
+        arguments: impl IntoIterator<Item = S>,
+    ) -> Result<Vec<u8>, Error> {
+        let failure =
+            |said| Error::Program { doing: format!("reading {}", self.folder.display()), said };
+        self.ask(arguments)?.map_err(failure)
+    }
+
+    /// The canonical path of the work tree.
+    pub(super) fn top(&self) -> Result<PathBuf, Error> {
+        let answer = self.ask(["rev-parse", "--show-toplevel"])?;
+        let top =
+            answer.map_err(|said| Error::NotRepository { path: self.folder.clone(), said })?;
+        Ok(fs_err::canonicalize(as_path(&top))?)
+    }
+
+    /// Where git keeps `path` among its own files.
+    pub(super) fn own_path(&self, path: &OsStr) -> Result<PathBuf, Error> {
+        let found = self.read([OsStr::new("rev-parse"), OsStr::new("--git-path"), path])?;
+        Ok(self.folder.join(as_path(&found)))
+    }
+
+    /// The commit that `reference` names, and its time. `A...B` names their merge base.
+    pub(super) fn commit(&self, reference: &str) -> Result<Option<(Commit, u64)>, Error> {
+        let Some((left, right)) = reference.split_once("...") else {
+            return self.single_commit(reference);
+        };
+        let side = |side: &str| self.single_commit(if side.is_empty() { "HEAD" } else { side });
+        let (Some((left, _)), Some((right, _))) = (side(left)?, side(right)?) else {
+            return Ok(None);
+        };
+        match self.ask(["merge-base", left.as_str(), right.as_str()])? {
+            Ok(base) => self.single_commit(String::from_utf8_lossy(&base).trim()),
+            Err(_) => Err(Error::Invalid {
+                text: reference.to_owned(),
+                expected: "two revisions with a common ancestor; a shallow clone needs `git fetch --unshallow`",
+            }),
+        }
+    }
+
+    fn single_commit(&self, reference: &str) -> Result<Option<(Commit, u64)>, Error> {
+        // A range is not one commit, though git would gladly list it.
+        if reference.starts_with(['-', '^']) || reference.contains("..") {
+            return Ok(None);
+        }
+        let commit = format!("{reference}^{{commit}}");
+        let answer = self.ask(["rev-list", "--max-count=1", "--timestamp", &commit, "--"])?;
+        let line = String::from_utf8(answer.unwrap_or_default()).unwrap_or_default();
+        let parse = || {
+            let (time, commit) = line.trim().split_once(' ')?;
+            Some((Commit::try_from(commit.to_owned()).ok()?, time.parse().unwrap_or(0)))
+        };
+        Ok(parse())
+    }
+}
+
+fn as_path(line: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(line)))
+}
+
+/// The records of what git prints under `-z`.
+pub(super) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
+}

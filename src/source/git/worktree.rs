@@ -1,0 +1,163 @@
+//! Finds how a work tree differs from its `HEAD`.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::export::{Checkout, Edit, Home};
+use super::repository::{Repository, records};
+use crate::source::path::OwnFilesIn;
+use crate::source::select::{Leaf, Selection, joined};
+use crate::source::{Context, Error};
+use crate::tree::{LinkTarget, Name, TreePath};
+
+/// Settings with which git would look less closely are overruled.
+const STATUS: [&str; 11] = [
+    "-c",
+    "core.trustctime=true",
+    "-c",
+    "core.checkStat=default",
+    "status",
+    "--porcelain=v2",
+    "-z",
+    "--no-renames",
+    "--untracked-files=all",
+    "--ignored=no",
+    "--no-ahead-behind",
+];
+
+pub(super) struct Reader<'a> {
+    pub(super) context: &'a Context<'a>,
+    pub(super) own_files: OwnFilesIn,
+    pub(super) selection: &'a Selection,
+    pub(super) submodules: bool,
+}
+
+/// What git knows of a path that may differ from `HEAD`.
+#[derive(Clone, Copy, Default)]
+struct Suspect {
+    is_submodule: bool,
+    /// Git's own verdict, which holds on file systems that lack the bit too.
+    is_executable: Option<bool>,
+}
+
+impl Reader<'_> {
+    /// The edits in the work tree at `top`, which is at `at` in the whole source.
+    pub(super) fn edits(&self, top: &Path, at: &[Name]) -> Result<BTreeMap<TreePath, Edit>, Error> {
+        let mut edits = BTreeMap::new();
+        for (inner, suspect) in self.suspects(&Repository::at(top, &self.context.events))? {
+            let path = [at, inner.names()].concat();
+            let is_own =
+                (1..=path.len()).any(|length| self.own_files.has(&joined(&path[..length])));
+            let matters =
+                self.selection.place(&path, false).is_some() || self.selection.reaches(&path);
+            if matters && !is_own {
+                let edit = self.edit(top, &inner, &path, suspect)?;
+                edits.extend(edit.map(|edit| (inner, edit)));
+            }
+        }
+        Ok(edits)
+    }
+
+    fn suspects(&self, repository: &Repository) -> Result<BTreeMap<TreePath, Suspect>, Error> {
+        let submodules =
+            if self.submodules { "--ignore-submodules=none" } else { "--ignore-submodules=dirty" };
+        let (status, flagged) = std::thread::scope(|scope| {
+            let flagged = scope.spawn(|| repository.read(["ls-files", "-z", "-v"]));
+            (repository.read([&STATUS[..], &[submodules]].concat()), flagged.join())
+        });
+        let (status, flagged) = (status?, flagged.expect("reading from git does not panic")?);
+        let mut suspects = BTreeMap::new();
+        for (path, suspect) in records(&status).filter_map(parse_status) {
+            suspects.entry(TreePath::parse(path)?).or_insert(suspect);
+        }
+        // `git status` does not look at files that are marked as unchanged or as outside a sparse
+        // checkout, so those that are on the disk are read.
+        let top = repository.top()?;
+        for record in
+            records(&flagged).filter(|record| matches!(record, [b'a'..=b'z' | b'S', b' ', ..]))
+        {
+            let path = TreePath::parse(&record[2..])?;
+            if record[0] == b'h' || top.join(path.to_path_buf()).symlink_metadata().is_ok() {
+                suspects.entry(path).or_default();
+            }
+        }
+        Ok(suspects)
+    }
+
+    fn edit(
+        &self,
+        top: &Path,
+        inner: &TreePath,
+        path: &[Name],
+        suspect: Suspect,
+    ) -> Result<Option<Edit>, Error> {
+        self.context.check_interrupt()?;
+        let on_disk = top.join(inner.to_path_buf());
+        let unreadable = |cause: io::Error| match cause.kind() {
+            io::ErrorKind::NotFound => Error::Changed(on_disk.clone()),
+            _ => Error::Unreadable { what: "source", path: on_disk.clone(), cause },
+        };
+        // A folder above may have become a link, and what lies beyond that is not in the work tree.
+        let is_reachable = on_disk.parent().is_some_and(|parent| {
+            parent.canonicalize().is_ok_and(|real| real == parent && real.is_dir())
+        });
+        let metadata = match on_disk.symlink_metadata() {
+            _ if !is_reachable => return Ok(Some(Edit::Remove)),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Some(Edit::Remove)),
+            metadata => metadata.map_err(unreadable)?,
+        };
+        if metadata.is_dir() {
+            return self.folder(&on_disk, path, suspect);
+        }
+        if self.selection.place(path, false).is_none() {
+            return Ok(None);
+        }
+        Ok(Some(if metadata.is_symlink() {
+            let target = on_disk.read_link().map_err(unreadable)?;
+            Edit::Put(Leaf::Link(LinkTarget::new(target.as_os_str().as_bytes())?))
+        } else if metadata.is_file() {
+            let executable =
+                suspect.is_executable.unwrap_or(metadata.permissions().mode() & 0o100 != 0);
+            let contents = std::fs::File::open(&on_disk).map_err(unreadable)?;
+            Edit::Put(Leaf::File(self.context.store.add_reader(contents, executable)?))
+        } else {
+            Edit::Remove
+        }))
+    }
+
+    /// A submodule, an untracked repository, or a folder that has taken a file's place.
+    fn folder(
+        &self,
+        on_disk: &Path,
+        path: &[Name],
+        suspect: Suspect,
+    ) -> Result<Option<Edit>, Error> {
+        if self.submodules
+            && on_disk.join(".git").exists()
+            && let Some((commit, _)) =
+                Repository::at(on_disk, &self.context.events).commit("HEAD")?
+        {
+            let mut checkout = Checkout::of(Home::Local(on_disk.to_owned()), commit);
+            checkout.edits = self.edits(on_disk, path)?;
+            return Ok(Some(Edit::Submodule(checkout)));
+        }
+        Ok(Some(if suspect.is_submodule { Edit::Put(Leaf::Folder) } else { Edit::Remove }))
+    }
+}
+
+/// A record of `git status --porcelain=v2`: changed, unmerged or untracked.
+fn parse_status(record: &[u8]) -> Option<(&[u8], Suspect)> {
+    let (count, mode_at) = match record.first()? {
+        b'1' => (9, 5),
+        b'u' => (11, 6),
+        b'?' => return Some((record.get(2..)?, Suspect::default())),
+        _ => return None,
+    };
+    let fields: Vec<&[u8]> = record.splitn(count, |&byte| byte == b' ').collect();
+    let mode = *fields.get(mode_at)?;
+    let is_executable = mode.starts_with(b"100").then_some(mode == b"100755");
+    Some((fields.get(count - 1)?, Suspect { is_submodule: mode == b"160000", is_executable }))
+}

@@ -1,0 +1,343 @@
+//! The pins, and their text in `frit.lock`.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::source::Error;
+
+const VERSION: i64 = 1;
+const HEADING: &str = "# Written by frit. Commit this file; `frit lock --update` moves its pins.\n";
+
+/// Each pin is a question and its answer. No question holds a step's name, so a rename keeps them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Lists", into = "Lists")]
+pub(crate) struct Pins(pub(super) BTreeMap<Question, Pin>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::source) enum Question {
+    Git { url: String, reference: String },
+    Source { package: String, suite: String, version: Option<String> },
+    Packages { suite: String, architecture: String, base: bool, install: Vec<String> },
+    Fetch(Digest),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::source) enum Pin {
+    Git(GitPin),
+    Source(SourcePin),
+    Packages(PackagesPin),
+    Fetch(FetchPin),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::source) struct GitPin {
+    pub(in crate::source) url: String,
+    #[serde(rename = "ref")]
+    pub(in crate::source) reference: String,
+    pub(in crate::source) commit: Commit,
+    /// Of the commit, in seconds since 1970.
+    pub(in crate::source) time: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::source) struct SourcePin {
+    pub(in crate::source) package: String,
+    pub(in crate::source) suite: String,
+    /// The one that the recipe asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::source) version: Option<String>,
+    pub(in crate::source) date: Date,
+    pub(in crate::source) file: PoolFile,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::source) struct PackagesPin {
+    pub(in crate::source) suite: String,
+    pub(in crate::source) architecture: String,
+    pub(in crate::source) base: bool,
+    pub(in crate::source) install: Vec<String>,
+    pub(in crate::source) date: Date,
+    /// Sorted by name, each name once.
+    pub(in crate::source) files: Vec<PoolFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::source) struct FetchPin {
+    /// The cell that made the pin, for people and for `--update`.
+    pub(super) step: String,
+    pub(super) key: Digest,
+    pub(super) output: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::source) struct PoolFile {
+    pub(in crate::source) name: String,
+    pub(in crate::source) version: String,
+    pub(in crate::source) path: PoolPath,
+    pub(in crate::source) size: u64,
+    pub(in crate::source) sha256: Digest,
+}
+
+impl PoolFile {
+    pub(in crate::source) fn file_name(&self) -> &str {
+        self.path.0.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+/// A path from the top of a Debian mirror, which cannot leave it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub(in crate::source) struct PoolPath(String);
+
+impl PoolPath {
+    pub(in crate::source) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for PoolPath {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_name =
+            |part: &str| !matches!(part, "" | "." | "..") && !part.contains(char::is_control);
+        if text.split('/').all(is_name) {
+            Ok(Self(text))
+        } else {
+            Err("expected a path inside a mirror")
+        }
+    }
+}
+
+/// The whole name of a git commit, which git can never take for an option or a branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub(in crate::source) struct Commit(String);
+
+impl Commit {
+    pub(in crate::source) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Commit {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            Ok(Self(text.to_ascii_lowercase()))
+        } else {
+            Err("expected the 40 or 64 hexadecimal digits of a commit")
+        }
+    }
+}
+
+impl fmt::Display for Commit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// When the index that a pin came from was published.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(in crate::source) struct Date(pub(in crate::source) SystemTime);
+
+impl TryFrom<String> for Date {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let time = humantime::parse_rfc3339(&text).ok().filter(|_| !text.starts_with('9'));
+        time.map(Self).ok_or("expected a time such as \"2026-01-31T12:00:00Z\"")
+    }
+}
+
+impl From<Date> for String {
+    fn from(date: Date) -> Self {
+        humantime::format_rfc3339_seconds(date.0).to_string()
+    }
+}
+
+impl Pin {
+    pub(in crate::source) fn question(&self) -> Question {
+        match self {
+            Self::Git(GitPin { url, reference, .. }) => {
+                Question::Git { url: url.clone(), reference: reference.clone() }
+            }
+            Self::Source(SourcePin { package, suite, version, .. }) => Question::Source {
+                package: package.clone(),
+                suite: suite.clone(),
+                version: version.clone(),
+            },
+            Self::Packages(PackagesPin { suite, architecture, base, install, .. }) => {
+                Question::Packages {
+                    suite: suite.clone(),
+                    architecture: architecture.clone(),
+                    base: *base,
+                    install: install.clone(),
+                }
+            }
+            Self::Fetch(pin) => Question::Fetch(pin.key),
+        }
+    }
+
+    /// What the answer consists of: for each name, a version to show and a digest to compare.
+    pub(super) fn parts(&self) -> BTreeMap<&str, (String, Option<Digest>)> {
+        fn part(file: &PoolFile) -> (&str, (String, Option<Digest>)) {
+            (&file.name, (file.version.clone(), Some(file.sha256)))
+        }
+        match self {
+            Self::Git(pin) => [(&*pin.reference, (pin.commit.to_string(), None))].into(),
+            Self::Source(pin) => [part(&pin.file)].into(),
+            Self::Packages(pin) => pin.files.iter().map(part).collect(),
+            Self::Fetch(pin) => [("output", (pin.output.short(), Some(pin.output)))].into(),
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Lists {
+    version: i64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    git: Vec<GitPin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    debian: Vec<SourcePin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    packages: Vec<PackagesPin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    fetch: Vec<FetchPin>,
+}
+
+impl From<Pins> for Lists {
+    fn from(pins: Pins) -> Self {
+        let mut lists = Self { version: VERSION, ..Self::default() };
+        for pin in pins.0.into_values() {
+            match pin {
+                Pin::Git(pin) => lists.git.push(pin),
+                Pin::Source(pin) => lists.debian.push(pin),
+                Pin::Packages(pin) => lists.packages.push(pin),
+                Pin::Fetch(pin) => lists.fetch.push(pin),
+            }
+        }
+        lists.fetch.sort_by(|a, b| a.step.cmp(&b.step));
+        lists
+    }
+}
+
+impl TryFrom<Lists> for Pins {
+    type Error = String;
+
+    fn try_from(mut lists: Lists) -> Result<Self, String> {
+        if lists.version != VERSION {
+            return Err(format!("the pins have format {}; upgrade frit", lists.version));
+        }
+        for pin in &mut lists.packages {
+            pin.install.sort();
+            pin.files.sort_by(|a, b| a.name.cmp(&b.name));
+            if let Some(pair) = pin.files.windows(2).find(|pair| pair[0].name == pair[1].name) {
+                return Err(format!(
+                    "one pin lists `{}` twice; delete one of the lines",
+                    pair[0].name
+                ));
+            }
+        }
+        let all = (lists.git.into_iter().map(Pin::Git))
+            .chain(lists.debian.into_iter().map(Pin::Source))
+            .chain(lists.packages.into_iter().map(Pin::Packages))
+            .chain(lists.fetch.into_iter().map(Pin::Fetch));
+        let mut pins = BTreeMap::new();
+        for pin in all {
+            let question = pin.question();
+            if pins.get(&question).is_some_and(|other: &Pin| other.parts() != pin.parts()) {
+                return Err(format!("two different pins are for {question}; delete one"));
+            }
+            pins.insert(question, pin);
+        }
+        Ok(Self(pins))
+    }
+}
+
+impl fmt::Display for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Git { url, reference } => write!(f, "`{reference}` of {url}"),
+            Self::Source { package, suite, .. } => {
+                write!(f, "the source package {package} of {suite}")
+            }
+            Self::Packages { suite, install, .. } => {
+                write!(f, "the packages [{}] of {suite}", install.join(", "))
+            }
+            Self::Fetch(key) => write!(f, "the fetch with key {key}"),
+        }
+    }
+}
+
+impl Pins {
+    pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Error> {
+        let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+        let fault = |offset: usize, message: &str| Error::LockSyntax {
+            path: path.to_owned(),
+            line: 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count(),
+            message: message.to_owned(),
+        };
+        let syntax = |error: toml::de::Error| match text.find("\n<<<<<<<") {
+            Some(offset) => {
+                fault(offset + 1, "a merge conflict; keep either side, and run `frit lock`")
+            }
+            None => fault(error.span().map_or(0, |span| span.start), error.message()),
+        };
+        if has_errors {
+            let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+            return Err(fault(offset, "the file is not UTF-8"));
+        }
+        if text.trim().is_empty() {
+            return Ok(Self::default());
+        }
+        toml::from_str::<Lists>(&text)
+            .map_err(syntax)
+            .and_then(|lists| Self::try_from(lists).map_err(|message| fault(0, &message)))
+            .map_err(|error| match version_of(&text) {
+                Some(version) if version != VERSION => {
+                    Error::LockVersion { path: path.to_owned(), version }
+                }
+                _ => error,
+            })
+    }
+
+    /// One line for each file, so that an update reads well as a diff.
+    pub(super) fn to_text(&self) -> String {
+        let table = toml::Table::try_from(self).expect("pins are plain data");
+        let mut text = format!("{HEADING}version = {VERSION}\n");
+        for (kind, pins) in &table {
+            for pin in pins.as_array().into_iter().flatten().filter_map(toml::Value::as_table) {
+                let _ = writeln!(text, "\n[[{kind}]]");
+                for (key, value) in pin {
+                    let _ = match value.as_array().filter(|_| key == "files") {
+                        Some(files) => {
+                            let lines: String =
+                                files.iter().map(|file| format!("  {file},\n")).collect();
+                            writeln!(text, "{key} = [\n{lines}]")
+                        }
+                        None => writeln!(text, "{key} = {value}"),
+                    };
+                }
+            }
+        }
+        text
+    }
+}
+
+fn version_of(text: &str) -> Option<i64> {
+    text.parse::<toml::Table>().ok()?.get("version")?.as_integer()
+}

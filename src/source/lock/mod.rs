@@ -1,0 +1,275 @@
+//! The lock during a run: which pins hold, which are made anew, and saving them.
+
+mod format;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use format::FetchPin;
+pub(crate) use format::Pins;
+pub(super) use format::{Commit, Date, GitPin, PackagesPin, Pin, PoolFile, Question, SourcePin};
+
+use super::{Error, Options, locked};
+use crate::digest::Digest;
+use crate::event::Events;
+
+const FILE_NAME: &str = "frit.lock";
+/// A new lock is written under a name that starts so, and then renamed.
+pub(super) const TEMPORARY_PREFIX: &str = ".frit.lock.";
+const MAX_SIZE: u64 = 64 << 20;
+const CHANGES_SHOWN: usize = 20;
+
+pub(super) struct Lock {
+    folder: PathBuf,
+    path: PathBuf,
+    options: Options,
+    events: Events,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    pins: Pins,
+    used: BTreeSet<Question>,
+    /// Answered in this run: asking again would give the same.
+    fresh: BTreeSet<Question>,
+    /// To be answered again. The old pin stays in the file until there is a new one.
+    expired: BTreeSet<Question>,
+    /// What the file still lacks. Nothing stands for a pin that is to go.
+    unsaved: BTreeMap<Question, Option<Pin>>,
+    /// Each is held by the thread that is finding the answer.
+    asking: BTreeMap<Question, Arc<Mutex<()>>>,
+}
+
+impl Lock {
+    pub(super) fn open(folder: &Path, options: &Options, events: Events) -> Result<Self, Error> {
+        let path = folder.join(FILE_NAME);
+        let pins = read(&path)?;
+        let is_updated = |pin: &&Pin| matches!(pin, Pin::Fetch(pin) if options.update.iter().any(|name| name == step_of(&pin.step)));
+        let expired = pins.0.values().filter(is_updated).map(Pin::question).collect();
+        let state = Mutex::new(State { pins, expired, ..State::default() });
+        Ok(Self { folder: folder.to_owned(), path, options: options.clone(), events, state })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn is_updating(&self, label: &str) -> bool {
+        self.options.update.iter().any(|name| name == step_of(label))
+    }
+
+    /// The pin for `question`. If there is none that holds, `answer` makes one.
+    pub(super) fn pin(
+        &self,
+        step: &str,
+        question: Question,
+        answer: impl FnOnce() -> Result<Pin, Error>,
+    ) -> Result<Pin, Error> {
+        let turn = locked(&self.state).asking.entry(question.clone()).or_default().clone();
+        let _turn = locked(&turn);
+        if let Some(pin) = self.holding(step, &question) {
+            return Ok(pin);
+        }
+        if self.options.locked {
+            return Err(Error::Unpinned(step.to_owned()));
+        }
+        self.set(step, answer()?)
+    }
+
+    /// Whether a step would have to do without a pin for `question`.
+    pub(super) fn refuses(&self, step: &str, question: &Question) -> bool {
+        self.options.locked && self.holding(step, question).is_none()
+    }
+
+    fn holding(&self, label: &str, question: &Question) -> Option<Pin> {
+        let mut state = locked(&self.state);
+        state.used.insert(question.clone());
+        if self.is_updating(label) && !state.fresh.contains(question) {
+            state.expired.insert(question.clone());
+        }
+        state.pins.0.get(question).filter(|_| !state.expired.contains(question)).cloned()
+    }
+
+    fn set(&self, label: &str, mut pin: Pin) -> Result<Pin, Error> {
+        let question = pin.question();
+        let mut state = locked(&self.state);
+        if let Some(old) = state.pins.0.get(&question) {
+            let changes = changes(old, &pin);
+            if changes.is_empty() && same_places(old, &pin) {
+                // Only the index's date would change, and that is not worth a commit.
+                pin = old.clone();
+            } else if !changes.is_empty() {
+                self.events
+                    .note(format!("the pin of `{label}` moved:\n  {}", changes.join("\n  ")));
+            }
+        }
+        state.expired.remove(&question);
+        state.fresh.insert(question.clone());
+        state.pins.0.insert(question.clone(), pin.clone());
+        state.unsaved.insert(question, Some(pin.clone()));
+        self.save_state(&mut state)?;
+        Ok(pin)
+    }
+
+    /// What to report when no mirror has what `pin` names: that the step should be resolved again,
+    /// if that may be done and can help.
+    pub(super) fn expire(&self, pin: &Pin, cause: Error) -> Error {
+        if self.options.locked {
+            return Error::Gone { cause: cause.into() };
+        }
+        let question = pin.question();
+        let mut state = locked(&self.state);
+        if state.pins.0.get(&question) == Some(pin) {
+            if state.fresh.contains(&question) {
+                return cause;
+            }
+            if state.expired.insert(question.clone()) {
+                self.events.warn(format!("{cause}\nresolving {question} again"));
+            }
+        }
+        Error::Expired(question.to_string())
+    }
+
+    pub(super) fn fetch_pin(&self, key: Digest) -> Option<Digest> {
+        match self.holding("", &Question::Fetch(key)) {
+            Some(Pin::Fetch(pin)) => Some(pin.output),
+            _ => None,
+        }
+    }
+
+    pub(super) fn may_fetch(&self, label: &str, key: Digest) -> Result<(), Error> {
+        if self.refuses(label, &Question::Fetch(key)) {
+            return Err(Error::Unpinned(label.to_owned()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result<(), Error> {
+        let answer = || Ok(Pin::Fetch(FetchPin { step: label.to_owned(), key, output }));
+        match self.pin(label, Question::Fetch(key), answer)? {
+            Pin::Fetch(pin) if pin.output != output => Err(Error::FetchChanged {
+                label: label.to_owned(),
+                step: step_of(label).to_owned(),
+                pinned: pin.output,
+                fetched: output,
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn used(&self) -> Pins {
+        let state = locked(&self.state);
+        let mut pins = state.pins.clone();
+        pins.0.retain(|question, _| state.used.contains(question));
+        pins
+    }
+
+    pub(super) fn adopt(&self, pins: Pins) {
+        locked(&self.state).pins.0.extend(pins.0);
+    }
+
+    pub(super) fn prune(&self) -> Result<usize, Error> {
+        let mut state = locked(&self.state);
+        let State { pins, used, unsaved, .. } = &mut *state;
+        let unused = pins.0.extract_if(.., |question, _| !used.contains(question));
+        let unused: Vec<_> = unused.map(|(question, _)| (question, None)).collect();
+        let count = unused.len();
+        unsaved.extend(unused);
+        self.save_state(&mut state)?;
+        Ok(count)
+    }
+
+    pub(super) fn save(&self) -> Result<(), Error> {
+        self.save_state(&mut locked(&self.state))
+    }
+
+    /// Makes this run's changes to the file as it is now, so that other runs' pins are kept.
+    fn save_state(&self, state: &mut State) -> Result<(), Error> {
+        if state.unsaved.is_empty() || !self.options.write_lock || self.options.locked {
+            return Ok(());
+        }
+        let (folder, _) = fs_err::File::open(&self.folder)?.into_parts();
+        // Some network file systems cannot lock a folder. The rename still keeps the file whole.
+        let _ = folder.lock();
+        let before = read(&self.path)?;
+        let mut pins = before.clone();
+        for (question, pin) in &state.unsaved {
+            match pin {
+                Some(pin) => pins.0.insert(question.clone(), pin.clone()),
+                None => pins.0.remove(question),
+            };
+        }
+        if pins != before {
+            self.replace_with(&pins.to_text()).map_err(|cause| {
+                io::Error::new(
+                    cause.kind(),
+                    format!("cannot write {}: {cause}", self.path.display()),
+                )
+            })?;
+        }
+        state.unsaved.clear();
+        Ok(())
+    }
+
+    fn replace_with(&self, text: &str) -> io::Result<()> {
+        // A lock that several projects share through a link stays shared.
+        let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let mut file = tempfile::Builder::new()
+            .prefix(TEMPORARY_PREFIX)
+            .permissions(std::fs::Permissions::from_mode(0o666))
+            .tempfile_in(path.parent().unwrap_or(&self.folder))?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|error| error.error)
+    }
+}
+
+fn read(path: &Path) -> Result<Pins, Error> {
+    let file = match fs_err::File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Pins::default()),
+        file => file?,
+    };
+    let mut bytes = Vec::new();
+    if file.take(MAX_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_SIZE {
+        let message = "the file is larger than 64 MiB, which is the limit".to_owned();
+        return Err(Error::LockSyntax { path: path.to_owned(), line: 1, message });
+    }
+    Pins::parse(path, &bytes)
+}
+
+/// The step's name in a cell's label, `NAME:axis=value`.
+fn step_of(label: &str) -> &str {
+    label.split(':').next().unwrap_or(label)
+}
+
+fn same_places(old: &Pin, new: &Pin) -> bool {
+    match (old, new) {
+        (Pin::Source(old), Pin::Source(new)) => old.file == new.file,
+        (Pin::Packages(old), Pin::Packages(new)) => old.files == new.files,
+        _ => old == new,
+    }
+}
+
+/// A line for each difference between two answers.
+fn changes(old: &Pin, new: &Pin) -> Vec<String> {
+    let (old, new) = (old.parts(), new.parts());
+    let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let line = |name| match (old.get(name), new.get(name)) {
+        (Some(old), Some(new)) if old != new => Some(format!("{name}: {} -> {}", old.0, new.0)),
+        (Some(old), None) => Some(format!("{name}: {} removed", old.0)),
+        (None, Some(new)) => Some(format!("{name}: {} added", new.0)),
+        _ => None,
+    };
+    let mut lines: Vec<_> = names.into_iter().filter_map(line).collect();
+    if lines.len() > CHANGES_SHOWN {
+        let more = lines.drain(CHANGES_SHOWN..).count();
+        lines.push(format!("and {more} more"));
+    }
+    lines
+}

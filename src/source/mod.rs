@@ -1,0 +1,256 @@
+//! Gets trees in from outside: folders, downloads, git, and Debian's archive.
+//!
+//! Each takes two moves. Resolving finds out exactly what is meant, and gives a derivation; with a
+//! pin in the lock it needs no network. Realising gets the bytes, and is left out when a record of
+//! that derivation is at hand.
+
+mod archive;
+mod context;
+mod debian;
+mod download;
+mod error;
+mod git;
+mod lock;
+mod network;
+mod patch;
+mod path;
+mod program;
+mod select;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use archive::Packed;
+use context::Context;
+use debian::Debian;
+use download::{Download, Location};
+pub(crate) use error::Error;
+pub(crate) use git::Revision;
+use lock::Lock;
+pub(crate) use lock::Pins;
+pub(crate) use network::{HostNetwork, host_network};
+use patch::Patch;
+use path::{OwnFiles, Snapshot};
+use select::Selection;
+
+use crate::derivation::{Builtin, Derivation};
+use crate::digest::Digest;
+use crate::event::Events;
+use crate::recipe::{Origin, Packages, Source};
+use crate::settings::Settings;
+use crate::store::Store;
+
+/// Raise this when the same source would give another tree: by unpacking, selecting or patching.
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) offline: bool,
+    /// Whatever needs a pin must have one already.
+    pub(crate) locked: bool,
+    /// If not, new pins last only as long as this run.
+    pub(crate) write_lock: bool,
+    /// The steps whose pins are made anew.
+    pub(crate) update: Vec<String>,
+}
+
+/// The sources of one project in one run, for any number of threads.
+pub(crate) struct Sources<'a> {
+    context: Context<'a>,
+    debian: Debian,
+    own_files: OwnFiles,
+}
+
+/// A source or a root of packages, known exactly.
+pub(crate) struct Resolved {
+    pub(crate) derivation: Derivation,
+    /// Made of files on this disk, so not worth a look-up in a cache, or a push.
+    pub(crate) local: bool,
+    /// For a git source.
+    pub(crate) revision: Option<Revision>,
+    work: Work,
+    patches: Vec<Patch>,
+}
+
+/// How to get the tree, before any patches.
+enum Work {
+    Snapshot(Snapshot),
+    Url(Packed, Vec<Location>),
+    LocalArchive(Packed, Snapshot),
+    Git(git::Export),
+    DebianSource(Packed, lock::SourcePin),
+    Packages(lock::PackagesPin),
+}
+
+impl<'a> Sources<'a> {
+    /// Reads the project's lock.
+    pub(crate) fn new(
+        store: &'a Store,
+        settings: &Settings,
+        events: Events,
+        project_dir: &Path,
+        recipe_files: &[PathBuf],
+        options: Options,
+    ) -> Result<Self, Error> {
+        let lock = Lock::open(project_dir, &options, events.clone())?;
+        let own = [lock.path(), store.path()].map(Path::to_owned);
+        Ok(Self {
+            own_files: OwnFiles::new([&own, recipe_files].concat()),
+            debian: Debian::new(settings),
+            context: Context::new(store, settings, events, lock, options.offline),
+        })
+    }
+
+    pub(crate) fn resolve_source(&self, step: &str, source: &Source) -> Result<Resolved, Error> {
+        let patches = source.patches.iter().map(|path| Patch::read(path));
+        let patches = patches.collect::<Result<_, _>>()?;
+        Ok(Resolved::new(self.work_for(step, source)?, patches))
+    }
+
+    pub(crate) fn resolve_packages(
+        &self,
+        step: &str,
+        packages: &Packages,
+    ) -> Result<Resolved, Error> {
+        let pin = self.debian.pin_packages(&self.context, step, packages)?;
+        Ok(Resolved::new(Work::Packages(pin), Vec::new()))
+    }
+
+    fn work_for(&self, step: &str, source: &Source) -> Result<Work, Error> {
+        let Self { context, debian, own_files } = self;
+        let selection = Selection::of(source)?;
+        Ok(match &source.origin {
+            Origin::Path(path) if source.unpack && archive::is_archive_file(path) => {
+                let snapshot = Snapshot::take(context, own_files, path, &Selection::default())?;
+                let sha256 = snapshot.only_file().ok_or(Error::Changed(path.clone()))?.digest;
+                Work::LocalArchive(Packed::archive(sha256, selection), snapshot)
+            }
+            Origin::Path(path) => {
+                Work::Snapshot(Snapshot::take(context, own_files, path, &selection)?)
+            }
+            Origin::Url { mirrors, sha256 } => {
+                let mirrors = mirrors.iter().map(|mirror| Location::parse(mirror));
+                let mirrors = mirrors.collect::<Result<Vec<_>, _>>()?;
+                let names: Vec<_> = mirrors.iter().map(Location::file_name).collect();
+                Work::Url(Packed::named(*sha256, &names, source.unpack, selection), mirrors)
+            }
+            Origin::Git { url, written, reference, submodules } => {
+                let wanted = git::Wanted { url, written, reference, submodules: *submodules };
+                Work::Git(git::resolve(context, own_files, step, &wanted, selection)?)
+            }
+            Origin::Debian { package, suite, version } => {
+                let pin = debian.pin_source(context, step, package, suite, version.as_deref())?;
+                let names = [pin.file.file_name().as_bytes().to_vec()];
+                let packed = Packed::named(pin.file.sha256, &names, source.unpack, selection);
+                Work::DebianSource(packed, pin)
+            }
+        })
+    }
+
+    /// Puts the whole tree in the store. After an error that `is_stale`, resolve the step again.
+    pub(crate) fn realise(&self, resolved: &Resolved) -> Result<Digest, Error> {
+        let Resolved { work, patches, .. } = resolved;
+        if patches.is_empty() {
+            return self.unpatched(work);
+        }
+        // A base and a head often differ by a patch alone, and then share the unpacking.
+        let tree = self.context.once(work.builtin(), || self.unpatched(work))?;
+        patch::apply(self.context.store, tree, patches)
+    }
+
+    fn unpatched(&self, work: &Work) -> Result<Digest, Error> {
+        let Self { context, debian, .. } = self;
+        match work {
+            Work::Snapshot(snapshot) => snapshot.store(context),
+            Work::Url(packed, mirrors) => {
+                let (web, sha256) = (&context.web, packed.sha256);
+                packed.unpack(context, Download { context, web, sha256, size: None }.from(mirrors)?)
+            }
+            Work::LocalArchive(packed, snapshot) => {
+                snapshot.store(context)?;
+                packed.unpack(context, snapshot.only_file().expect("resolving found the file"))
+            }
+            Work::Git(export) => export.store(context),
+            Work::DebianSource(packed, pin) => {
+                packed.unpack(context, debian.download_source(context, pin)?)
+            }
+            Work::Packages(pin) => debian.install(context, pin),
+        }
+    }
+
+    /// What the `fetch` cell with this key must yield.
+    pub(crate) fn fetch_pin(&self, key: Digest) -> Option<Digest> {
+        self.context.lock.fetch_pin(key)
+    }
+
+    /// Fails if a `fetch` cell has no pin and may not get one, so that its script need not start.
+    pub(crate) fn may_fetch(&self, label: &str, key: Digest) -> Result<(), Error> {
+        self.context.lock.may_fetch(label, key)
+    }
+
+    /// Pins what a `fetch` cell yielded, or checks it against its pin.
+    pub(crate) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result<(), Error> {
+        self.context.lock.pin_fetch(label, key, output)
+    }
+
+    /// Whether `frit lock --update` names the step, so that no earlier result of it will do.
+    pub(crate) fn is_updating(&self, step: &str) -> bool {
+        self.context.lock.is_updating(step)
+    }
+
+    /// Each new pin is saved as it is made; this is for a last try after a failure to save.
+    pub(crate) fn save_lock(&self) -> Result<(), Error> {
+        self.context.lock.save()
+    }
+
+    /// Removes the pins that this run has not used, and says how many those were.
+    pub(crate) fn prune_lock(&self) -> Result<usize, Error> {
+        self.context.lock.prune()
+    }
+
+    /// The pins that this run has used.
+    pub(crate) fn pins(&self) -> Pins {
+        self.context.lock.used()
+    }
+
+    /// Takes these pins in place of the lock's, for this run only.
+    pub(crate) fn adopt_pins(&self, pins: Pins) {
+        self.context.lock.adopt(pins);
+    }
+}
+
+impl Resolved {
+    fn new(work: Work, patches: Vec<Patch>) -> Self {
+        let mut builtin = work.builtin();
+        if !patches.is_empty() {
+            let digests = patches.iter().map(|patch| patch.digest().to_string());
+            builtin = builtin.with("patches", digests.collect::<Vec<_>>());
+        }
+        let (local, revision) = match &work {
+            Work::Snapshot(_) | Work::LocalArchive(..) => (true, None),
+            Work::Git(export) => (export.revision.dirty, Some(export.revision.clone())),
+            _ => (false, None),
+        };
+        Self { derivation: Derivation::Builtin(builtin), local, revision, work, patches }
+    }
+}
+
+impl Work {
+    fn builtin(&self) -> Builtin {
+        match self {
+            Self::Snapshot(snapshot) => {
+                Builtin::new("snapshot", VERSION).with("tree", snapshot.digest().to_string())
+            }
+            Self::Url(packed, _)
+            | Self::LocalArchive(packed, _)
+            | Self::DebianSource(packed, _) => packed.builtin(),
+            Self::Git(export) => export.builtin(),
+            Self::Packages(pin) => debian::builtin(pin),
+        }
+    }
+}
+
+/// No guarded value here is left half-changed by a panic, so poisoning says nothing.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

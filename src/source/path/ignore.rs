@@ -1,0 +1,191 @@
+//! Which entries git would ignore. No file is read, and git is not asked, until an answer is needed.
+//!
+//! Only `.gitignore` files count. The user's own lists differ between machines, and keys must not.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rustix::fs::FileType;
+
+use super::stamp::Stamp;
+use crate::digest::Digest;
+use crate::event::Events;
+use crate::source::git;
+
+/// The rules in force in one folder.
+#[derive(Clone, Default)]
+pub(super) struct Rules {
+    innermost: Option<Arc<IgnoreFile>>,
+    repository: Option<Arc<Repository>>,
+    /// The folder is ignored, and is entered only for the tracked files in it.
+    inside_ignored: bool,
+    /// Changes whenever one of the files does.
+    fingerprint: u64,
+}
+
+struct IgnoreFile {
+    folder: PathBuf,
+    outer: Option<Arc<IgnoreFile>>,
+    parsed: OnceLock<Gitignore>,
+}
+
+struct Repository {
+    top: PathBuf,
+    index: Stamp,
+    /// Sorted.
+    tracked: OnceLock<Vec<Vec<u8>>>,
+    unreadable: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standing {
+    Free,
+    Ignored,
+    /// A rule matches, but git tracks it, or something inside it.
+    Tracked,
+}
+
+impl Rules {
+    /// The rules that reach `top` from the folders of its repository above it.
+    pub(super) fn above(top: &Path, events: &Events) -> Self {
+        let Some(levels) = top.ancestors().position(|folder| folder.join(".git").exists()) else {
+            return Self::default();
+        };
+        let folders: Vec<&Path> = top.ancestors().take(levels + 1).collect();
+        let mut rules = Self::default();
+        for (index, pair) in folders.windows(2).rev().enumerate() {
+            rules = rules.enter(pair[1], index == 0, true);
+            rules = match rules.standing(pair[0], true, events) {
+                Standing::Free => rules,
+                Standing::Tracked => rules.for_ignored_folder(),
+                // Such a folder, a build's for example, is no part of the repository.
+                Standing::Ignored => return Self::default(),
+            };
+        }
+        rules
+    }
+
+    /// The rules inside `folder`, given these for the folder itself.
+    pub(super) fn enter(&self, folder: &Path, has_git: bool, has_gitignore: bool) -> Self {
+        let mut rules = self.clone();
+        if has_git {
+            rules = Self { repository: Some(Repository::at(folder).into()), ..Self::default() };
+        }
+        let stat =
+            has_gitignore.then(|| rustix::fs::lstat(folder.join(".gitignore")).ok()).flatten();
+        if let Some(stat) = stat.filter(|stat| FileType::from_raw_mode(stat.st_mode).is_file()) {
+            rules.fingerprint = mixed(rules.fingerprint, Stamp::of(&stat).settled());
+            let (folder, outer) = (folder.to_owned(), rules.innermost.take());
+            rules.innermost = Some(IgnoreFile { folder, outer, parsed: OnceLock::new() }.into());
+        }
+        rules
+    }
+
+    pub(super) fn for_ignored_folder(&self) -> Self {
+        Self { inside_ignored: true, fingerprint: !self.fingerprint, ..self.clone() }
+    }
+
+    /// With the index, if the folder `met_ignored` entries: git rewrites it too often for all to care.
+    pub(super) fn fingerprint(&self, met_ignored: bool) -> u64 {
+        match self.repository.as_ref().filter(|_| met_ignored) {
+            Some(repository) if repository.unreadable.load(Ordering::Relaxed) => {
+                mixed(0, Stamp::UNKNOWN)
+            }
+            Some(repository) => mixed(self.fingerprint, repository.index),
+            None => self.fingerprint,
+        }
+    }
+
+    pub(super) fn standing(&self, path: &Path, is_folder: bool, events: &Events) -> Standing {
+        let files = std::iter::successors(self.innermost.as_deref(), |file| file.outer.as_deref());
+        let mut verdicts = files.filter_map(|file| file.ignores(path, is_folder));
+        if !self.inside_ignored && verdicts.next() != Some(true) {
+            Standing::Free
+        } else if self.repository.as_ref().is_some_and(|repository| repository.tracks(path, events))
+        {
+            Standing::Tracked
+        } else {
+            Standing::Ignored
+        }
+    }
+}
+
+/// An unknown stamp gives a fingerprint that no later run will have.
+fn mixed(fingerprint: u64, stamp: Stamp) -> u64 {
+    if stamp == Stamp::UNKNOWN {
+        return std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
+    }
+    let parts =
+        [&fingerprint.to_le_bytes()[..], stamp.0.map(u64::to_le_bytes).as_flattened()].concat();
+    u64::from_le_bytes(Digest::of(&parts).as_bytes().as_chunks().0[0])
+}
+
+impl IgnoreFile {
+    /// Nothing if no line of this file matches.
+    fn ignores(&self, path: &Path, is_folder: bool) -> Option<bool> {
+        let parsed = self.parsed.get_or_init(|| {
+            // Like git, this passes over a file that cannot be read and a line that is no pattern.
+            let bytes = std::fs::read(self.folder.join(".gitignore")).unwrap_or_default();
+            let mut builder = GitignoreBuilder::new(".");
+            for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
+                let _ = builder.add_line(None, &with_literal_braces(line));
+            }
+            builder.build().unwrap_or_else(|_| Gitignore::empty())
+        });
+        let found = parsed.matched(path.strip_prefix(&self.folder).ok()?, is_folder);
+        (!found.is_none()).then(|| found.is_ignore())
+    }
+}
+
+/// The glob library reads `{a,b}` as a choice, which git does not.
+fn with_literal_braces(line: &str) -> String {
+    let mut text = String::new();
+    let mut is_escaped = false;
+    for c in line.chars() {
+        if matches!(c, '{' | '}') && !is_escaped {
+            text.push('\\');
+        }
+        is_escaped = c == '\\' && !is_escaped;
+        text.push(c);
+    }
+    text
+}
+
+impl Repository {
+    fn at(top: &Path) -> Self {
+        // In a linked work tree or a submodule, `.git` is a file that names the real folder.
+        let pointer = std::fs::read_to_string(top.join(".git")).unwrap_or_default();
+        let folder = top.join(pointer.trim_end().strip_prefix("gitdir: ").unwrap_or(".git"));
+        let index =
+            rustix::fs::stat(folder.join("index")).ok().map(|stat| Stamp::of(&stat).settled());
+        Self {
+            top: top.to_owned(),
+            index: index.unwrap_or(Stamp([1; 5])),
+            tracked: if index.is_some() { OnceLock::new() } else { OnceLock::from(Vec::new()) },
+            unreadable: false.into(),
+        }
+    }
+
+    fn tracks(&self, path: &Path, events: &Events) -> bool {
+        let tracked = self.tracked.get_or_init(|| {
+            git::tracked_files(&self.top, events).unwrap_or_else(|error| {
+                self.unreadable.store(true, Ordering::Relaxed);
+                let top = self.top.display();
+                events.warn(format!(
+                    "files in {top} that are both tracked and ignored are left out: {error}"
+                ));
+                Vec::new()
+            })
+        });
+        let Ok(path) = path.strip_prefix(&self.top) else { return false };
+        let path = path.as_os_str().as_bytes();
+        let first_from =
+            |start: &[u8]| tracked.get(tracked.partition_point(|one| one.as_slice() < start));
+        let inside = [path, b"/"].concat();
+        first_from(path).is_some_and(|one| one == path)
+            || first_from(&inside).is_some_and(|one| one.starts_with(&inside))
+    }
+}

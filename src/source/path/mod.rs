@@ -1,0 +1,185 @@
+//! Snapshots of a folder on this disk. When nothing has changed, one costs a `stat` for each entry.
+
+mod ignore;
+mod seen;
+mod stamp;
+mod walk;
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use seen::{Folder, Item};
+use walk::Walk;
+
+use super::lock::TEMPORARY_PREFIX;
+use super::select::{Selected, Selection};
+use super::{Context, Error, VERSION};
+use crate::derivation::{Builtin, Derivation};
+use crate::digest::Digest;
+use crate::store;
+use crate::tree::{self, Dir, File, Name, Tree};
+
+/// The recipes, the lock and the store: editing or using a project must not change its sources.
+pub(super) struct OwnFiles(Vec<PathBuf>);
+
+/// `OwnFiles`, as paths from some folder.
+pub(super) struct OwnFilesIn(Vec<Vec<u8>>);
+
+impl OwnFiles {
+    pub(super) fn new(paths: Vec<PathBuf>) -> Self {
+        Self(paths)
+    }
+
+    /// `top` must be canonical.
+    pub(super) fn inside(&self, top: &Path) -> OwnFilesIn {
+        // A recipe may be a link, or the lock absent; the store may be named through a link.
+        let named = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        let all = self.0.iter().flat_map(|path| [named(path), path.canonicalize().ok()]).flatten();
+        let relative =
+            |path: PathBuf| Some(path.strip_prefix(top).ok()?.as_os_str().as_bytes().to_vec());
+        let mut paths: Vec<_> = all.filter_map(relative).filter(|path| !path.is_empty()).collect();
+        paths.sort();
+        paths.dedup();
+        OwnFilesIn(paths)
+    }
+}
+
+impl OwnFilesIn {
+    /// Says nothing of the folders above `path`.
+    pub(super) fn has(&self, path: &[u8]) -> bool {
+        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        matches!(name, b".git" | b"frit-out")
+            || name.starts_with(TEMPORARY_PREFIX.as_bytes())
+            || self.0.binary_search_by(|own| own.as_slice().cmp(path)).is_ok()
+    }
+}
+
+pub(super) struct Snapshot {
+    top: PathBuf,
+    seen: Folder,
+    /// Names the area that holds `seen` between runs.
+    id: Digest,
+    /// What `strip` made of it.
+    reshaped: Option<Tree>,
+}
+
+impl Snapshot {
+    /// Files that are new or changed are stored as they are hashed, so a later edit cannot reach them.
+    pub(super) fn take(
+        context: &Context,
+        own_files: &OwnFiles,
+        path: &Path,
+        selection: &Selection,
+    ) -> Result<Self, Error> {
+        let unreadable = |cause| Error::Unreadable { what: "source", path: path.to_owned(), cause };
+        let whole = path.canonicalize().map_err(unreadable)?;
+        if whole.is_dir() && selection.strip == 0 {
+            let top = whole.join(selection.subdir.to_path_buf());
+            if !top.is_dir() || top.canonicalize().map_err(unreadable)? != top {
+                return Err(Error::NoSubdir { subdir: selection.subdir.clone(), hint: "" });
+            }
+            return Self::walk(context, own_files, top, None, selection);
+        }
+        let (top, alone) = match (whole.parent(), whole.file_name()) {
+            _ if whole.is_dir() => (whole.clone(), None),
+            (Some(top), Some(name)) if whole.is_file() => {
+                (top.into(), Some(Name::new(name.as_bytes())?))
+            }
+            _ => return Err(unreadable(io::Error::other("it is neither a folder nor a file"))),
+        };
+        let mut snapshot = Self::walk(context, own_files, top, alone, &Selection::default())?;
+        let mut selected = Selected::new(selection);
+        selected.offer_tree(&snapshot.walked()?)?;
+        snapshot.reshaped = Some(selected.finish()?);
+        Ok(snapshot)
+    }
+
+    fn walk(
+        context: &Context,
+        own_files: &OwnFiles,
+        top: PathBuf,
+        alone: Option<Name>,
+        selection: &Selection,
+    ) -> Result<Self, Error> {
+        let own_files = own_files.inside(&top);
+        let question = Builtin::new("walk", VERSION)
+            .with("top", top.as_os_str().as_bytes())
+            .with("alone", alone.as_ref().map(Name::as_bytes))
+            .with("without", own_files.0.clone());
+        let id = Derivation::Builtin(selection.add_to(question)).key();
+        let area = context.store.area("stat", id)?;
+        let mut seen = Folder::load(area.path());
+        let walk = Walk::new(context, &top, selection, &own_files, alone);
+        if walk.refresh(&mut seen)? {
+            seen.save(area.path())?;
+        }
+        Ok(Self { top, seen, id, reshaped: None })
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        self.reshaped.as_ref().map_or_else(|| self.seen.digest(), Tree::digest)
+    }
+
+    /// The file, if the snapshot is of one file.
+    pub(super) fn only_file(&self) -> Option<File> {
+        match self.seen.entries.as_slice() {
+            [(_, Item::File(_, file))] => Some(*file),
+            _ => None,
+        }
+    }
+
+    fn walked(&self) -> Result<Tree, tree::Error> {
+        let mut dirs: HashMap<Digest, Arc<Dir>> = HashMap::default();
+        let mut ahead = vec![&self.seen];
+        while let Some(folder) = ahead.pop() {
+            dirs.insert(folder.digest(), Arc::new(folder.listing()));
+            ahead.extend(folder.subfolders().map(|(_, inner)| inner));
+        }
+        Tree::load(self.seen.digest(), |digest| Ok(dirs.get(&digest).cloned()))
+    }
+
+    /// Stores the tree. Files that `gc` took since they were hashed are read again, and checked.
+    pub(super) fn store(&self, context: &Context) -> Result<Digest, Error> {
+        let tree = self.reshaped.clone().map_or_else(|| self.walked(), Ok)?;
+        let missing = context.store.missing_files(&tree.files())?;
+        let outcome = self.places_of(missing).par_iter().try_for_each(|(path, file)| {
+            context.check_interrupt()?;
+            let mut options = std::fs::File::options();
+            let opened = options.read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
+            match opened.map(|handle| context.store.add_reader(handle, file.executable)) {
+                Ok(Ok(stored)) if stored == *file => Ok(()),
+                Ok(Err(error)) if !matches!(error, store::Error::Reading(_)) => Err(error.into()),
+                _ => Err(Error::Changed(path.clone())),
+            }
+        });
+        if outcome.as_ref().is_err_and(Error::is_stale) {
+            // If its stamp did not show the change, the next snapshot would be wrong again.
+            Folder::default().save(context.store.area("stat", self.id)?.path())?;
+        }
+        outcome?;
+        Ok(context.store.add_tree(&tree)?)
+    }
+
+    /// For each of `files`, one place where it was seen.
+    fn places_of(&self, files: Vec<File>) -> Vec<(PathBuf, File)> {
+        let mut wanted: HashSet<File> = files.into_iter().collect();
+        let (mut places, mut ahead) = (Vec::new(), vec![(self.top.clone(), &self.seen)]);
+        while let Some((path, folder)) = ahead.pop().filter(|_| !wanted.is_empty()) {
+            for (name, item) in &folder.entries {
+                match item {
+                    Item::File(_, file) if wanted.remove(file) => {
+                        places.push((path.join(name), *file))
+                    }
+                    Item::Folder(inner) => ahead.push((path.join(name), inner)),
+                    _ => {}
+                }
+            }
+        }
+        places
+    }
+}

@@ -1,0 +1,101 @@
+//! Runs git and apt, and stops them when the run is interrupted.
+
+use std::io::{self, Read};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::Error;
+use super::error::shown;
+use crate::event::Events;
+
+const INTERRUPT_POLL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+pub(super) struct Program {
+    pub(super) name: &'static str,
+    /// What to do if it is not installed.
+    pub(super) remedy: &'static str,
+}
+
+/// What a program printed if it succeeded, or else what it said.
+pub(super) type Answer = Result<Vec<u8>, String>;
+
+impl Program {
+    pub(super) fn command(self) -> Command {
+        let mut command = Command::new(self.name);
+        command
+            .env("LC_ALL", "C")
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+
+    pub(super) fn spawn(self, command: &mut Command) -> Result<Child, Error> {
+        command.spawn().map_err(|cause| Error::Spawn {
+            program: self.name,
+            cause,
+            remedy: self.remedy,
+        })
+    }
+
+    pub(super) fn run(self, command: &mut Command, events: &Events) -> Result<Answer, Error> {
+        let mut child = self.spawn(command)?;
+        let (printed, said) = (collect(child.stdout.take()), collect(child.stderr.take()));
+        let wait_for = |stream: mpsc::Receiver<io::Result<Vec<u8>>>| loop {
+            match stream.recv_timeout(INTERRUPT_POLL) {
+                Err(RecvTimeoutError::Timeout) if !events.is_interrupted() => {}
+                Err(_) => return Err(Error::Interrupted),
+                Ok(bytes) => return Ok(bytes?),
+            }
+        };
+        let streams = wait_for(printed).and_then(|printed| Ok((printed, wait_for(said)?)));
+        if streams.is_err() {
+            // Not SIGKILL: git and apt remove their lock files when they are asked to stop.
+            let _ = kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM);
+        }
+        let status = child.wait()?;
+        let (printed, said) = streams?;
+        if events.is_interrupted() {
+            return Err(Error::Interrupted);
+        }
+        Ok(if status.success() { Ok(printed) } else { Err(without_passwords(&shown(&said))) })
+    }
+}
+
+fn collect(stream: Option<impl Read + Send + 'static>) -> mpsc::Receiver<io::Result<Vec<u8>>> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        let read = stream.map_or(Ok(0), |mut stream| stream.read_to_end(&mut bytes));
+        let _ = sender.send(read.map(|_| bytes));
+    });
+    receiver
+}
+
+/// Drops the user and password of each HTTP URL in `text`. Either may be a token.
+pub(super) fn without_passwords(text: &str) -> String {
+    let mut parts = text.split("://");
+    let mut clean = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let authority =
+            part.split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or_default();
+        let is_http = clean.ends_with("http") || clean.ends_with("https");
+        let start = authority.rfind('@').filter(|_| is_http).map_or(0, |at| at + 1);
+        clean.extend(["://", &part[start..]]);
+    }
+    clean
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_credentials_are_dropped() {
+        let text = "at https://me:p@ss@host/a@b and ssh://git@host/x";
+        assert_eq!(super::without_passwords(text), "at https://host/a@b and ssh://git@host/x");
+    }
+}
