@@ -39,22 +39,25 @@ pub(super) fn unpack(
 }
 
 fn member(context: &Context, deb: File, name: &str) -> Result<Tree, Error> {
-    let prefix = format!("{name}.tar");
+    let found = find_member(&context.store.open_file(&deb)?, &format!("{name}.tar"));
+    let (start, size) = found.map_err(Error::Archive)?;
     unpack_tar(context, &Selection::default(), || {
         let mut file = context.store.open_file(&deb)?;
-        let mut archive = ar::Archive::new(&file);
-        while let Some(entry) = archive.next_entry() {
-            let entry = entry.map_err(Error::Archive)?;
-            if entry.header().identifier().starts_with(prefix.as_bytes()) {
-                let (start, size) = ((&file).stream_position()?, entry.header().size());
-                drop(entry);
-                drop(archive);
-                file.seek(SeekFrom::Start(start))?;
-                return Ok(file.take(size));
-            }
-        }
-        Err(Error::Archive(io::Error::other(format!("it has no {prefix}"))))
+        file.seek(SeekFrom::Start(start))?;
+        Ok(file.take(size))
     })
+}
+
+/// Where a member of an `ar` archive starts, and its size.
+fn find_member(mut file: &std::fs::File, prefix: &str) -> io::Result<(u64, u64)> {
+    let mut archive = ar::Archive::new(file);
+    while let Some(entry) = archive.next_entry() {
+        let entry = entry?;
+        if entry.header().identifier().starts_with(prefix.as_bytes()) {
+            return Ok((file.stream_position()?, entry.header().size()));
+        }
+    }
+    Err(io::Error::other(format!("it has no {prefix}")))
 }
 
 /// Takes what `unpack` gave. Where two packages have one path, the later wins.
