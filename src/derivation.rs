@@ -187,6 +187,11 @@ mod tests {
             assert_eq!(Derivation::key_of(encoded.get()), derivation.key());
             assert_eq!(&serde_json::from_str::<Derivation>(encoded.get()).unwrap(), derivation);
         }
-        insta::assert_snapshot!(all.map(|one| one.key().to_string()).join("\n"), @"");
+        let pinned = [
+            "44e83abc07a151418f56975a1a0d64946465c757df3811cc439054e7e53ce1e9",
+            "446159826a13ab7e63b76161d807afe8db0e3bcfafb8708a5b914f3b4ccd7e02",
+            "0961702ac633630277b2f42e833f47ca9536f8084ca2bf43aa0ef75d7c1c4846",
+        ];
+        assert_eq!(all.map(|one| one.key().to_string()), pinned);
     }
 }

@@ -18,6 +18,22 @@ pub(crate) enum Status {
     Skipped,
     /// No host here can run it.
     Unplaced,
+    /// It has no result yet, and this run was only to look.
+    Pending,
+}
+
+impl Status {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Ran => "ran",
+            Self::Cached => "cached",
+            Self::Fetched => "fetched",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+            Self::Unplaced => "unplaced",
+            Self::Pending => "pending",
+        }
+    }
 }
 
 #[derive(Debug)]

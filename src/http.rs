@@ -4,7 +4,10 @@
 use reqwest::{Client, ClientBuilder};
 
 /// Must come before any TLS client or server is made.
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with no more than cc")]
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds with no more than cc"
+)]
 pub(crate) fn choose_tls() {
     // This fails only if the choice has been made already.
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -2,17 +2,27 @@
 #![allow(dead_code, unused_imports)]
 
 mod cache;
+mod cli;
 mod derivation;
 mod diagnostic;
 mod digest;
 mod event;
+mod exec;
+mod fault;
 mod http;
 mod plan;
 mod platform;
 mod recipe;
 mod record;
+mod report;
 mod results;
+mod schedule;
 mod settings;
 mod source;
 mod store;
 mod tree;
+
+/// Runs the command line. It is all that the library offers: programs use the flags and `--json`.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -84,3 +84,13 @@ pub(super) fn quoted(text: &str) -> String {
 }
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<Error> for crate::fault::Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Interrupted => Self::interrupted(),
+            _ if error.is_usage() => Self::user(error),
+            _ => Self::machine(error),
+        }
+    }
+}

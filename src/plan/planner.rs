@@ -104,6 +104,10 @@ impl<'p> Planner<'p> {
         }
     }
 
+    pub(crate) fn into_graph(self) -> Graph {
+        self.graph
+    }
+
     pub(crate) fn graph(&self) -> &Graph {
         &self.graph
     }

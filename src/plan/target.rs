@@ -19,6 +19,14 @@ impl Target {
             .map(Self::Reference)
             .map_err(|error| error.note(format!("in the reference `{text}`")))
     }
+
+    /// Leaves the target naming whole outputs.
+    pub(crate) fn take_sub_path(&mut self) -> TreePath {
+        match self {
+            Self::Kind(_) => TreePath::default(),
+            Self::Reference(reference) => std::mem::take(&mut reference.sub_path),
+        }
+    }
 }
 
 /// How far the targets could be planned.

@@ -156,3 +156,14 @@ pub(super) fn shown(bytes: &[u8]) -> String {
         |c: char| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c };
     text.trim_end().chars().filter(|&c| c != '\r').take(4000).map(visible).collect()
 }
+
+impl From<Error> for crate::fault::Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Interrupted => Self::interrupted(),
+            _ if error.is_recipe_fault() => Self::user(error),
+            _ if error.is_step_fault() => Self::step(error),
+            _ => Self::machine(error),
+        }
+    }
+}

@@ -75,3 +75,12 @@ impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
         self.map_err(|cause| Error::Io { action, path: path.as_ref().into(), cause: cause.into() })
     }
 }
+
+impl From<Error> for crate::fault::Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Tree(_) | Error::Special { .. } if !error.is_missing() => Self::step(error),
+            _ => Self::machine(error),
+        }
+    }
+}

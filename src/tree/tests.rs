@@ -39,7 +39,10 @@ fn merged(layers: &[&[&str]]) -> Digest {
 #[test]
 fn the_encoding_is_pinned() {
     let sample = tree(&["a=text", "b/c>../a", "empty"]);
-    insta::assert_snapshot!(sample.digest(), @"");
+    assert_eq!(
+        sample.digest().to_string(),
+        "5a33b854ae5daf161b48fa8018e0b46a6c6e3f441472779b83738a440b1d7023"
+    );
 }
 
 #[test]

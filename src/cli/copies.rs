@@ -1,0 +1,234 @@
+//! The user's own copies of outputs: under `frit-out/`, or where `--out` says.
+
+use std::cell::RefCell;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+
+use super::stamps::{self, Stamp};
+use crate::digest::Digest;
+use crate::fault::Fault;
+use crate::plan::{self, Selected, folder_name};
+use crate::schedule::Run;
+use crate::store::{At, Store, remove_tree};
+use crate::tree::{Node, TreePath};
+
+const FOLDER: &str = "frit-out";
+const STAMPS: &str = "stamps";
+
+pub(super) struct Copies<'a> {
+    store: &'a Store,
+    top: PathBuf,
+    /// Under `--out` the user may have files of their own, so only an untouched copy is replaced.
+    chosen_by_user: bool,
+    stamps: HashMap<PathBuf, Stamp>,
+    /// The copies that were found to be right already, and what each holds.
+    current: RefCell<HashSet<(PathBuf, Digest)>>,
+}
+
+impl<'a> Copies<'a> {
+    pub(super) fn open(
+        store: &'a Store,
+        project: &Path,
+        out: Option<&Path>,
+    ) -> Result<Self, Fault> {
+        let top = out.map_or_else(|| Ok(project.join(FOLDER)), std::path::absolute)?;
+        let mut copies = Self {
+            store,
+            top,
+            chosen_by_user: out.is_some(),
+            stamps: HashMap::default(),
+            current: RefCell::default(),
+        };
+        copies.stamps = stamps::read(&copies.area()?.path().join(STAMPS));
+        Ok(copies)
+    }
+
+    fn area(&self) -> Result<crate::store::Area, Fault> {
+        Ok(self.store.area("copies", Digest::of(self.top.as_os_str().as_bytes()))?)
+    }
+
+    /// Whether `write` will need the bytes of `part`.
+    pub(super) fn is_due(&self, node: &plan::Node, sub_path: &TreePath, part: &Node) -> bool {
+        let (Ok(path), false) = (self.place(node, sub_path, true, true), self.chosen_by_user)
+        else {
+            return true;
+        };
+        let holds = identity(part);
+        let is_current = self
+            .stamps
+            .get(&path)
+            .is_some_and(|stamp| stamp.holds == holds && stamp.is_untouched(&path));
+        if is_current {
+            self.current.borrow_mut().insert((path, holds));
+        }
+        !is_current
+    }
+
+    fn place(
+        &self,
+        node: &plan::Node,
+        sub_path: &TreePath,
+        by_step: bool,
+        by_cell: bool,
+    ) -> Result<PathBuf, Fault> {
+        let mut path = self.top.clone();
+        let step = by_step.then_some(&*node.name);
+        for value in
+            step.into_iter().chain(node.cell.iter().filter(|_| by_cell).map(|(_, value)| value))
+        {
+            path.push(folder_name(value).map_err(Fault::user)?);
+        }
+        if by_step {
+            path.extend(sub_path.names());
+        }
+        Ok(path)
+    }
+
+    /// Copies each selected output, and also what a failed cell left.
+    pub(super) fn write(mut self, run: &Run) -> Result<(), Fault> {
+        let step = |one: &Selected| (run.graph[one.node].name.clone(), one.sub_path.clone());
+        let by_step = !self.chosen_by_user
+            || run.selected.iter().any(|one| step(one) != step(&run.selected[0]));
+        let current = self.current.take();
+        let mut due = Vec::new();
+        for one in &run.selected {
+            let Some(output) = run.cell(one.node).and_then(|settled| settled.output) else {
+                continue;
+            };
+            let Ok(part @ (Node::File(_) | Node::Dir(_))) =
+                self.store.node_at(output, &one.sub_path)
+            else {
+                continue;
+            };
+            let mut path = self.place(
+                &run.graph[one.node],
+                &one.sub_path,
+                by_step,
+                by_step || run.selected.len() > 1,
+            )?;
+            if path == self.top && matches!(part, Node::File(_)) && path.is_dir() {
+                path.extend(one.sub_path.names().last());
+            }
+            // The run has said why, if the bytes could not be had.
+            if !current.contains(&(path.clone(), identity(&part))) && self.store.holds(&part)? {
+                due.push((path, part));
+            }
+        }
+        if due.is_empty() {
+            return Ok(());
+        }
+        // A part that lies inside another comes with it.
+        due.sort_by(|a, b| a.0.cmp(&b.0));
+        due.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
+        due.iter().try_for_each(|(path, _)| self.make_parents(path))?;
+        let writer =
+            Writer { store: self.store, stamps: &self.stamps, careful: self.chosen_by_user };
+        let made: Vec<_> = due
+            .into_par_iter()
+            .map(|(path, part)| Ok((writer.copy(&part, &path)?, path)))
+            .collect::<Result<_, Fault>>()?;
+        self.stamps.extend(made.into_iter().filter_map(|(stamp, path)| Some((path, stamp?))));
+        Ok(stamps::write(&self.area()?.path().join(STAMPS), &self.stamps)?)
+    }
+
+    /// An earlier copy may have left a link on the way, which could lead anywhere.
+    fn make_parents(&self, path: &Path) -> Result<(), Fault> {
+        let Some(parent) = path.parent() else { return Ok(()) };
+        let inside: Vec<&Path> = parent
+            .ancestors()
+            .take_while(|folder| *folder != self.top && folder.starts_with(&self.top))
+            .collect();
+        for folder in inside.into_iter().rev() {
+            if folder.is_symlink() || (folder.is_file() && !self.chosen_by_user) {
+                fs_err::remove_file(folder)?;
+            }
+        }
+        if !parent.is_dir() {
+            fs_err::create_dir_all(parent)?;
+            if !self.chosen_by_user {
+                fs_err::write(self.top.join(".gitignore"), "*\n")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Writer<'a> {
+    store: &'a Store,
+    stamps: &'a HashMap<PathBuf, Stamp>,
+    careful: bool,
+}
+
+impl Writer<'_> {
+    /// No stamp if the copy was laid over files that frit did not write.
+    fn copy(&self, part: &Node, path: &Path) -> Result<Option<Stamp>, Fault> {
+        let is_empty = || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+        let is_ours = || self.stamps.get(path).is_some_and(|stamp| stamp.is_untouched(path));
+        match part {
+            Node::Dir(digest) if self.careful && path.is_dir() => {
+                // The folder itself stays: it may be a mount point, or someone's working folder.
+                let whole = is_empty() || is_ours();
+                if whole {
+                    fs_err::read_dir(path)?.try_for_each(|entry| remove_tree(&entry?.path()))?;
+                }
+                self.lay_over(*digest, path)?;
+                if !whole {
+                    return Ok(None);
+                }
+            }
+            _ if self.careful => self.replace_file(part, path)?,
+            _ => {
+                remove_tree(path).at("replace", path)?;
+                self.store.copy_out(part, path)?;
+            }
+        }
+        let mut inside = Vec::new();
+        if let Node::Dir(digest) = part {
+            self.store.tree(*digest)?.visit(|names, _| {
+                inside.push(names.iter().collect());
+                Ok::<_, Fault>(())
+            })?;
+        }
+        Ok(Stamp::take(path, identity(part), inside))
+    }
+
+    fn lay_over(&self, digest: Digest, folder: &Path) -> Result<(), Fault> {
+        let dir = self.store.dir(digest)?.ok_or(crate::store::Error::Missing(digest))?;
+        dir.0.iter().try_for_each(|(name, node)| {
+            let path = folder.join(name);
+            match node {
+                Node::Dir(inner) if path.is_dir() && !path.is_symlink() => {
+                    self.lay_over(*inner, &path)
+                }
+                _ => self.replace_file(node, &path),
+            }
+        })
+    }
+
+    /// As with `cp`, a file takes the place of a file, and neither a file nor a folder that of the other.
+    fn replace_file(&self, node: &Node, path: &Path) -> Result<(), Fault> {
+        match std::fs::symlink_metadata(path) {
+            Ok(found)
+                if found.is_symlink() || (found.is_file() && !matches!(node, Node::Dir(_))) =>
+            {
+                fs_err::remove_file(path)?
+            }
+            Ok(_) => {
+                return Err(Fault::user(format!("{} is in the way of the output", path.display()))
+                    .help("remove it, or give `--out` another path"));
+            }
+            Err(_) => {}
+        }
+        Ok(self.store.copy_out(node, path)?)
+    }
+}
+
+fn identity(part: &Node) -> Digest {
+    match part {
+        Node::Dir(digest) => *digest,
+        other => Digest::of(format!("{other:?}").as_bytes()),
+    }
+}

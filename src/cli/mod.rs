@@ -1,0 +1,141 @@
+//! The command line: a file for each command.
+
+mod build;
+mod copies;
+mod gc;
+mod init;
+mod log;
+mod options;
+mod output;
+mod plan;
+mod run;
+mod session;
+mod stamps;
+mod verify;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use options::Common;
+
+use crate::diagnostic::Diagnostic;
+use crate::fault::{Blame, Fault};
+use crate::recipe::Kind;
+use crate::report::{self, Outcomes};
+
+/// A hermetic build and test runner: build each configuration once, and test it everywhere.
+#[derive(Parser)]
+#[command(name = "frit", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a project with a small working recipe
+    Init(init::Args),
+    /// Bring steps up to date, and copy their outputs to frit-out/
+    Build(build::Args),
+    /// Run tests whose results are not cached
+    Test(build::Args),
+    /// Show what would run and what is cached
+    Plan(plan::Args),
+    /// Print the log of a step
+    Log(log::Args),
+    /// Run a program from a step's output, in a sandbox
+    Run(run::Args),
+    /// Free space in the store
+    Gc(gc::Args),
+    /// Check the store for damage
+    Verify(verify::Args),
+}
+
+/// What stops a command.
+enum Error {
+    Fault(Fault),
+    Recipe(Diagnostic),
+    /// It has been shown already.
+    Shown(Blame),
+    /// The status of a program that was run for the user.
+    Status(u8),
+}
+
+type Result<T = ()> = std::result::Result<T, Error>;
+
+impl<E: Into<Fault>> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self::Fault(error.into())
+    }
+}
+
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Recipe(diagnostic)
+    }
+}
+
+pub(crate) fn main() -> ExitCode {
+    let arguments = command_first(std::env::args_os().collect());
+    let Cli { command, common } = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => cli,
+        Err(error) => {
+            if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
+                let _ = output::json(&Outcomes::refused(Fault::user(error.kind())));
+            }
+            error.exit()
+        }
+    };
+    let result = match command {
+        Command::Init(args) => init::run(&common, &args),
+        Command::Build(args) => build::run(&common, &args, Kind::Build),
+        Command::Test(args) => build::run(&common, &args, Kind::Test),
+        Command::Plan(args) => plan::run(&common, &args),
+        Command::Log(args) => log::run(&common, &args),
+        Command::Run(args) => run::run(&common, &args),
+        Command::Gc(args) => gc::run(&common, &args),
+        Command::Verify(args) => verify::run(&common, &args),
+    };
+    ExitCode::from(result.map_or_else(|error| show(error, common.json), |()| 0))
+}
+
+/// Returns the exit status.
+fn show(error: Error, json: bool) -> u8 {
+    let (text, fault) = match error {
+        Error::Shown(blame) => return blame.exit_status(),
+        Error::Status(status) => return status,
+        Error::Fault(fault) => (report::describe_fault(&fault), fault),
+        Error::Recipe(diagnostic) => (output::rendered(&diagnostic), Fault::user(&diagnostic)),
+    };
+    output::tell(&text);
+    let status = fault.blame.exit_status();
+    if json {
+        let _ = output::json(&Outcomes::refused(fault));
+    }
+    status
+}
+
+/// Moves the command ahead of the options before it. Given a repeatable option on both sides of
+/// the command, as in `--set a=1 build --set b=2`, clap would keep only the later ones.
+fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let cli = Cli::command();
+    let takes_value = |word: &str| {
+        cli.get_arguments().filter(|option| option.get_action().takes_values()).any(|option| {
+            option.get_long().is_some_and(|long| word == format!("--{long}"))
+                || option.get_short().is_some_and(|short| word == format!("-{short}"))
+        })
+    };
+    let mut at = 1;
+    while let Some(word) = arguments.get(at).map(|word| word.to_string_lossy())
+        && word.starts_with('-')
+    {
+        at += if takes_value(&word) { 2 } else { 1 };
+    }
+    if arguments.get(at).is_some_and(|word| cli.find_subcommand(word).is_some()) {
+        arguments[1..=at].rotate_right(1);
+    }
+    arguments
+}

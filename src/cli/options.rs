@@ -1,0 +1,70 @@
+//! The options that every command takes, and those of the commands that run steps.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub(super) struct Common {
+    /// Look for the project from this folder upwards
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    pub(super) directory: Option<PathBuf>,
+    /// Use this many cores [default: all]
+    #[arg(short, long, value_name = "N", global = true)]
+    pub(super) jobs: Option<NonZeroU32>,
+    /// Give a variable of the recipes another value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment, global = true)]
+    pub(super) set: Vec<(String, String)>,
+    /// The local store [default: $XDG_CACHE_HOME/frit]
+    #[arg(long, value_name = "DIR", env = "FRIT_STORE", hide_env_values = true, global = true)]
+    pub(super) store: Option<PathBuf>,
+    /// A binary cache: a folder, http(s):// or s3:// [env: FRIT_CACHE]
+    #[arg(long, value_name = "URL", global = true)]
+    pub(super) cache: Vec<String>,
+    /// Accept records that this public key signed [env: FRIT_TRUST]
+    #[arg(long, value_name = "KEY", global = true)]
+    pub(super) trust: Vec<String>,
+    /// What this host offers to `requires` [env: FRIT_LABEL]
+    #[arg(long, value_name = "LABEL", global = true)]
+    pub(super) label: Vec<String>,
+    /// Fail rather than change frit.lock
+    #[arg(long, global = true)]
+    pub(super) locked: bool,
+    /// Do not use the network
+    #[arg(long, global = true)]
+    pub(super) offline: bool,
+    /// Print one JSON document on standard output
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub(super) struct Running {
+    /// Push results to the first cache, also those built earlier
+    #[arg(long)]
+    pub(super) push: bool,
+    /// Do not run the scripts of steps whose name matches this glob
+    #[arg(long, value_name = "NAME")]
+    pub(super) no_build: Vec<String>,
+    /// Run the named steps even if they are cached; their inputs are not rebuilt
+    #[arg(long)]
+    pub(super) rerun: bool,
+    /// Stop at the first failure
+    #[arg(long)]
+    pub(super) fail_fast: bool,
+    /// Fail if any cell cannot run on this host
+    #[arg(long)]
+    pub(super) require_all: bool,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// The values of a repeatable flag, then those of its variable, which spaces or commas part.
+pub(super) fn with_variable(flags: &[String], variable: &str) -> Vec<String> {
+    let text = std::env::var(variable).unwrap_or_default();
+    let listed = text.split([' ', '\n', '\t', ',']).filter(|word| !word.is_empty());
+    flags.iter().cloned().chain(listed.map(str::to_owned)).collect()
+}

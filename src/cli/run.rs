@@ -1,0 +1,111 @@
+//! `frit run`.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use frit_sandbox::{Exit, Mount};
+
+use super::options::{Common, Running};
+use super::session::{self, Session};
+use super::{Error, Result};
+use crate::derivation::Script;
+use crate::exec::{Attached, Job};
+use crate::fault::Fault;
+use crate::plan::{Input, Selected, Work};
+use crate::schedule::{Context, Goal, Run};
+use crate::tree::Node;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// NAME[:axis=value,...], or with /path/of/the/program in the output
+    reference: String,
+    /// The program, unless the reference names it, and its arguments
+    #[arg(value_name = "COMMAND", trailing_var_arg = true, allow_hyphen_values = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    running: Running,
+}
+
+pub(super) fn run(common: &Common, args: &Args) -> Result {
+    let session = Session::open(common)?;
+    let mut targets = session::targets(std::slice::from_ref(&args.reference), &[])?;
+    // The program needs the rest of the output around it.
+    let program = targets[0].take_sub_path();
+    let mut argv = args.command.clone();
+    if !program.is_empty() {
+        argv.insert(0, Path::new("/").join(program.to_path_buf()).into());
+    } else if argv.is_empty() {
+        return Err(Fault::user("no program is named")
+            .help(format!("frit run {} -- PROGRAM", args.reference))
+            .into());
+    }
+    session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
+        only_cell(&session.schedule(cx, &targets, Goal::Look)?, &args.reference)?;
+        let run = session.schedule(cx, &targets, Goal::Runnable)?;
+        if run.blame().is_some() {
+            return session.close(&run);
+        }
+        let selected = only_cell(&run, &args.reference)?
+            .ok_or_else(|| Fault::user("the reference names no cell"))?;
+        pass_on(enter(cx, &run, selected, argv)?)
+    })
+}
+
+/// Nothing if the cells are not known yet.
+pub(super) fn only_cell<'a>(run: &'a Run, reference: &str) -> Result<Option<&'a Selected>> {
+    if let [first, _, ..] = &run.selected[..] {
+        let fault = Fault::user(format!(
+            "`{reference}` has {} cells, and only one can be entered",
+            run.selected.len()
+        ));
+        return Err(fault
+            .help(format!("name every axis, as in `{}`", run.graph[first.node].label()))
+            .into());
+    }
+    Ok(run.selected.first())
+}
+
+/// The root is the output over its runtime, or over the root that built it if it has no runtime.
+fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> Result<Exit> {
+    let mut script = Script::default();
+    let mut beneath: &[Input] = &[];
+    if let Work::Script(planned) = &run.graph[selected.node].work {
+        beneath = if planned.runtime.is_empty() { &planned.root } else { &planned.runtime };
+    }
+    let own = Input::One(crate::plan::Edge { node: selected.node, sub_path: Default::default() });
+    script.root = beneath
+        .iter()
+        .chain([&own])
+        .map(|layer| run.layer(cx.store, layer))
+        .collect::<std::result::Result<_, _>>()?;
+    let attached = Attached::default();
+    let job = Job {
+        script: &script,
+        attached: &attached,
+        project: &cx.project.name,
+        cores: cx.options.cores,
+        cpus: None,
+        memory: None,
+        timeout: None,
+        caches: &[],
+    };
+    let mut stage = cx.runner.stage(&job)?;
+    // A program that was installed with the prefix /out looks for its files there.
+    let source = cx.store.checkout(&Node::Dir(run.layer(cx.store, &own)?))?;
+    stage.spec.mounts.push(Mount::Bind { source, target: "/out".into(), writable: false });
+    stage.spec.argv = argv;
+    Ok(cx.runner.enter_attended(&stage.spec)?)
+}
+
+/// Ends as the program did.
+pub(super) fn pass_on(exit: Exit) -> Result {
+    match exit {
+        Exit::Code(0) => Ok(()),
+        Exit::Code(status) => Err(Error::Status(status as u8)),
+        Exit::Signal(number) => Err(Error::Status(128 + number as u8)),
+        Exit::Cancelled => Err(Fault::interrupted().into()),
+        Exit::TimedOut | Exit::OutOfMemory => {
+            Err(Fault::step("the program ran past its limits").into())
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Opens all that a command needs to run steps: settings, project, store, sources and caches.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use globset::{Glob, GlobSet};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::options::{Common, Running, with_variable};
+use super::{Error, Result, output};
+use crate::cache::{self, Caches, Keys};
+use crate::event::Events;
+use crate::exec::{Host, Runner};
+use crate::fault::{Blame, Fault};
+use crate::plan::{Planner, Target};
+use crate::platform;
+use crate::recipe::{Kind, Project};
+use crate::report::{self, Outcomes, Progress};
+use crate::schedule::{self, Context, Goal, Run};
+use crate::settings::Settings;
+use crate::source::{self, Sources};
+use crate::store::Store;
+
+/// After Ctrl-C, how long downloads may take to give up before the process just ends.
+const TIME_TO_STOP: Duration = Duration::from_secs(5);
+
+pub(super) struct Session {
+    pub(super) common: Common,
+    pub(super) settings: Settings,
+    pub(super) project: Project,
+    pub(super) store: Store,
+    pub(super) keys: Keys,
+    pub(super) events: Events,
+    pub(super) progress: Arc<Progress>,
+}
+
+pub(super) fn settings() -> Result<Settings> {
+    Ok(Settings::load().map_err(Fault::user)?)
+}
+
+pub(super) fn store_path(common: &Common, settings: &Settings) -> Result<PathBuf> {
+    Ok(common.store.clone().map_or_else(|| settings.store(), Ok).map_err(Fault::user)?)
+}
+
+pub(super) fn project(common: &Common) -> Result<Project> {
+    let start = common.directory.as_deref().unwrap_or(Path::new("."));
+    let start = start.canonicalize().map_err(|error| {
+        Fault::user(format!("cannot use the folder {}: {error}", start.display()))
+    })?;
+    Ok(Project::load(&Project::find(&start)?, &common.set)?)
+}
+
+/// The cells that `references` name; with none, all steps of these kinds.
+pub(super) fn targets(references: &[String], kinds: &[Kind]) -> Result<Vec<Target>> {
+    if references.is_empty() {
+        return Ok(kinds.iter().copied().map(Target::Kind).collect());
+    }
+    references.iter().map(|reference| Ok(Target::parse(reference)?)).collect()
+}
+
+/// From the flags, the environment, the user's settings and the project, in that order.
+pub(super) fn cache_urls(
+    common: &Common,
+    settings: &Settings,
+    project: Option<&Project>,
+) -> Vec<String> {
+    let placed =
+        |base: &Path, url: &String| match cache::is_folder(url) && !url.starts_with("file:") {
+            true => base.join(url).to_string_lossy().into_owned(),
+            false => url.clone(),
+        };
+    let mut urls = with_variable(&common.cache, "FRIT_CACHE");
+    urls.extend(settings.caches.iter().map(|url| placed(&settings.folder, url)));
+    urls.extend(
+        project
+            .iter()
+            .flat_map(|project| project.caches.iter().map(|url| placed(&project.dir, url))),
+    );
+    indexmap::IndexSet::<String>::from_iter(urls).into_iter().collect()
+}
+
+/// Events that show on the terminal, and that learn of Ctrl-C.
+pub(super) fn events() -> Result<(Events, Arc<Progress>)> {
+    let progress = Arc::new(Progress::new());
+    let shown = progress.clone();
+    let events = Events::new(move |event| shown.see(event));
+    watch_signals(events.clone())?;
+    Ok((events, progress))
+}
+
+impl Session {
+    pub(super) fn open(common: &Common) -> Result<Self> {
+        let (settings, project) = (settings()?, project(common)?);
+        // Deep trees are walked with a descriptor for each level, on every core.
+        if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most);
+        }
+        let store = Store::open(&store_path(common, &settings)?)?;
+        let trusted = [with_variable(&common.trust, "FRIT_TRUST"), project.trust.clone()].concat();
+        let keys = Keys::load(&settings, &trusted)?;
+        let (events, progress) = events()?;
+        Ok(Self { common: common.clone(), settings, project, store, keys, events, progress })
+    }
+
+    pub(super) fn options(&self, running: &Running) -> Result<schedule::Options> {
+        let mut no_build = GlobSet::builder();
+        for pattern in &running.no_build {
+            let glob =
+                Glob::new(pattern).map_err(|error| Fault::user(format!("--no-build: {error}")))?;
+            let matcher = glob.compile_matcher();
+            if !self.project.steps().any(|(_, step)| matcher.is_match(&*step.name)) {
+                self.events.warn(format!("--no-build {pattern} matches no step"));
+            }
+            no_build.add(glob);
+        }
+        let all_cores =
+            || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        Ok(schedule::Options {
+            cores: self.common.jobs.or(self.settings.jobs).map_or_else(all_cores, u32::from),
+            memory: platform::host_memory().map_or(u64::MAX, |memory| memory.0),
+            push: running.push,
+            offline: self.common.offline,
+            rerun: running.rerun,
+            fail_fast: running.fail_fast,
+            require_all: running.require_all,
+            no_build: no_build.build().map_err(Fault::user)?,
+            stand_ins: Default::default(),
+        })
+    }
+
+    /// How pins are treated by a command that runs steps.
+    pub(super) fn pinning(&self) -> source::Options {
+        let Common { offline, locked, set, .. } = &self.common;
+        source::Options {
+            offline: *offline,
+            locked: *locked,
+            write_lock: set.is_empty(),
+            ..Default::default()
+        }
+    }
+
+    pub(super) fn with_context<T>(
+        &self,
+        options: &schedule::Options,
+        pinning: source::Options,
+        use_it: impl FnOnce(&Context) -> Result<T>,
+    ) -> Result<T> {
+        let Self { common, settings, project, store, keys, events, .. } = self;
+        let sharing = cache::Options {
+            push: options.push,
+            offline: common.offline,
+            project: project.name.clone(),
+        };
+        let caches = &Caches::open(
+            store,
+            settings,
+            keys,
+            events,
+            &cache_urls(common, settings, Some(project)),
+            sharing,
+        )?;
+        let sources =
+            &Sources::new(store, settings, events.clone(), &project.dir, &project.files, pinning)?;
+        let host = &Host::new(settings, &with_variable(&common.label, "FRIT_LABEL"));
+        let runner = &Runner::new(store, events.clone());
+        use_it(&Context { project, store, sources, caches, keys, host, runner, events, options })
+    }
+
+    /// Finds out what is known of `targets`, running nothing and writing no pin.
+    pub(super) fn look<T>(
+        &self,
+        targets: &[Target],
+        use_it: impl FnOnce(&Context, Run) -> Result<T>,
+    ) -> Result<T> {
+        let pinning = source::Options { write_lock: false, ..self.pinning() };
+        self.with_context(&self.options(&Running::default())?, pinning, |cx| {
+            use_it(cx, self.schedule(cx, targets, Goal::Look)?)
+        })
+    }
+
+    pub(super) fn schedule(&self, cx: &Context, targets: &[Target], goal: Goal) -> Result<Run> {
+        let run = schedule::run(cx, Planner::new(cx.project)?, targets, goal);
+        self.progress.clear();
+        let mut run = run?;
+        match run.recipe_error.take() {
+            Some(error) if run.settled().next().is_none() => Err(error.into()),
+            recipe_error => Ok(Run { recipe_error, ..run }),
+        }
+    }
+
+    pub(super) fn outcomes(&self, run: &Run) -> Outcomes {
+        Outcomes::of(run, &self.events, |settled| super::log::end_of_failure(&self.store, settled))
+    }
+
+    /// Shows how a run ended, and fails if it did not end well.
+    pub(super) fn close(&self, run: &Run) -> Result {
+        let mut outcomes = self.outcomes(run);
+        if self.common.json {
+            output::json(&outcomes)?;
+        }
+        if let Some(diagnostic) = &run.recipe_error {
+            output::tell(&output::rendered(diagnostic));
+            outcomes.errors.remove(0);
+        }
+        output::tell(&report::closing(&outcomes));
+        run.blame().map_or(Ok(()), |blame| Err(Error::Shown(blame)))
+    }
+}
+
+/// The first signal asks all work to stop, and a second ends the process. Either way the store is
+/// whole, and the sandboxes die with their parent.
+fn watch_signals(events: Events) -> Result {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (mut interrupt, mut terminate) = {
+        let _inside = runtime.enter();
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    std::thread::spawn(move || {
+        runtime.block_on(async {
+            let mut next =
+                async || tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () };
+            next().await;
+            events.interrupt();
+            let _ = tokio::time::timeout(TIME_TO_STOP, next()).await;
+        });
+        std::process::exit(Blame::Interrupt.exit_status().into());
+    });
+    Ok(())
+}

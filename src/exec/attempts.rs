@@ -1,0 +1,112 @@
+//! Tries a script until it passes or its retries are spent, and gathers the notes for its record.
+
+use std::sync::Arc;
+
+use super::{Attempt, Job, Runner};
+use crate::digest::Digest;
+use crate::fault::Fault;
+use crate::recipe::Xfail;
+use crate::record::{LOG, REPORT};
+use crate::results::{self, Judged, Report};
+use crate::store::{At, Store};
+use crate::tree::{Node, TreePath};
+
+/// A larger report is refused before it is read.
+const MAX_REPORT: u64 = 1 << 30;
+
+/// How the last try went.
+pub(crate) struct Verdict {
+    pub(crate) output: Digest,
+    pub(crate) notes: Digest,
+    pub(crate) seconds: f64,
+    pub(crate) report: Option<Arc<Report>>,
+    /// The exit status, if the script ended by itself and left a readable report where it should.
+    pub(crate) status: Option<i32>,
+    pub(crate) fault: Option<Fault>,
+}
+
+pub(crate) fn judge_report(report: &Report, xfail: &[Xfail]) -> Judged {
+    results::judge(report, xfail.iter().map(|entry| (&*entry.tests, &*entry.reason)))
+}
+
+pub(crate) fn run_with_retries(
+    runner: &Runner,
+    store: &Store,
+    job: &Job,
+    retries: u32,
+    xfail: &[Xfail],
+) -> Result<Verdict, Fault> {
+    let notes = store.scratch()?;
+    let log = notes.path().join(LOG);
+    let (mut earlier, mut seconds, mut tries) = (None::<Report>, 0.0, 0);
+    let (output, report, status, fault) = loop {
+        let attempt = runner.run(job, &log)?;
+        seconds += attempt.seconds;
+        tries += 1;
+        let read = read_reports(store, attempt.output, &job.script.results);
+        let report = read.as_ref().and_then(|read| read.as_ref().ok()).cloned();
+        let report = report.map(|report| match &earlier {
+            Some(earlier) => report.after_retry(earlier),
+            None => report,
+        });
+        let unreadable = read.and_then(Result::err);
+        let status = attempt.ending.as_ref().ok().copied().filter(|_| unreadable.is_none());
+        let fault = fault_of(&attempt, report.as_ref(), unreadable, xfail);
+        if fault.is_none() || tries > retries {
+            break (attempt.output, report, status, fault);
+        }
+        std::fs::rename(&log, log.with_extension(tries.to_string())).at("rename", &log)?;
+        earlier = report.or(earlier);
+    };
+    if let Some(report) = &report {
+        let path = notes.path().join(REPORT);
+        std::fs::write(&path, serde_json::to_vec(report).map_err(Fault::machine)?)
+            .at("write", &path)?;
+    }
+    let notes = store.ingest(notes.path())?;
+    Ok(Verdict { output, notes, seconds, report: report.map(Arc::new), status, fault })
+}
+
+fn fault_of(
+    attempt: &Attempt,
+    report: Option<&Report>,
+    unreadable: Option<Fault>,
+    xfail: &[Xfail],
+) -> Option<Fault> {
+    let status = match &attempt.ending {
+        Ok(status) => *status,
+        Err(fault) => return Some(fault.clone()),
+    };
+    match (report, unreadable) {
+        (Some(report), _) => judge_report(report, xfail).failure(status).map(Fault::step),
+        (None, unreadable) if status == 0 => unreadable,
+        (None, Some(fault)) => {
+            Some(Fault::step(format!("exited with status {status}, and {fault}")))
+        }
+        (None, None) => Some(Fault::step(format!("exited with status {status}"))),
+    }
+}
+
+/// Nothing for a script that is to write none.
+fn read_reports(store: &Store, output: Digest, paths: &[String]) -> Option<Result<Report, Fault>> {
+    let reports = paths.iter().map(|path| read_report(store, output, path));
+    (!paths.is_empty()).then(|| reports.collect::<Result<Vec<_>, _>>().map(Report::join))
+}
+
+fn read_report(store: &Store, output: Digest, path: &str) -> Result<Report, Fault> {
+    let shown = format!("/out/{path}");
+    let node = store.node_at(output, &TreePath::parse(path).map_err(Fault::user)?);
+    match node {
+        Ok(Node::File(file)) if file.size > MAX_REPORT => {
+            Err(Fault::step(format!("its report {shown} is over the limit of 1 GiB")))
+        }
+        Ok(Node::File(file)) => {
+            results::read_report(&shown, &store.read_file(&file)?).map_err(Fault::step)
+        }
+        Ok(_) => Err(Fault::step(format!("its report {shown} is not a file"))),
+        Err(crate::store::Error::Tree(_)) => {
+            Err(Fault::step(format!("it wrote no report at {shown}")))
+        }
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,288 @@
+//! Runs a script once, in a sandbox on this machine.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use frit_sandbox::{Exit, Mount, Network, Sandbox, Spec, Stdio};
+
+use super::{Attached, root};
+use crate::derivation::{Script, ScriptKind};
+use crate::digest::Digest;
+use crate::event::Events;
+use crate::fault::{Blame, Fault};
+use crate::platform::ByteSize;
+use crate::store::{Area, At, Scratch, Store};
+use crate::tree::{FILE_TIME, Node};
+
+const SCRIPT: &str = "/frit/script";
+
+/// How long a step that ran out of time may take to write its report and end.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// A script with all that is not in its key.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub(crate) script: &'a Script,
+    pub(crate) attached: &'a Attached,
+    /// The name of the project, which keeps its `caches` apart from those of others.
+    pub(crate) project: &'a str,
+    pub(crate) cores: u32,
+    pub(crate) cpus: Option<&'a [usize]>,
+    pub(crate) memory: Option<ByteSize>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) caches: &'a [String],
+}
+
+/// One run of a script. Whatever it left in `/out` is stored, also if it failed.
+pub(crate) struct Attempt {
+    pub(crate) output: Digest,
+    pub(crate) seconds: f64,
+    /// Its exit status, or why it has none that counts.
+    pub(crate) ending: Result<i32, Fault>,
+}
+
+/// A sandbox's description, and the folders that must live as long as it runs.
+pub(crate) struct Stage {
+    pub(crate) spec: Spec,
+    build: Scratch,
+    out: Scratch,
+    _tmp: Scratch,
+    _caches: Vec<Area>,
+}
+
+pub(crate) struct Runner<'a> {
+    store: &'a Store,
+    events: Events,
+    /// Started on first need: fetching works where sandboxes do not.
+    sandbox: OnceLock<Result<Sandbox, Fault>>,
+    cancelled: Mutex<bool>,
+    checkouts: Mutex<HashMap<Digest, Arc<OnceLock<Result<PathBuf, Fault>>>>>,
+    memory_warning: Once,
+}
+
+impl<'a> Runner<'a> {
+    pub(crate) fn new(store: &'a Store, events: Events) -> Self {
+        let (sandbox, cancelled, checkouts) = Default::default();
+        Self { store, events, sandbox, cancelled, checkouts, memory_warning: Once::new() }
+    }
+
+    /// The store must hold all that the script needs. Its output is added to the file `log`.
+    pub(crate) fn run(&self, job: &Job, log: &Path) -> Result<Attempt, Fault> {
+        self.sandbox()?;
+        let stage = self.stage(job)?;
+        let log = std::fs::File::options().create(true).append(true).open(log).at("create", log)?;
+        let began = Instant::now();
+        let exit = self.enter(&stage.spec, Stdio::Log(log.into()));
+        let seconds = began.elapsed().as_secs_f64();
+        let ending = match exit.and_then(|exit| exit_status(exit, job)) {
+            Err(fault) if fault.blame != Blame::Step => return Err(fault),
+            ending => ending,
+        };
+        match self.store.ingest(stage.out.path()).map_err(Fault::from) {
+            Ok(output) => Ok(Attempt { output, seconds, ending }),
+            Err(fault) if fault.blame == Blame::Step => {
+                let output = self.store.add_dir(Default::default())?;
+                Ok(Attempt { output, seconds, ending: ending.and(Err(fault)) })
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Runs on the user's own terminal or pipes, until the user interrupts it.
+    pub(crate) fn enter_attended(&self, spec: &Spec) -> Result<Exit, Fault> {
+        std::thread::scope(|scope| {
+            let program = scope.spawn(|| self.enter(spec, Stdio::Inherit));
+            while !program.is_finished() {
+                if self.events.is_interrupted() {
+                    self.cancel();
+                }
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            program.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    fn enter(&self, spec: &Spec, stdio: Stdio) -> Result<Exit, Fault> {
+        self.sandbox()?.run(spec, stdio).map_err(|error| sandbox_fault(&error))
+    }
+
+    /// Ends the running steps, and any that would start.
+    pub(crate) fn cancel(&self) {
+        *self.cancelled.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        if let Some(Ok(sandbox)) = self.sandbox.get() {
+            sandbox.cancel_all();
+        }
+    }
+
+    fn sandbox(&self) -> Result<&Sandbox, Fault> {
+        let started =
+            self.sandbox.get_or_init(|| Sandbox::new().map_err(|error| sandbox_fault(&error)));
+        if *self.cancelled.lock().unwrap_or_else(PoisonError::into_inner) {
+            return Err(Fault::interrupted());
+        }
+        started.as_ref().map_err(Fault::clone)
+    }
+
+    /// Lays out all that the script will see.
+    pub(crate) fn stage(&self, job: &Job) -> Result<Stage, Fault> {
+        let (script, store) = (job.script, self.store);
+        let (build, out, tmp) = (store.step_folder()?, store.step_folder()?, store.step_folder()?);
+        if let Some(name) = &script.workdir {
+            let Some(Node::Dir(digest)) = script.inputs.get(name) else {
+                return Err(Fault::step(format!("the workdir `{name}` is a file, not a folder")));
+            };
+            store.copy_for_step(&store.tree(*digest)?, build.path())?;
+        }
+        let mut mounts = vec![
+            bind(build.path(), "/build", true),
+            bind(out.path(), "/out", true),
+            bind(tmp.path(), "/tmp", true),
+            Mount::Tmpfs { target: "/frit".into() },
+            Mount::File { target: SCRIPT.into(), contents: script.run.as_bytes().to_vec() },
+        ];
+        self.mount_inputs(script, &mut mounts)?;
+        let caches = self.mount_caches(job, &mut mounts)?;
+        mounts.extend(job.attached.mounts.iter().cloned());
+        let mut env = environment(job);
+        let mut network = Network::Loopback;
+        if script.kind == ScriptKind::Fetch {
+            let host = crate::source::host_network();
+            let files = host.files.into_iter();
+            mounts.extend(
+                files.map(|(target, contents)| Mount::File { target: target.into(), contents }),
+            );
+            env.extend(host.env);
+            network = Network::Host;
+        }
+        env.extend(script.env.clone());
+        let mut argv = script.shell.clone();
+        if argv.is_empty() {
+            argv = vec!["/bin/sh".into(), "-eu".into()];
+        }
+        let points = root::mount_points(&mounts);
+        let merge = || root::merge(store, &script.root, &points);
+        let spec = Spec {
+            root: self.checkout(root::id(&script.root, &points), merge)?,
+            mounts,
+            argv: argv.into_iter().map(Into::into).chain([SCRIPT.into()]).collect(),
+            env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            cwd: "/build".into(),
+            network,
+            timeout: job.timeout,
+            grace: job
+                .timeout
+                .map_or(GRACE, |timeout| timeout.clamp(Duration::from_secs(2), GRACE)),
+            memory: self.memory_limit(job),
+            cpus: job.cpus.map(<[usize]>::to_vec),
+            emulator: job.attached.emulator.clone(),
+        };
+        Ok(Stage { spec, build, out, _tmp: tmp, _caches: caches })
+    }
+
+    fn mount_inputs(&self, script: &Script, mounts: &mut Vec<Mount>) -> Result<(), Fault> {
+        if !script.inputs.is_empty() {
+            mounts.push(Mount::Tmpfs { target: "/in".into() });
+        }
+        for (name, node) in &script.inputs {
+            let source = match node {
+                Node::Dir(digest) => self.checkout(*digest, || self.store.tree(*digest))?,
+                _ => self.store.checkout(node)?,
+            };
+            mounts.push(bind(&source, &format!("/in/{name}"), false));
+        }
+        Ok(())
+    }
+
+    fn mount_caches(&self, job: &Job, mounts: &mut Vec<Mount>) -> Result<Vec<Area>, Fault> {
+        if !job.caches.is_empty() {
+            mounts.push(Mount::Tmpfs { target: "/cache".into() });
+        }
+        let mount = |name: &String| {
+            let id =
+                format!("{:?}", (job.project, job.script.system.as_str(), &job.script.root, name));
+            let area = self.store.shared_area("cache", Digest::of(id.as_bytes()))?;
+            self.store.hand_to_steps(area.path())?;
+            mounts.push(bind(area.path(), &format!("/cache/{name}"), true));
+            Ok(area)
+        };
+        job.caches.iter().map(mount).collect()
+    }
+
+    /// Steps that start together wait for one checkout, rather than each making its own.
+    fn checkout(
+        &self,
+        id: Digest,
+        make: impl FnOnce() -> Result<crate::tree::Tree, crate::store::Error>,
+    ) -> Result<PathBuf, Fault> {
+        let once = self
+            .checkouts
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(id)
+            .or_default()
+            .clone();
+        once.get_or_init(|| Ok(self.store.checkout_as(id, make)?)).clone()
+    }
+
+    fn memory_limit(&self, job: &Job) -> Option<u64> {
+        let limit = job.memory?;
+        self.memory_warning.call_once(|| {
+            if !frit_sandbox::memory_limits_work() {
+                self.events
+                    .warn("`memory` is planned for but not enforced here; see `frit doctor`");
+            }
+        });
+        Some(limit.0)
+    }
+}
+
+fn bind(source: &Path, target: &str, writable: bool) -> Mount {
+    Mount::Bind { source: source.into(), target: target.into(), writable }
+}
+
+/// What every step starts with, before its own `env`.
+fn environment(job: &Job) -> BTreeMap<String, String> {
+    let mut env = vec![
+        ("PATH", "/usr/local/bin:/usr/bin:/bin".to_owned()),
+        ("HOME", "/tmp".to_owned()),
+        ("TZ", "UTC".to_owned()),
+        ("LANG", "C.UTF-8".to_owned()),
+        ("SOURCE_DATE_EPOCH", FILE_TIME.to_string()),
+        ("FRIT_JOBS", job.cores.to_string()),
+    ];
+    if let Some(shard) = job.script.shard {
+        env.extend([
+            ("FRIT_SHARD", shard.index.to_string()),
+            ("FRIT_SHARDS", shard.of.to_string()),
+        ]);
+    }
+    let env = env.into_iter().map(|(name, value)| (name.to_owned(), value));
+    env.chain(job.attached.env.iter().cloned()).collect()
+}
+
+fn exit_status(exit: Exit, job: &Job) -> Result<i32, Fault> {
+    Err(match exit {
+        Exit::Code(status) => return Ok(status),
+        Exit::Signal(number) => match nix::sys::signal::Signal::try_from(number) {
+            Ok(signal) => Fault::step(format!("killed by {signal}")),
+            Err(_) => Fault::step(format!("killed by signal {number}")),
+        },
+        Exit::TimedOut => {
+            let limit = humantime::format_duration(job.timeout.unwrap_or_default());
+            Fault::step(format!("timed out after {limit}"))
+        }
+        Exit::OutOfMemory => match job.memory {
+            Some(limit) => Fault::step(format!("ran out of memory; its limit is {limit}")),
+            None => Fault::step("ran out of memory"),
+        },
+        Exit::Cancelled => Fault::interrupted(),
+    })
+}
+
+fn sandbox_fault(error: &frit_sandbox::Error) -> Fault {
+    let blame = if error.is_exec() { Blame::Step } else { Blame::Machine };
+    Fault { help: error.remedy(), ..Fault::new(blame, error) }
+}

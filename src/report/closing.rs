@@ -1,0 +1,136 @@
+//! The last thing that a run prints: what failed, how to see more, and the totals.
+
+use std::fmt::Write;
+
+use console::style;
+
+use super::{Entry, Outcomes};
+use crate::event::Status;
+use crate::fault::{Blame, Fault};
+use crate::platform::ByteSize;
+use crate::results::{Outcome, printable};
+
+/// Beyond these, a line says how many more there are.
+const MOST_CELLS: usize = 10;
+const MOST_CASES: usize = 10;
+
+pub(crate) fn closing(outcomes: &Outcomes) -> String {
+    let mut text = String::new();
+    let failed: Vec<&Entry> = outcomes.steps.iter().filter(|entry| entry.error.is_some()).collect();
+    for entry in failed.iter().take(MOST_CELLS) {
+        describe_failure(entry, &mut text);
+    }
+    if failed.len() > MOST_CELLS {
+        let _ = writeln!(
+            text,
+            "\nand {} more failed; `--json` lists them all",
+            failed.len() - MOST_CELLS
+        );
+    }
+    let unplaced: Vec<&Entry> =
+        outcomes.steps.iter().filter(|entry| entry.status == Status::Unplaced).collect();
+    for entry in &unplaced {
+        let _ = writeln!(
+            text,
+            "unplaced {} needs {}",
+            printable(&entry.label()),
+            printable(&entry.needs.join(", "))
+        );
+    }
+    for fault in &outcomes.errors {
+        text += &describe_fault(fault);
+    }
+    if !text.is_empty() {
+        text.push('\n');
+    }
+    text + &totals(outcomes) + "\n"
+}
+
+pub(crate) fn describe_fault(fault: &Fault) -> String {
+    if fault.blame == Blame::Interrupt {
+        return format!("{fault}\n");
+    }
+    format!(
+        "{} {}\n{}",
+        style("error:").for_stderr().red().bold(),
+        lines(&fault.message),
+        help(fault)
+    )
+}
+
+fn help(fault: &Fault) -> String {
+    fault.help.iter().map(|help| format!("  help: {}\n", lines(help))).collect()
+}
+
+fn lines(text: &str) -> String {
+    text.lines().map(|line| printable(line).to_string()).collect::<Vec<_>>().join("\n  ")
+}
+
+fn describe_failure(entry: &Entry, text: &mut String) {
+    let Some(fault) = &entry.error else { return };
+    let (label, failed) = (entry.label(), style("FAILED").for_stderr().red().bold());
+    let _ = writeln!(text, "\n{failed} {}: {}", printable(&label), lines(&fault.message));
+    let unexpected =
+        entry.cases.iter().filter(|case| matches!(case.outcome, Outcome::Failed | Outcome::Xpass));
+    let count = unexpected.clone().count();
+    for case in unexpected.take(MOST_CASES) {
+        let note =
+            if case.outcome == Outcome::Xpass { "  (passed, but is listed in xfail)" } else { "" };
+        let _ = writeln!(text, "  {}{note}", printable(&case.name));
+    }
+    if count > MOST_CASES {
+        let _ = writeln!(text, "  and {} more", count - MOST_CASES);
+    }
+    for line in entry.log.lines() {
+        let _ = writeln!(
+            text,
+            "  {} {}",
+            style("|").for_stderr().dim(),
+            printable(&console::strip_ansi_codes(line))
+        );
+    }
+    *text += &help(fault);
+    if entry.output.is_some() && entry.status == Status::Failed {
+        let _ = writeln!(text, "  frit log {}", shell_word(&printable(&label)));
+    }
+}
+
+/// Quoted if need be, so that the command can be pasted.
+fn shell_word(word: &str) -> String {
+    if word.chars().all(|c| c.is_alphanumeric() || "_-.,:=/%+@".contains(c)) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+fn totals(outcomes: &Outcomes) -> String {
+    use Status::{Cached, Failed, Fetched, Pending, Ran, Skipped, Unplaced};
+    let counted = [Ran, Cached, Fetched, Failed, Skipped, Unplaced, Pending]
+        .map(|status| (outcomes.count(status), status));
+    let mut parts: Vec<String> = counted
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, status)| format!("{count} {}", status.as_str()))
+        .collect();
+    if parts.is_empty() {
+        parts.push("nothing to do".into());
+    }
+    for (bytes, way) in [(outcomes.bytes_down, "down"), (outcomes.bytes_up, "up")] {
+        parts.extend((bytes > 0).then(|| format!("{} {way}", ByteSize(bytes))));
+    }
+    parts.push(duration(outcomes.seconds));
+    let saved = outcomes.seconds_saved();
+    let saving =
+        (saved >= 1.0).then(|| format!("; the cache saved {} of building", duration(saved)));
+    parts.join(", ") + &saving.unwrap_or_default()
+}
+
+pub(crate) fn duration(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => format!("{seconds:.2} s"),
+        ..10.0 => format!("{seconds:.1} s"),
+        ..120.0 => format!("{seconds:.0} s"),
+        ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}

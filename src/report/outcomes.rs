@@ -1,0 +1,161 @@
+//! A finished run as plain data: the `--json` document, from which every other view is made.
+
+use serde::Serialize;
+
+use crate::digest::Digest;
+use crate::event::{Direction, Events, Status};
+use crate::fault::Fault;
+use crate::plan::Node;
+use crate::recipe::{Cell, Kind};
+use crate::results::{Counts, JudgedCase};
+use crate::schedule::{Run, Settled};
+
+#[derive(Serialize)]
+pub(crate) struct Outcomes {
+    version: u32,
+    pub(crate) ok: bool,
+    pub(crate) bytes_down: u64,
+    pub(crate) bytes_up: u64,
+    pub(crate) seconds: f64,
+    pub(crate) steps: Vec<Entry>,
+    /// What went wrong that is no step's result.
+    pub(crate) errors: Vec<Fault>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Entry {
+    pub(crate) name: String,
+    pub(crate) cell: Cell,
+    pub(crate) kind: Kind,
+    pub(crate) status: Status,
+    pub(crate) key: Option<Digest>,
+    pub(crate) output: Option<Digest>,
+    pub(crate) host: Option<String>,
+    /// How long it took whoever ran it.
+    pub(crate) seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tests: Option<Counts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<Fault>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) needs: Vec<String>,
+    /// The input for want of which it did not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) because: Option<String>,
+    #[serde(skip)]
+    pub(crate) cases: Vec<JudgedCase>,
+    /// The end of a failure's log.
+    #[serde(skip)]
+    pub(crate) log: String,
+}
+
+impl Outcomes {
+    /// A run that could not begin.
+    pub(crate) fn refused(fault: Fault) -> Self {
+        Self {
+            version: 1,
+            ok: false,
+            bytes_down: 0,
+            bytes_up: 0,
+            seconds: 0.0,
+            steps: Vec::new(),
+            errors: vec![fault],
+        }
+    }
+
+    /// `log_of` is asked only about failures.
+    pub(crate) fn of(run: &Run, events: &Events, log_of: impl Fn(&Settled) -> String) -> Self {
+        let mut steps: Vec<Entry> = run
+            .settled()
+            .map(|(_, node, settled)| Entry::of(run, node, settled, &log_of))
+            .collect();
+        steps.extend(run.blocked.iter().map(|blocked| {
+            let waits = run.cell(blocked.on.node).is_some_and(|on| on.status == Status::Pending);
+            let status = if waits { Status::Pending } else { Status::Skipped };
+            let because = Some(run.graph[blocked.on.node].label());
+            Entry { because, ..Entry::bare(&blocked.label, Cell::default(), blocked.kind, status) }
+        }));
+        Self {
+            version: 1,
+            ok: run.blame().is_none(),
+            bytes_down: events.bytes(Direction::Down),
+            bytes_up: events.bytes(Direction::Up),
+            seconds: run.seconds,
+            steps,
+            errors: run
+                .recipe_error
+                .iter()
+                .map(Fault::user)
+                .chain(run.faults.iter().cloned())
+                .collect(),
+        }
+    }
+
+    pub(crate) fn count(&self, status: Status) -> usize {
+        self.steps.iter().filter(|entry| entry.status == status).count()
+    }
+
+    /// How long the scripts whose results were reused had taken. Equal cells count once.
+    pub(crate) fn seconds_saved(&self) -> f64 {
+        let ran = self.steps.iter().filter(|entry| entry.status == Status::Ran);
+        let mut counted: foldhash::HashSet<_> = ran.map(|entry| entry.key).collect();
+        let reused = self.steps.iter().filter(|entry| {
+            matches!(entry.status, Status::Cached | Status::Fetched)
+                && entry.kind == Kind::Build
+                && counted.insert(entry.key)
+        });
+        reused.map(|entry| entry.seconds).sum()
+    }
+}
+
+impl Entry {
+    fn bare(name: &str, cell: Cell, kind: Kind, status: Status) -> Self {
+        let (key, output, host, tests, error, because) = Default::default();
+        let (needs, cases, log) = Default::default();
+        Self {
+            name: name.to_owned(),
+            cell,
+            kind,
+            status,
+            key,
+            output,
+            host,
+            seconds: 0.0,
+            tests,
+            error,
+            needs,
+            because,
+            cases,
+            log,
+        }
+    }
+
+    fn of(run: &Run, node: &Node, settled: &Settled, log_of: &impl Fn(&Settled) -> String) -> Self {
+        // A test with no report is one case, which its exit status decides.
+        let by_status = || match settled.status {
+            Status::Ran | Status::Cached | Status::Fetched => {
+                Counts { passed: 1, ..Counts::default() }
+            }
+            Status::Failed => Counts { failed: 1, ..Counts::default() },
+            _ => Counts::default(),
+        };
+        let counts = || settled.tests.as_ref().map_or_else(by_status, |judged| judged.counts);
+        Self {
+            key: settled.key,
+            output: settled.output,
+            host: settled.host().map(str::to_owned),
+            seconds: settled.seconds,
+            tests: (node.kind == Kind::Test).then(counts),
+            error: settled.fault.clone(),
+            needs: settled.needs.clone(),
+            because: settled.because.map(|input| run.graph[input].label()),
+            cases: settled.tests.as_ref().map(|judged| judged.cases.clone()).unwrap_or_default(),
+            log: if settled.status == Status::Failed { log_of(settled) } else { String::new() },
+            ..Self::bare(&node.name, node.cell.clone(), node.kind, settled.status)
+        }
+    }
+
+    pub(crate) fn label(&self) -> String {
+        self.cell.label(&self.name)
+    }
+}

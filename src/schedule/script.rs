@@ -1,0 +1,240 @@
+//! Cells of steps that have a script: their derivations, and the judgement of what came of them.
+
+use std::sync::Arc;
+
+use super::inputs::{Unresolved, gather};
+use super::tasks::{Action, Eager, Outcome, Task};
+use super::{Scheduler, Settled};
+use crate::derivation::{self, Builtin, Derivation, SANDBOX_VERSION, ScriptKind, Shard};
+use crate::event::Status;
+use crate::exec::{Attached, judge_report};
+use crate::fault::Fault;
+use crate::plan::{self, NodeId, Work};
+use crate::recipe::{Kind, ScriptSpec};
+use crate::results::Report;
+use crate::tree::{Name, Node};
+
+impl Scheduler<'_> {
+    /// What this host lacks for the cell.
+    pub(super) fn lacks(&self, id: NodeId) -> Vec<String> {
+        let node = &self.graph()[id];
+        match &node.work {
+            Work::Script(script) => self.cx.host.lacks(node.kind, &script.spec),
+            _ => Vec::new(),
+        }
+    }
+
+    /// A key that holds facts of the host can be known only on a host that could run the step.
+    pub(super) fn has_no_key_here(&self, id: NodeId) -> bool {
+        let node = &self.graph()[id];
+        let Work::Script(script) = &node.work else { return false };
+        (script.spec.host_cpu || !script.spec.devices.is_empty() || node.kind == Kind::Bench)
+            && !self.lacks(id).is_empty()
+    }
+
+    pub(super) fn start_script(&mut self, id: NodeId, script: &plan::Script) {
+        if self.has_no_key_here(id) {
+            return self
+                .settle(id, Settled { needs: self.lacks(id), ..Settled::new(Status::Unplaced) });
+        }
+        match self.derive(id, script) {
+            Ok((derivation, attached)) => {
+                let tasks = self.script_tasks(id, script, derivation, &attached);
+                self.work_on(id, tasks);
+            }
+            Err(why) => self.give_way(id, why),
+        }
+    }
+
+    pub(super) fn derive(
+        &self,
+        id: NodeId,
+        script: &plan::Script,
+    ) -> Result<(derivation::Script, Arc<Attached>), Unresolved> {
+        let (spec, kind) = (&script.spec, self.graph()[id].kind);
+        let root =
+            script.root.iter().map(|layer| self.resolve_layer(layer)).collect::<Result<_, _>>()?;
+        let inputs = script
+            .inputs
+            .iter()
+            .map(|(name, input)| Ok((text_of(name.as_bytes()), self.resolve_input(input)?)));
+        let inputs = inputs.collect::<Result<_, Unresolved>>()?;
+        let attached = self.cx.host.attach(spec)?;
+        let path = |path: &crate::tree::TreePath| path.to_path_buf().to_string_lossy().into_owned();
+        let derivation = derivation::Script {
+            kind: match kind {
+                Kind::Fetch => ScriptKind::Fetch,
+                Kind::Test => ScriptKind::Test,
+                Kind::Bench => ScriptKind::Bench,
+                _ => ScriptKind::Build,
+            },
+            sandbox: SANDBOX_VERSION,
+            system: spec.system.clone(),
+            run: spec.run.clone(),
+            shell: spec.shell.clone().unwrap_or_default(),
+            root,
+            inputs,
+            workdir: spec.workdir.as_ref().map(|name| text_of(name.as_bytes())),
+            env: spec.env.clone(),
+            requires: spec.requires.iter().filter(|_| kind != Kind::Build).cloned().collect(),
+            results: spec.results.iter().map(path).collect(),
+            metrics: spec.metrics.as_ref().map(path),
+            shard: None,
+            rounds: (kind == Kind::Bench).then_some(spec.rounds),
+            host: attached.facts.clone(),
+            incremental: spec.incremental,
+            tainted: edges(script)
+                .any(|edge| self.result(edge.node).is_some_and(|input| input.tainted)),
+        };
+        Ok((derivation, Arc::new(attached)))
+    }
+
+    fn script_tasks(
+        &self,
+        id: NodeId,
+        script: &plan::Script,
+        whole: derivation::Script,
+        attached: &Arc<Attached>,
+    ) -> Vec<Task> {
+        let (spec, node) = (&script.spec, &self.graph()[id]);
+        let may_not_run = !self.lacks(id).is_empty() || self.refusal(id).is_some();
+        let task = |derivation: derivation::Script| {
+            let shard = derivation.shard;
+            let action = Action::Script { spec: spec.clone(), attached: attached.clone() };
+            let mut task = self.task(id, Derivation::Script(Box::new(derivation)), action);
+            if let Some(Shard { index, of }) = shard {
+                task.label += &format!(" (shard {} of {of})", index + 1);
+            }
+            task.edges = edges(script).cloned().collect();
+            task.eager = if spec.results.is_empty() { Eager::Nothing } else { Eager::Report };
+            task.fresh |= self.cx.options.rerun && self.cells[id.index()].selected;
+            task.fresh |= node.kind == Kind::Fetch && self.cx.sources.is_updating(&node.name);
+            task.barred = may_not_run;
+            task
+        };
+        match spec.shards {
+            1 => vec![task(whole)],
+            of => (0..of)
+                .map(|index| {
+                    task(derivation::Script { shard: Some(Shard { index, of }), ..whole.clone() })
+                })
+                .collect(),
+        }
+    }
+
+    /// Why the cell's script may not run in this run, though the host could run it.
+    pub(super) fn refusal(&self, id: NodeId) -> Option<Fault> {
+        let (node, options) = (&self.graph()[id], self.cx.options);
+        if !options.no_build.is_empty() && options.no_build.is_match(&*node.name) {
+            let fault =
+                Fault::machine("no trusted cache has it, and --no-build forbids running it here");
+            return Some(fault.help("check `--cache` and `--trust`; `frit why` compares its key with the last one that was built"));
+        }
+        (node.kind == Kind::Fetch && options.offline)
+            .then(|| Fault::machine("it needs the network, and --offline was given"))
+    }
+
+    pub(super) fn conclude_script(
+        &mut self,
+        id: NodeId,
+        spec: &ScriptSpec,
+        ended: &[(Arc<Task>, Outcome)],
+    ) -> Settled {
+        let shards: Vec<Settled> =
+            ended.iter().map(|(task, outcome)| self.judge(spec, task, outcome)).collect();
+        let mut settled = match <[Settled; 1]>::try_from(shards) {
+            Ok([only]) => only,
+            Err(shards) => self.join(shards).unwrap_or_else(Settled::failed),
+        };
+        let reports: Vec<Report> =
+            ended.iter().filter_map(|(_, outcome)| Some(outcome.report()?.clone())).collect();
+        if !reports.is_empty() {
+            settled.tests = Some(judge_report(&Report::join(reports), &spec.xfail));
+        }
+        if settled.status == Status::Pending {
+            settled.needs = self.lacks(id);
+            if !settled.needs.is_empty() {
+                settled.status = Status::Unplaced;
+            } else if let Some(fault) = self.refusal(id).filter(|_| self.may_run(id)) {
+                return Settled { key: settled.key, ..Settled::failed(fault) };
+            }
+        }
+        settled
+    }
+
+    /// Records hold raw results, and equal cells may expect different failures: each judges for itself.
+    fn judge(&mut self, spec: &ScriptSpec, task: &Task, outcome: &Outcome) -> Settled {
+        let mut settled = outcome.settled(task);
+        let Some(report) = outcome.report() else { return settled };
+        let judged = judge_report(report, &spec.xfail);
+        match outcome {
+            Outcome::Done(_) => {
+                if let Some(why) = judged.failure(0) {
+                    (settled.status, settled.fault) = (Status::Failed, Some(Fault::step(why)));
+                }
+            }
+            Outcome::Failed(failed) => {
+                match (failed.status.map(|status| judged.failure(status)), &failed.record) {
+                    (Some(Some(why)), _) => settled.fault = Some(Fault::step(why)),
+                    (Some(None), Some(record)) => match self.cx.store.add_record(record, None) {
+                        Ok(hit) => {
+                            settled = Settled {
+                                tainted: settled.tainted,
+                                ..Settled::of(Status::Cached, hit)
+                            }
+                        }
+                        Err(error) => settled.fault = Some(error.into()),
+                    },
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+        settled
+    }
+
+    /// A test's shards as one result, with a folder for each in its output.
+    fn join(&self, shards: Vec<Settled>) -> Result<Settled, Fault> {
+        let order =
+            [Status::Failed, Status::Skipped, Status::Pending, Status::Ran, Status::Fetched];
+        let status =
+            order.into_iter().find(|status| shards.iter().any(|shard| shard.status == *status));
+        let keys: Vec<String> =
+            shards.iter().filter_map(|shard| Some(shard.key?.to_string())).collect();
+        let names: Vec<[Name; 1]> =
+            (0..shards.len()).map(|index| [Name::fixed(&index.to_string())]).collect();
+        let outputs = shards
+            .iter()
+            .zip(&names)
+            .map(|(shard, name)| Some((&name[..], Node::Dir(shard.output?))));
+        let output = outputs.collect::<Option<_>>().map(|outputs| gather(self.cx.store, outputs));
+        Ok(Settled {
+            key: Some(Derivation::Builtin(Builtin::new("shards", 1).with("keys", keys)).key()),
+            output: output.transpose()?,
+            seconds: shards.iter().map(|shard| shard.seconds).sum(),
+            span: shards
+                .iter()
+                .filter_map(|shard| shard.span)
+                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
+            fault: shards.iter().enumerate().find_map(|(index, shard)| {
+                let fault = shard.fault.clone()?;
+                Some(Fault {
+                    message: format!("shard {} of {}: {fault}", index + 1, shards.len()),
+                    ..fault
+                })
+            }),
+            tainted: shards.iter().any(|shard| shard.tainted),
+            hits: shards.into_iter().flat_map(|shard| shard.hits).collect(),
+            ..Settled::new(status.unwrap_or(Status::Cached))
+        })
+    }
+}
+
+pub(super) fn edges(script: &plan::Script) -> impl Iterator<Item = &plan::Edge> {
+    script.root.iter().chain(script.inputs.values()).flat_map(plan::Input::edges)
+}
+
+/// These names come from a recipe, which is UTF-8.
+fn text_of(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

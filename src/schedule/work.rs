@@ -1,0 +1,336 @@
+//! What the jobs do for a task: look it up, claim it, get its inputs, run it, record it, push it.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+use super::Context;
+use super::queue::Seat;
+use super::tasks::{Action, Done, Eager, Failed, Outcome, Task};
+use crate::cache::{Lease, Leased, Pushed};
+use crate::derivation::{Derivation, ScriptKind};
+use crate::digest::Digest;
+use crate::event::{Event, Status};
+use crate::exec::{self, Verdict};
+use crate::fault::Fault;
+use crate::plan::NodeId;
+use crate::record::{REPORT, Record};
+use crate::store::{Failure, Hit, KeyLock};
+use crate::tree::{Name, Node};
+
+/// For a step known to be quicker than this, a lease would cost more than it could save.
+const WORTH_A_LEASE: f64 = 10.0;
+
+pub(super) enum Local {
+    None,
+    /// The record is here, but not what the cell reads of it.
+    Partial(Hit),
+    Whole(Done),
+}
+
+pub(super) fn look_here(cx: &Context, task: &Task) -> Result<Local, Fault> {
+    let Some(hit) = cx.store.find(task.key, &|signer| cx.keys.trusts(signer))? else {
+        return Ok(Local::None);
+    };
+    Ok(match eager_part(cx, task, &hit) {
+        _ if !agrees_with_pin(cx, task, &hit)? => Local::None,
+        Ok(Some(part)) if !cx.store.holds(&part)? => Local::Partial(hit),
+        Ok(_) => Local::Whole(done(cx, task, Status::Cached, hit)?),
+        Err(error) if error.is_missing() => Local::None,
+        Err(error) => return Err(error.into()),
+    })
+}
+
+pub(super) fn look_in_caches(
+    cx: &Context,
+    task: &Task,
+    partial: Option<Hit>,
+) -> Result<Option<Done>, Fault> {
+    if cx.events.is_interrupted() {
+        return Err(Fault::interrupted());
+    }
+    if let Some(hit) = partial
+        && let Some(done) = complete(cx, task, Status::Cached, hit)?
+    {
+        return Ok(Some(done));
+    }
+    match cx.caches.lookup(task.key)? {
+        Some(hit) => complete(cx, task, Status::Fetched, hit),
+        None => Ok(None),
+    }
+}
+
+/// Fetches what the cell reads of a record. Nothing if that cannot be had.
+fn complete(cx: &Context, task: &Task, status: Status, hit: Hit) -> Result<Option<Done>, Fault> {
+    let whole = match eager_part(cx, task, &hit)? {
+        Some(part) => cx.store.holds(&part)? || cx.caches.fetch(&hit, &part, &task.label)?,
+        None => true,
+    };
+    (whole && agrees_with_pin(cx, task, &hit)?).then(|| done(cx, task, status, hit)).transpose()
+}
+
+fn eager_part(cx: &Context, task: &Task, hit: &Hit) -> Result<Option<Node>, crate::store::Error> {
+    Ok(match task.eager {
+        Eager::Nothing => None,
+        Eager::Output => Some(Node::Dir(hit.output)),
+        Eager::Report => {
+            Some(cx.store.node_at(hit.notes, &[Name::fixed(REPORT)].into_iter().collect())?)
+        }
+    })
+}
+
+fn done(cx: &Context, task: &Task, status: Status, hit: Hit) -> Result<Done, Fault> {
+    let mut report = None;
+    if let Some(Node::File(file)) = eager_part(cx, task, &hit)? {
+        let read = serde_json::from_slice(&cx.store.read_file(&file)?);
+        let damaged = |error| {
+            Fault::machine(format!("its stored report is not readable: {error}"))
+                .help("`--rerun` replaces it")
+        };
+        report = Some(Arc::new(read.map_err(damaged)?));
+    }
+    Ok(Done { status, hit, report, span: None })
+}
+
+fn is_pinned_kind(task: &Task) -> bool {
+    matches!(&*task.derivation, Derivation::Script(script) if script.kind == ScriptKind::Fetch && !script.tainted)
+}
+
+/// The lock decides what a `fetch` step yields; a record that says otherwise is no hit.
+fn agrees_with_pin(cx: &Context, task: &Task, hit: &Hit) -> Result<bool, Fault> {
+    if !is_pinned_kind(task) {
+        return Ok(true);
+    }
+    if cx.sources.fetch_pin(task.key).is_some_and(|pin| pin != hit.output) {
+        return Ok(false);
+    }
+    cx.sources.pin_fetch(&task.label, task.key, hit.output)?;
+    Ok(true)
+}
+
+pub(super) fn push(cx: &Context, task: &Task, ours: &Done) -> Result<Done, Fault> {
+    let Pushed::Theirs(hit) = cx.caches.push(&ours.hit, &task.label)? else {
+        return Ok(ours.clone());
+    };
+    // A test's own report stands: the user is to see what happened here.
+    Ok(match complete(cx, task, ours.status, hit)? {
+        Some(theirs) => Done { hit: theirs.hit, ..ours.clone() },
+        None => ours.clone(),
+    })
+}
+
+/// A part of a cell's output whose bytes are wanted in the store.
+pub(super) struct Need {
+    pub(super) node: NodeId,
+    pub(super) output: Digest,
+    pub(super) hits: Vec<Hit>,
+    pub(super) part: Node,
+    pub(super) label: String,
+}
+
+/// The parts that are known to be whole in the store. Jobs that need one part take turns.
+#[derive(Default)]
+pub(super) struct Held(Mutex<HashMap<Node, Arc<Mutex<bool>>>>);
+
+impl Held {
+    /// False if the bytes are nowhere to be had.
+    pub(super) fn obtain(&self, cx: &Context, need: &Need) -> Result<bool, Fault> {
+        let turn = self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(need.part.clone())
+            .or_default()
+            .clone();
+        let mut held = turn.lock().unwrap_or_else(PoisonError::into_inner);
+        if *held || cx.store.holds(&need.part)? {
+            *held = true;
+            return Ok(true);
+        }
+        if let [hit] = &need.hits[..] {
+            *held = cx.caches.fetch(hit, &need.part, &need.label)?;
+            return Ok(*held);
+        }
+        for shard in &need.hits {
+            cx.caches.fetch(shard, &Node::Dir(shard.output), &need.label)?;
+        }
+        *held = cx.store.holds(&need.part)?;
+        Ok(*held)
+    }
+}
+
+pub(super) struct Job<'a> {
+    pub(super) cx: &'a Context<'a>,
+    pub(super) id: usize,
+    pub(super) task: Arc<Task>,
+    pub(super) seat: Seat<'a>,
+    pub(super) needs: Vec<Need>,
+    pub(super) held: Arc<Held>,
+    pub(super) expected_seconds: Option<f64>,
+    /// When the whole run began.
+    pub(super) began: Instant,
+}
+
+impl Job<'_> {
+    /// The lease, if one was taken, must be held until the result is pushed.
+    pub(super) fn run(&self) -> (Outcome, Option<Lease>) {
+        let mut lease = None;
+        let outcome = self.lock().and_then(|lock| {
+            let outcome = self.run_locked(&mut lease);
+            self.cx.store.unlock_when_saved(lock);
+            outcome
+        });
+        self.cx.events.send(Event::Ended { id: self.id });
+        (outcome.unwrap_or_else(Outcome::from), lease)
+    }
+
+    fn phase(&self, phase: &str) {
+        let (id, label, expected_seconds) = (self.id, &self.task.label, self.expected_seconds);
+        self.cx.events.send(Event::Working { id, label, phase, expected_seconds });
+    }
+
+    /// Polls without cores until `attempt` yields.
+    pub(super) fn wait_for<T>(
+        &self,
+        whom: &str,
+        attempt: impl Fn() -> Result<Option<T>, Fault>,
+    ) -> Result<T, Fault> {
+        for round in 0.. {
+            if let Some(got) = attempt()? {
+                return Ok(got);
+            }
+            if self.cx.events.is_interrupted() {
+                break;
+            }
+            match round {
+                0 => self.seat.leave(),
+                // A shorter wait is not worth a line.
+                20 => self.announce_wait(whom),
+                _ => {}
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Err(Fault::interrupted())
+    }
+
+    fn announce_wait(&self, whom: &str) {
+        self.phase("waiting");
+        self.cx.events.note(format!("{} is waiting for {whom}", self.task.label));
+    }
+
+    fn lock(&self) -> Result<KeyLock, Fault> {
+        self.wait_for("another frit process, which is running it", || {
+            Ok(self.cx.store.try_lock(self.task.key)?)
+        })
+    }
+
+    fn run_locked(&self, lease: &mut Option<Lease>) -> Result<Outcome, Fault> {
+        let (cx, task) = (self.cx, &*self.task);
+        if !task.fresh {
+            if let Local::Whole(done) = look_here(cx, task)? {
+                return Ok(Outcome::Done(done));
+            }
+            if let Some(done) = self.take_lease(lease)? {
+                return Ok(Outcome::Done(done));
+            }
+        }
+        if is_pinned_kind(task) {
+            cx.sources.may_fetch(&task.label, task.key)?;
+        }
+        self.seat.resume()?;
+        for need in &self.needs {
+            if !self.held.obtain(cx, need)? {
+                return Ok(Outcome::Lost(need.node, need.output));
+            }
+        }
+        self.phase("running");
+        let start = self.began.elapsed().as_secs_f64();
+        let Some(verdict) = self.act()? else { return Ok(Outcome::Stale) };
+        self.record(verdict, (start, self.began.elapsed().as_secs_f64()))
+    }
+
+    /// The result of whoever held the lease first, if they finished.
+    fn take_lease(&self, lease: &mut Option<Lease>) -> Result<Option<Done>, Fault> {
+        let (cx, task) = (self.cx, &*self.task);
+        let is_quick = self.expected_seconds.is_some_and(|seconds| seconds < WORTH_A_LEASE);
+        if !cx.options.push
+            || !task.shared
+            || is_quick
+            || !matches!(task.action, Action::Script { .. })
+        {
+            return Ok(None);
+        }
+        let on_wait = |holder: &str| {
+            self.seat.leave();
+            self.announce_wait(&format!("{holder}, which is running it"));
+        };
+        match cx.caches.lease(task.key, &task.label, &on_wait)? {
+            Leased::Built(hit) => complete(cx, task, Status::Fetched, hit),
+            Leased::Held(held) => {
+                *lease = Some(held);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Nothing if a source changed under it.
+    fn act(&self) -> Result<Option<Verdict>, Fault> {
+        let cx = self.cx;
+        let began = Instant::now();
+        let output = match (&self.task.action, &*self.task.derivation) {
+            (Action::Script { spec, attached }, Derivation::Script(script)) => {
+                let job = exec::Job {
+                    script,
+                    attached,
+                    project: &cx.project.name,
+                    cores: self.seat.cores(),
+                    cpus: None,
+                    memory: spec.memory,
+                    timeout: spec.timeout,
+                    caches: &spec.caches,
+                };
+                return exec::run_with_retries(
+                    cx.runner,
+                    cx.store,
+                    &job,
+                    spec.retries,
+                    &spec.xfail,
+                )
+                .map(Some);
+            }
+            (Action::Script { .. }, Derivation::Builtin(_)) => {
+                unreachable!("a script's task has a script's derivation")
+            }
+            (Action::Builtin(work), _) => work(cx.store)?,
+            (Action::Source(resolved), _) => match cx.sources.realise(resolved) {
+                Err(error) if error.is_stale() => return Ok(None),
+                output => output?,
+            },
+        };
+        let (notes, seconds) =
+            (cx.store.add_dir(Default::default())?, began.elapsed().as_secs_f64());
+        Ok(Some(Verdict { output, notes, seconds, report: None, status: None, fault: None }))
+    }
+
+    fn record(&self, verdict: Verdict, span: (f64, f64)) -> Result<Outcome, Fault> {
+        let (cx, task, span) = (self.cx, &*self.task, Some(span));
+        let Verdict { output, notes, seconds, report, status, mut fault } = verdict;
+        let mut record = Record::new(&task.derivation, output, notes, &cx.host.name, seconds);
+        if let Action::Script { spec, .. } = &task.action {
+            record.caches.clone_from(&spec.caches);
+        }
+        if fault.is_none() && is_pinned_kind(task) {
+            fault = cx.sources.pin_fetch(&task.label, task.key, output).err().map(Fault::from);
+        }
+        let Some(fault) = fault else {
+            let hit = cx.store.add_record(&record, None)?;
+            return Ok(Outcome::Done(Done { status: Status::Ran, hit, report, span }));
+        };
+        if task.fresh {
+            cx.store.withdraw(task.key);
+        }
+        cx.store.add_failure(&Failure { record: record.clone(), reason: fault.to_string() })?;
+        Ok(Outcome::Failed(Arc::new(Failed { fault, record: Some(record), report, status, span })))
+    }
+}
