@@ -161,8 +161,8 @@ impl Pair<'_> {
         let diff =
             match (open_listing(Side::Base, base_path)?, open_listing(Side::Head, head_path)?) {
                 (Some(base), Some(head)) => listing::diff(&base, &head),
-                (None, _) => Some(format!("@@ the base has no file {base_path:?} @@")),
-                (_, None) => Some(format!("@@ the head has no file {head_path:?} @@")),
+                (None, _) => Some(format!("@@ the base has no listing at {base_path:?} @@")),
+                (_, None) => Some(format!("@@ the head has no listing at {head_path:?} @@")),
             };
         Ok(diff.map(|diff| self.change(Some(diff))))
     }

@@ -8,6 +8,7 @@ mod layout;
 mod listing;
 mod merge;
 mod rounds;
+mod samples;
 #[cfg(test)]
 mod simulation;
 mod summary;
@@ -20,5 +21,6 @@ pub(crate) use gate::{Tripped, gate};
 pub(crate) use highlights::{Change, Highlights, Ranking, RowName};
 pub(crate) use merge::{Compared, merge};
 pub(crate) use rounds::compare_rounds;
+pub(crate) use samples::describe_rounds;
 pub(crate) use summary::{Benchmark, Comparison, Failure, Subject, Summary, Totals};
 pub(crate) use total::Total;
