@@ -1,7 +1,9 @@
 //! The command line: a file for each command.
 
+mod bench;
 mod build;
 mod copies;
+mod diff;
 mod gc;
 mod init;
 mod log;
@@ -42,6 +44,10 @@ enum Command {
     Build(build::Args),
     /// Run tests whose results are not cached
     Test(build::Args),
+    /// Measure benchmarks, alone on this machine
+    Bench(build::Args),
+    /// Compare a base with a head, and print the summary
+    Diff(build::Args),
     /// Show what would run and what is cached
     Plan(plan::Args),
     /// Print the log of a step
@@ -93,6 +99,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Init(args) => init::run(&common, &args),
         Command::Build(args) => build::run(&common, &args, Kind::Build),
         Command::Test(args) => build::run(&common, &args, Kind::Test),
+        Command::Bench(args) => bench::run(&common, &args),
+        Command::Diff(args) => diff::run(&common, &args),
         Command::Plan(args) => plan::run(&common, &args),
         Command::Log(args) => log::run(&common, &args),
         Command::Run(args) => run::run(&common, &args),

@@ -49,6 +49,9 @@ pub(super) struct Running {
     /// Run the named steps even if they are cached; their inputs are not rebuilt
     #[arg(long)]
     pub(super) rerun: bool,
+    /// In a diff of a bench, take the base's last measurement on this machine, if there is one
+    #[arg(long)]
+    pub(super) reuse_base: bool,
     /// Stop at the first failure
     #[arg(long)]
     pub(super) fail_fast: bool,

@@ -123,6 +123,7 @@ impl Session {
             push: running.push,
             offline: self.common.offline,
             rerun: running.rerun,
+            reuse_base: running.reuse_base,
             fail_fast: running.fail_fast,
             require_all: running.require_all,
             no_build: no_build.build().map_err(Fault::user)?,

@@ -1,10 +1,16 @@
 //! Carries out one derivation.
 
 mod attempts;
+mod bench;
+mod diff;
 mod host;
+mod machine;
 mod root;
 mod runner;
 
 pub(crate) use attempts::{Verdict, judge_report, run_with_retries};
+pub(crate) use bench::measure;
+pub(crate) use diff::{Compare, Measured, Merge, Part, read_summary};
 pub(crate) use host::{Attached, Host};
+pub(crate) use machine::{MachineShare, WholeMachine};
 pub(crate) use runner::{Attempt, Job, Runner};

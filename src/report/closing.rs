@@ -8,6 +8,7 @@ use super::{Entry, Outcomes};
 use crate::event::Status;
 use crate::fault::{Blame, Fault};
 use crate::platform::ByteSize;
+use crate::recipe::Kind;
 use crate::results::{Outcome, printable};
 
 /// Beyond these, a line says how many more there are.
@@ -75,7 +76,7 @@ fn describe_failure(entry: &Entry, text: &mut String) {
     let count = unexpected.clone().count();
     for case in unexpected.take(MOST_CASES) {
         let note =
-            if case.outcome == Outcome::Xpass { "  (passed, but is listed in xfail)" } else { "" };
+            if case.outcome == Outcome::Xpass { "  (passed, but is expected to fail)" } else { "" };
         let _ = writeln!(text, "  {}{note}", printable(&case.name));
     }
     if count > MOST_CASES {
@@ -90,7 +91,7 @@ fn describe_failure(entry: &Entry, text: &mut String) {
         );
     }
     *text += &help(fault);
-    if entry.output.is_some() && entry.status == Status::Failed {
+    if entry.output.is_some() && entry.status == Status::Failed && entry.kind != Kind::Diff {
         let _ = writeln!(text, "  frit log {}", shell_word(&printable(&label)));
     }
 }

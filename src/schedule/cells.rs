@@ -136,13 +136,8 @@ impl Scheduler<'_> {
         }
         match self.graph()[id].work.clone() {
             Work::Source(_) | Work::Packages(_) => self.start_source(id),
-            Work::Script(_) if self.graph()[id].kind == Kind::Bench => {
-                self.settle(id, Settled::failed(Fault::user("bench steps are not wired yet")));
-            }
             Work::Script(script) => self.start_script(id, &script),
-            Work::Diff(_) => {
-                self.settle(id, Settled::failed(Fault::user("diff steps are not wired yet")))
-            }
+            Work::Diff(diff) => self.start_diff(id, &diff),
         }
     }
 
@@ -197,11 +192,14 @@ impl Scheduler<'_> {
         self.start_again(id);
     }
 
-    fn conclude(&mut self, id: NodeId, ended: Vec<(std::sync::Arc<Task>, Outcome)>) {
+    pub(super) fn conclude(&mut self, id: NodeId, ended: Vec<(std::sync::Arc<Task>, Outcome)>) {
         let mut settled = match self.graph()[id].work.clone() {
             Work::Source(_) | Work::Packages(_) => super::source::conclude(&ended),
             Work::Script(script) => self.conclude_script(id, &script.spec, &ended),
-            Work::Diff(_) => return,
+            Work::Diff(diff) => match self.conclude_diff(id, &diff.spec, &ended) {
+                Some(settled) => settled,
+                None => return,
+            },
         };
         if matches!(self.goal, Goal::Look | Goal::Inputs) {
             settled.derivations = ended

@@ -6,8 +6,10 @@
 //! push it. Bytes are fetched only when a task is about to read them, and if they prove to be lost,
 //! the cell that made them is opened again.
 
+mod bench;
 mod cells;
 mod deliver;
+mod diff;
 mod inputs;
 mod outcome;
 mod pool;
@@ -56,6 +58,7 @@ pub(crate) struct Options {
     pub(crate) push: bool,
     pub(crate) offline: bool,
     pub(crate) rerun: bool,
+    pub(crate) reuse_base: bool,
     pub(crate) fail_fast: bool,
     pub(crate) require_all: bool,
     /// Steps whose scripts may not run here.
@@ -93,6 +96,9 @@ struct Scheduler<'a> {
     tasks: HashMap<Digest, tasks::Slot>,
     /// Keys whose records name bytes that are nowhere to be had.
     lost: HashSet<Digest>,
+    diffs: HashMap<NodeId, diff::Stage>,
+    /// They wait until nothing else is left to do.
+    benches: Vec<std::sync::Arc<tasks::Task>>,
     deliveries: deliver::Deliveries,
     queue: queue::Queue<'a>,
     pool: pool::Pool<'a>,
@@ -126,6 +132,8 @@ pub(crate) fn run(
             settled: 0,
             tasks: HashMap::default(),
             lost: HashSet::default(),
+            diffs: HashMap::default(),
+            benches: Vec::new(),
             deliveries: deliver::Deliveries::default(),
             queue: queue::Queue::new(cx.options.cores, cx.options.memory),
             pool: pool::Pool::new(scope),
@@ -180,6 +188,9 @@ impl Scheduler<'_> {
                 continue;
             }
             if self.pool.is_idle() {
+                if self.measure_benches() {
+                    continue;
+                }
                 return;
             }
             self.cx.events.send(Event::Progress { settled: self.settled, total: self.wanted });

@@ -11,6 +11,7 @@ use crate::event::Status;
 use crate::fault::{Blame, Fault};
 use crate::plan::{self, Blocked, Edge, Graph, Input, NodeId, Selected};
 use crate::results::Judged;
+use crate::results::diff::Summary;
 use crate::source::Revision;
 use crate::store::{Hit, Store};
 use crate::tree::Node;
@@ -29,6 +30,8 @@ pub(crate) struct Settled {
     /// When this run's work on it began and ended, in seconds from the run's start.
     pub(crate) span: Option<(f64, f64)>,
     pub(crate) tests: Option<Judged>,
+    /// A diff has one even if some of its partitions failed.
+    pub(crate) summary: Option<Arc<Summary>>,
     /// A cell with a fault can still be usable, as a diff is whose gate has tripped.
     pub(crate) fault: Option<Fault>,
     /// For an unplaced cell, what this host lacks.
@@ -51,6 +54,7 @@ impl Settled {
             seconds: 0.0,
             span: None,
             tests: None,
+            summary: None,
             fault: None,
             needs: Vec::new(),
             because: None,

@@ -151,6 +151,10 @@ impl Scheduler<'_> {
         if !reports.is_empty() {
             settled.tests = Some(judge_report(&Report::join(reports), &spec.xfail));
         }
+        if let Work::Script(script) = &self.graph()[id].work {
+            settled.revision =
+                script.revision.and_then(|source| self.result(source)?.revision.clone());
+        }
         if settled.status == Status::Pending {
             settled.needs = self.lacks(id);
             if !settled.needs.is_empty() {

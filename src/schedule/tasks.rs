@@ -11,7 +11,7 @@ use crate::event::Status;
 use crate::exec::Attached;
 use crate::fault::Fault;
 use crate::plan::{Edge, NodeId};
-use crate::recipe::{Cores, ScriptSpec};
+use crate::recipe::{Cores, Kind, ScriptSpec};
 use crate::record::Record;
 use crate::results::Report;
 use crate::source::Resolved;
@@ -161,6 +161,9 @@ impl<'a> Scheduler<'a> {
     }
 
     pub(super) fn submit(&mut self, index: usize, task: Arc<Task>) {
+        if self.graph()[task.node].kind == Kind::Bench {
+            return self.submit_bench(task);
+        }
         match self.tasks.get_mut(&task.key) {
             Some(Slot::Open(waiting)) => return waiting.push((index, task)),
             Some(Slot::Ended(first, outcome)) if outcome.answers(&task) => {
@@ -247,7 +250,11 @@ impl<'a> Scheduler<'a> {
     }
 
     /// False if an input was made again, with other bytes, while the task waited.
-    fn is_current(&self, task: &Task) -> bool {
+    pub(super) fn is_current(&self, task: &Task) -> bool {
+        if let Derivation::Builtin(builtin) = &*task.derivation {
+            let is_input = |node| builtin.inputs.values().any(|input| *input == node);
+            return task.edges.iter().all(|edge| self.resolve_edge(edge).is_ok_and(is_input));
+        }
         let (crate::plan::Work::Script(script), Derivation::Script(then)) =
             (&self.graph()[task.node].work, &*task.derivation)
         else {

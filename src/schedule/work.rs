@@ -9,12 +9,13 @@ use super::Context;
 use super::queue::Seat;
 use super::tasks::{Action, Done, Eager, Failed, Outcome, Task};
 use crate::cache::{Lease, Leased, Pushed};
-use crate::derivation::{Derivation, ScriptKind};
+use crate::derivation::{Derivation, Script, ScriptKind};
 use crate::digest::Digest;
 use crate::event::{Event, Status};
-use crate::exec::{self, Verdict};
+use crate::exec::{self, Attached, MachineShare, Verdict};
 use crate::fault::Fault;
 use crate::plan::NodeId;
+use crate::recipe::ScriptSpec;
 use crate::record::{REPORT, Record};
 use crate::store::{Failure, Hit, KeyLock};
 use crate::tree::{Name, Node};
@@ -238,6 +239,8 @@ impl Job<'_> {
         if is_pinned_kind(task) {
             cx.sources.may_fetch(&task.label, task.key)?;
         }
+        let _share =
+            self.wait_for("a benchmark of another frit process", || Ok(MachineShare::try_take()))?;
         self.seat.resume()?;
         for need in &self.needs {
             if !self.held.obtain(cx, need)? {
@@ -247,7 +250,7 @@ impl Job<'_> {
         self.phase("running");
         let start = self.began.elapsed().as_secs_f64();
         let Some(verdict) = self.act()? else { return Ok(Outcome::Stale) };
-        self.record(verdict, (start, self.began.elapsed().as_secs_f64()))
+        record(cx, task, verdict, (start, self.began.elapsed().as_secs_f64()))
     }
 
     /// The result of whoever held the lease first, if they finished.
@@ -280,16 +283,7 @@ impl Job<'_> {
         let began = Instant::now();
         let output = match (&self.task.action, &*self.task.derivation) {
             (Action::Script { spec, attached }, Derivation::Script(script)) => {
-                let job = exec::Job {
-                    script,
-                    attached,
-                    project: &cx.project.name,
-                    cores: self.seat.cores(),
-                    cpus: None,
-                    memory: spec.memory,
-                    timeout: spec.timeout,
-                    caches: &spec.caches,
-                };
+                let job = script_job(cx, script, spec, attached, self.seat.cores());
                 return exec::run_with_retries(
                     cx.runner,
                     cx.store,
@@ -312,25 +306,49 @@ impl Job<'_> {
             (cx.store.add_dir(Default::default())?, began.elapsed().as_secs_f64());
         Ok(Some(Verdict { output, notes, seconds, report: None, status: None, fault: None }))
     }
+}
 
-    fn record(&self, verdict: Verdict, span: (f64, f64)) -> Result<Outcome, Fault> {
-        let (cx, task, span) = (self.cx, &*self.task, Some(span));
-        let Verdict { output, notes, seconds, report, status, mut fault } = verdict;
-        let mut record = Record::new(&task.derivation, output, notes, &cx.host.name, seconds);
-        if let Action::Script { spec, .. } = &task.action {
-            record.caches.clone_from(&spec.caches);
-        }
-        if fault.is_none() && is_pinned_kind(task) {
-            fault = cx.sources.pin_fetch(&task.label, task.key, output).err().map(Fault::from);
-        }
-        let Some(fault) = fault else {
-            let hit = cx.store.add_record(&record, None)?;
-            return Ok(Outcome::Done(Done { status: Status::Ran, hit, report, span }));
-        };
-        if task.fresh {
-            cx.store.withdraw(task.key);
-        }
-        cx.store.add_failure(&Failure { record: record.clone(), reason: fault.to_string() })?;
-        Ok(Outcome::Failed(Arc::new(Failed { fault, record: Some(record), report, status, span })))
+pub(super) fn script_job<'a>(
+    cx: &Context<'a>,
+    script: &'a Script,
+    spec: &'a ScriptSpec,
+    attached: &'a Attached,
+    cores: u32,
+) -> exec::Job<'a> {
+    exec::Job {
+        script,
+        attached,
+        project: &cx.project.name,
+        cores,
+        cpus: None,
+        memory: spec.memory,
+        timeout: spec.timeout,
+        caches: &spec.caches,
     }
+}
+
+pub(super) fn record(
+    cx: &Context,
+    task: &Task,
+    verdict: Verdict,
+    span: (f64, f64),
+) -> Result<Outcome, Fault> {
+    let span = Some(span);
+    let Verdict { output, notes, seconds, report, status, mut fault } = verdict;
+    let mut record = Record::new(&task.derivation, output, notes, &cx.host.name, seconds);
+    if let Action::Script { spec, .. } = &task.action {
+        record.caches.clone_from(&spec.caches);
+    }
+    if fault.is_none() && is_pinned_kind(task) {
+        fault = cx.sources.pin_fetch(&task.label, task.key, output).err().map(Fault::from);
+    }
+    let Some(fault) = fault else {
+        let hit = cx.store.add_record(&record, None)?;
+        return Ok(Outcome::Done(Done { status: Status::Ran, hit, report, span }));
+    };
+    if task.fresh {
+        cx.store.withdraw(task.key);
+    }
+    cx.store.add_failure(&Failure { record: record.clone(), reason: fault.to_string() })?;
+    Ok(Outcome::Failed(Arc::new(Failed { fault, record: Some(record), report, status, span })))
 }

@@ -146,6 +146,8 @@ impl Machine {
         let mut command = Command::new(FRIT);
         command.args(arguments).current_dir(&self.project).env_clear().stdin(Stdio::null());
         command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", &self.home);
+        // Or one test's benchmark would wait for the steps of all the others.
+        command.env("FRIT_LOCK_DIR", &self.home);
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

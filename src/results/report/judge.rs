@@ -110,6 +110,9 @@ impl Judged {
     /// is a failure whatever the report says, and is for the caller to check first.
     pub(crate) fn failure(&self, exit_code: i32) -> Option<String> {
         let Counts { failed, xpass, .. } = self.counts;
+        if let Some(case) = self.unexpected().find(|case| case.name == INCOMPLETE) {
+            return Some(case.message.clone());
+        }
         match (failed, xpass) {
             _ if self.cases.is_empty() => Some("its report lists no test".to_owned()),
             (0, 0) if exit_code == 0 || self.excused > 0 => None,

@@ -1,0 +1,23 @@
+//! `frit bench`.
+
+use super::build::{self, Args};
+use super::options::Common;
+use super::session::Session;
+use super::{Result, output};
+use crate::exec::Measured;
+use crate::recipe::Kind;
+use crate::results::diff::describe_rounds;
+
+pub(super) fn run(common: &Common, args: &Args) -> Result {
+    let session = Session::open(common)?;
+    let run = build::bring_up_to_date(&session, args, Kind::Bench)?;
+    for (_, node, settled) in run.settled().filter(|_| !common.json) {
+        if let (Kind::Bench, Some(measured), Some(host)) =
+            (node.kind, settled.usable(), settled.host())
+        {
+            let rounds = Measured::new(node, measured).read(&session.store)?;
+            output::print(&describe_rounds(&format!("{}, on {host}", node.label()), &rounds))?;
+        }
+    }
+    session.close(&run)
+}

@@ -1,0 +1,208 @@
+//! The built-in derivations of a diff: a `compare` for each partition and head, and one `merge`.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::derivation::Builtin;
+use crate::digest::Digest;
+use crate::fault::Fault;
+use crate::plan::{self, Work};
+use crate::recipe::Kind;
+use crate::results::diff::{self, Compared, Side, Subject, Summary};
+use crate::results::{self, Labels, Metrics};
+use crate::store::{self, Store};
+use crate::tree::{Dir, Name, Node, TreePath};
+
+/// Raise these when the same inputs would give another partition, or another summary.
+const COMPARE_VERSION: u32 = 1;
+const MERGE_VERSION: u32 = 1;
+
+pub(super) const DEFAULT_METRICS: &str = "metrics.jsonl";
+const PARTITION: &str = "partition.json";
+const SUMMARY: &str = "summary.json";
+/// Larger files are refused before they are read.
+const MAX_METRICS: u64 = 4 << 30;
+const MAX_LISTING: u64 = 256 << 20;
+
+/// The output of a cell that wrote metrics.
+#[derive(Clone, Debug)]
+pub(crate) struct Measured {
+    /// The cell's reference, for messages. It is in no key.
+    pub(super) label: String,
+    pub(super) output: Digest,
+    /// The metrics file in the output, or in each round's folder.
+    pub(super) metrics: String,
+    /// Only a bench has rounds.
+    pub(super) rounds: Option<u32>,
+}
+
+impl Measured {
+    pub(crate) fn new(cell: &plan::Node, output: Digest) -> Self {
+        let spec = match &cell.work {
+            Work::Script(script) => Some(&script.spec),
+            _ => None,
+        };
+        let named = spec.and_then(|spec| spec.metrics.as_ref());
+        Self {
+            label: cell.label(),
+            output,
+            metrics: named.map_or(DEFAULT_METRICS.into(), |path| {
+                path.to_path_buf().to_string_lossy().into_owned()
+            }),
+            rounds: spec.filter(|_| cell.kind == Kind::Bench).map(|spec| spec.rounds),
+        }
+    }
+
+    /// One file for each round of a bench, and else just one. The store must hold them.
+    pub(crate) fn read(&self, store: &Store) -> Result<Vec<Metrics>, Fault> {
+        let shown = format!("{}/{}", self.label, self.metrics);
+        let read = |path: &str| read_metrics(store, self.output, path, &shown);
+        match self.rounds {
+            None => Ok(vec![read(&self.metrics)?]),
+            Some(rounds) => {
+                (0..rounds).map(|round| read(&format!("{round}/{}", self.metrics))).collect()
+            }
+        }
+    }
+}
+
+/// Reads the file at `path` in `output`; messages call it `shown`.
+pub(super) fn read_metrics(
+    store: &Store,
+    output: Digest,
+    path: &str,
+    shown: &str,
+) -> Result<Metrics, Fault> {
+    match file_at(store, output, path)? {
+        Some(file) if file.size > MAX_METRICS => {
+            Err(Fault::step(format!("{shown} is over the limit of 4 GiB")))
+        }
+        Some(file) => Ok(results::read_metrics(shown, &store.read_file(&file)?)?),
+        None => Err(Fault::step(format!("there is no file {shown}")).help(
+            "a measured step writes /out/metrics.jsonl, or the file that its `metrics` key names",
+        )),
+    }
+}
+
+/// Nothing if the path leads to no plain file, or through a link.
+fn file_at(store: &Store, output: Digest, path: &str) -> Result<Option<crate::tree::File>, Fault> {
+    let Ok(path) = TreePath::parse(path) else { return Ok(None) };
+    match store.node_at(output, &path) {
+        Ok(Node::File(file)) => Ok(Some(file)),
+        Err(error) if error.is_missing() => Err(error.into()),
+        Ok(_) | Err(store::Error::Tree(_)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// One partition against one head. A side is absent if the step has no such cell.
+pub(crate) struct Compare {
+    pub(crate) base: Option<Measured>,
+    pub(crate) head: Option<Measured>,
+}
+
+impl Compare {
+    pub(crate) fn derivation(&self) -> Builtin {
+        let mut builtin = Builtin::new("compare", COMPARE_VERSION);
+        for (name, side) in [("base", &self.base), ("head", &self.head)] {
+            let Some(side) = side else { continue };
+            builtin = builtin
+                .with(name, serde_json::json!({"metrics": side.metrics, "rounds": side.rounds}));
+            builtin.inputs.insert(name.to_owned(), Node::Dir(side.output));
+        }
+        builtin
+    }
+
+    pub(crate) fn run(&self, store: &Store) -> Result<Digest, Fault> {
+        let read =
+            |side: &Option<Measured>| side.as_ref().map_or(Ok(Vec::new()), |side| side.read(store));
+        let (mut base, mut head) = (read(&self.base)?, read(&self.head)?);
+        let partition = if self.base.iter().chain(&self.head).any(|side| side.rounds.is_some()) {
+            diff::compare_rounds(&base, &head)?
+        } else {
+            let (base, head) = (base.pop().unwrap_or_default(), head.pop().unwrap_or_default());
+            diff::compare(&base, &head, |side, path| self.listing(store, side, path))?
+        };
+        add_files(store, [(PARTITION, serde_json::to_string(&partition).map_err(Fault::machine)?)])
+    }
+
+    fn listing(&self, store: &Store, side: Side, path: &str) -> Result<Option<Vec<u8>>, Fault> {
+        let Some(side) = (if side == Side::Base { &self.base } else { &self.head }) else {
+            return Ok(None);
+        };
+        let file = file_at(store, side.output, path)?.filter(|file| file.size <= MAX_LISTING);
+        Ok(file.map(|file| store.read_file(&file)).transpose()?)
+    }
+}
+
+/// All that a summary is made from.
+#[derive(Serialize)]
+pub(crate) struct Merge {
+    pub(crate) subject: Subject,
+    pub(crate) parts: Vec<Part>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Part {
+    /// Pairs of axis and value. A map would lose their order in the key, and the summary shows it.
+    pub(crate) cell: Vec<(String, String)>,
+    pub(crate) head: String,
+    /// The output of its [`Compare`], or why there is none.
+    pub(crate) compared: Result<Digest, String>,
+}
+
+impl Merge {
+    pub(crate) fn derivation(&self) -> Result<Builtin, Fault> {
+        let all = serde_json::to_value(self).map_err(Fault::machine)?;
+        Ok(Builtin::new("merge", MERGE_VERSION).with("diff", all))
+    }
+
+    /// The store must hold the comparisons.
+    pub(crate) fn run(&self, store: &Store) -> Result<Digest, Fault> {
+        let load = |part: &Part| {
+            let partition = match &part.compared {
+                Ok(output) => Ok(read_json(store, *output, PARTITION)?),
+                Err(reason) => Err(reason.clone()),
+            };
+            Ok(Compared {
+                cell: Labels::from_iter(part.cell.clone()),
+                head: part.head.clone(),
+                partition,
+            })
+        };
+        let compared = self.parts.iter().map(load).collect::<Result<_, Fault>>()?;
+        let summary = diff::merge(self.subject.clone(), compared);
+        add_files(store, summary.files().map_err(Fault::machine)?)
+    }
+}
+
+/// The summary in a diff's `output`, which the store must hold.
+pub(crate) fn read_summary(store: &Store, output: Digest) -> Result<Summary, Fault> {
+    read_json(store, output, SUMMARY)
+}
+
+fn read_json<T: DeserializeOwned>(store: &Store, output: Digest, name: &str) -> Result<T, Fault> {
+    let damaged = |problem: String| {
+        Fault::machine(format!("its stored {name} {problem}")).help("`--rerun` replaces it")
+    };
+    let file = file_at(store, output, name)?.ok_or_else(|| damaged("is missing".into()))?;
+    serde_json::from_slice(&store.read_file(&file)?)
+        .map_err(|error| damaged(format!("is not readable: {error}")))
+}
+
+fn add_files(
+    store: &Store,
+    files: impl IntoIterator<Item = (&'static str, String)>,
+) -> Result<Digest, Fault> {
+    let mut dir = Dir::default();
+    for (name, text) in files {
+        dir.0.insert(Name::fixed(name), Node::File(store.add_bytes(text.as_bytes(), false)?));
+    }
+    Ok(store.add_dir(dir)?)
+}
+
+impl From<results::Error> for Fault {
+    fn from(error: results::Error) -> Self {
+        Self::step(error)
+    }
+}
