@@ -20,6 +20,8 @@ pub(crate) enum Status {
     Unplaced,
     /// It has no result yet, and this run was only to look.
     Pending,
+    /// In a merged report: no job said anything of it.
+    Missing,
 }
 
 impl Status {
@@ -32,6 +34,7 @@ impl Status {
             Self::Skipped => "skipped",
             Self::Unplaced => "unplaced",
             Self::Pending => "pending",
+            Self::Missing => "missing",
         }
     }
 }

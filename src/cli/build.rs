@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::Result;
 use super::copies::Copies;
 use super::options::{Common, Running};
+use super::reports::Reports;
 use super::session::{self, Session};
 use crate::recipe::Kind;
 use crate::schedule::{Goal, Run};
@@ -19,10 +20,15 @@ pub(super) struct Args {
     out: Option<PathBuf>,
     #[command(flatten)]
     running: Running,
+    #[command(flatten)]
+    reports: Reports,
+    /// Push the outcomes, failures too, for `frit report --run-id`
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
 }
 
 pub(super) fn run(common: &Common, args: &Args, kind: Kind) -> Result {
-    let session = Session::open(common)?;
+    let session = Session::open(common)?.reporting(&args.reports, args.run_id.as_deref())?;
     let run = bring_up_to_date(&session, args, kind)?;
     session.close(&run)
 }

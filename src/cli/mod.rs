@@ -10,6 +10,8 @@ mod log;
 mod options;
 mod output;
 mod plan;
+mod report;
+mod reports;
 mod run;
 mod session;
 mod stamps;
@@ -24,7 +26,7 @@ use options::Common;
 use crate::diagnostic::Diagnostic;
 use crate::fault::{Blame, Fault};
 use crate::recipe::Kind;
-use crate::report::{self, Outcomes};
+use crate::report::{Outcomes, describe_fault};
 
 /// A hermetic build and test runner: build each configuration once, and test it everywhere.
 #[derive(Parser)]
@@ -54,6 +56,8 @@ enum Command {
     Log(log::Args),
     /// Run a program from a step's output, in a sandbox
     Run(run::Args),
+    /// Merge the outcomes of a CI run's jobs into one grid
+    Report(report::Args),
     /// Free space in the store
     Gc(gc::Args),
     /// Check the store for damage
@@ -104,6 +108,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Plan(args) => plan::run(&common, &args),
         Command::Log(args) => log::run(&common, &args),
         Command::Run(args) => run::run(&common, &args),
+        Command::Report(args) => report::run(&common, &args),
         Command::Gc(args) => gc::run(&common, &args),
         Command::Verify(args) => verify::run(&common, &args),
     };
@@ -115,7 +120,7 @@ fn show(error: Error, json: bool) -> u8 {
     let (text, fault) = match error {
         Error::Shown(blame) => return blame.exit_status(),
         Error::Status(status) => return status,
-        Error::Fault(fault) => (report::describe_fault(&fault), fault),
+        Error::Fault(fault) => (describe_fault(&fault), fault),
         Error::Recipe(diagnostic) => (output::rendered(&diagnostic), Fault::user(&diagnostic)),
     };
     output::tell(&text);

@@ -9,6 +9,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::options::{Common, Running, with_variable};
+use super::reports::{self, Reports};
 use super::{Error, Result, output};
 use crate::cache::{self, Caches, Keys};
 use crate::event::Events;
@@ -34,6 +35,8 @@ pub(super) struct Session {
     pub(super) keys: Keys,
     pub(super) events: Events,
     pub(super) progress: Arc<Progress>,
+    reports: Reports,
+    run_id: Option<String>,
 }
 
 pub(super) fn settings() -> Result<Settings> {
@@ -101,7 +104,25 @@ impl Session {
         let trusted = [with_variable(&common.trust, "FRIT_TRUST"), project.trust.clone()].concat();
         let keys = Keys::load(&settings, &trusted)?;
         let (events, progress) = events()?;
-        Ok(Self { common: common.clone(), settings, project, store, keys, events, progress })
+        let (common, reports, run_id) = (common.clone(), Reports::default(), None);
+        Ok(Self { common, settings, project, store, keys, events, progress, reports, run_id })
+    }
+
+    /// Has `close` write these reports, and push the outcomes under `run_id`.
+    pub(super) fn reporting(self, reports: &Reports, run_id: Option<&str>) -> Result<Self> {
+        if run_id.is_some() {
+            // Better to hear of a missing cache or key now than after the tests.
+            self.caches(true)?;
+        }
+        Ok(Self { reports: reports.clone(), run_id: run_id.map(str::to_owned), ..self })
+    }
+
+    pub(super) fn caches(&self, push: bool) -> std::result::Result<Caches<'_>, Fault> {
+        let Self { common, settings, project, store, keys, events, .. } = self;
+        let options =
+            cache::Options { push, offline: common.offline, project: project.name.clone() };
+        let urls = cache_urls(common, settings, Some(project));
+        Ok(Caches::open(store, settings, keys, events, &urls, options)?)
     }
 
     pub(super) fn options(&self, running: &Running) -> Result<schedule::Options> {
@@ -149,19 +170,7 @@ impl Session {
         use_it: impl FnOnce(&Context) -> Result<T>,
     ) -> Result<T> {
         let Self { common, settings, project, store, keys, events, .. } = self;
-        let sharing = cache::Options {
-            push: options.push,
-            offline: common.offline,
-            project: project.name.clone(),
-        };
-        let caches = &Caches::open(
-            store,
-            settings,
-            keys,
-            events,
-            &cache_urls(common, settings, Some(project)),
-            sharing,
-        )?;
+        let caches = &self.caches(options.push)?;
         let sources =
             &Sources::new(store, settings, events.clone(), &project.dir, &project.files, pinning)?;
         let host = &Host::new(settings, &with_variable(&common.label, "FRIT_LABEL"));
@@ -198,6 +207,13 @@ impl Session {
     /// Shows how a run ended, and fails if it did not end well.
     pub(super) fn close(&self, run: &Run) -> Result {
         let mut outcomes = self.outcomes(run);
+        let shared = self.share(&outcomes);
+        let late: Vec<Fault> = [shared, self.reports.write(&outcomes, "")]
+            .into_iter()
+            .filter_map(std::result::Result::err)
+            .collect();
+        let blame = late.iter().map(|fault| fault.blame).chain(run.blame()).max();
+        late.into_iter().for_each(|fault| outcomes.fail(fault));
         if self.common.json {
             output::json(&outcomes)?;
         }
@@ -206,7 +222,16 @@ impl Session {
             outcomes.errors.remove(0);
         }
         output::tell(&report::closing(&outcomes));
-        run.blame().map_or(Ok(()), |blame| Err(Error::Shown(blame)))
+        blame.map_or(Ok(()), |blame| Err(Error::Shown(blame)))
+    }
+
+    fn share(&self, outcomes: &Outcomes) -> std::result::Result<(), Fault> {
+        let Some(run_id) = self.run_id.as_ref().filter(|_| !self.events.is_interrupted()) else {
+            return Ok(());
+        };
+        Ok(self
+            .caches(true)?
+            .append(&reports::collection(&self.project.name, run_id), &outcomes.to_part())?)
     }
 }
 

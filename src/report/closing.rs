@@ -4,16 +4,19 @@ use std::fmt::Write;
 
 use console::style;
 
-use super::{Entry, Outcomes};
+use super::{Entry, Outcomes, grid};
 use crate::event::Status;
 use crate::fault::{Blame, Fault};
 use crate::platform::ByteSize;
 use crate::recipe::Kind;
-use crate::results::{Outcome, printable};
+use crate::results::printable;
 
 /// Beyond these, a line says how many more there are.
 const MOST_CELLS: usize = 10;
-const MOST_CASES: usize = 10;
+pub(super) const MOST_CASES: usize = 10;
+
+/// Of a log that is not a terminal.
+const PIPE_WIDTH: usize = 160;
 
 pub(crate) fn closing(outcomes: &Outcomes) -> String {
     let mut text = String::new();
@@ -28,15 +31,35 @@ pub(crate) fn closing(outcomes: &Outcomes) -> String {
             failed.len() - MOST_CELLS
         );
     }
-    let unplaced: Vec<&Entry> =
-        outcomes.steps.iter().filter(|entry| entry.status == Status::Unplaced).collect();
-    for entry in &unplaced {
-        let _ = writeln!(
-            text,
-            "unplaced {} needs {}",
-            printable(&entry.label()),
-            printable(&entry.needs.join(", "))
-        );
+    let width =
+        console::Term::stderr().size_checked().map_or(PIPE_WIDTH, |(_, columns)| columns.into());
+    for grid in grid::grids(outcomes) {
+        let _ = write!(text, "\n{}", grid.to_terminal(width));
+    }
+    // The grids are the last thing on the screen, so they are followed by the names alone.
+    if outcomes.steps.iter().any(|entry| entry.kind == Kind::Test) && !failed.is_empty() {
+        text.push('\n');
+        for entry in failed.iter().take(MOST_CELLS) {
+            let first =
+                entry.unexpected().next().map(|case| format!("  {case}")).unwrap_or_default();
+            let _ = writeln!(
+                text,
+                "{} {}{}",
+                failed_word(),
+                printable(&entry.label()),
+                printable(&first)
+            );
+        }
+    }
+    for entry in &outcomes.steps {
+        let label = || printable(&entry.label()).to_string();
+        let _ = match entry.status {
+            Status::Missing => writeln!(text, "no job reported {}", label()),
+            Status::Unplaced if entry.kind != Kind::Test => {
+                writeln!(text, "unplaced {} needs {}", label(), printable(&entry.needs.join(", ")))
+            }
+            _ => Ok(()),
+        };
     }
     for fault in &outcomes.errors {
         text += &describe_fault(fault);
@@ -67,17 +90,17 @@ fn lines(text: &str) -> String {
     text.lines().map(|line| printable(line).to_string()).collect::<Vec<_>>().join("\n  ")
 }
 
+fn failed_word() -> impl std::fmt::Display {
+    style("FAILED").for_stderr().red().bold()
+}
+
 fn describe_failure(entry: &Entry, text: &mut String) {
     let Some(fault) = &entry.error else { return };
-    let (label, failed) = (entry.label(), style("FAILED").for_stderr().red().bold());
-    let _ = writeln!(text, "\n{failed} {}: {}", printable(&label), lines(&fault.message));
-    let unexpected =
-        entry.cases.iter().filter(|case| matches!(case.outcome, Outcome::Failed | Outcome::Xpass));
-    let count = unexpected.clone().count();
-    for case in unexpected.take(MOST_CASES) {
-        let note =
-            if case.outcome == Outcome::Xpass { "  (passed, but is expected to fail)" } else { "" };
-        let _ = writeln!(text, "  {}{note}", printable(&case.name));
+    let label = entry.label();
+    let _ = writeln!(text, "\n{} {}: {}", failed_word(), printable(&label), lines(&fault.message));
+    let count = entry.unexpected().count();
+    for case in entry.unexpected().take(MOST_CASES) {
+        let _ = writeln!(text, "  {}", printable(&case));
     }
     if count > MOST_CASES {
         let _ = writeln!(text, "  and {} more", count - MOST_CASES);
@@ -104,9 +127,9 @@ fn shell_word(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-fn totals(outcomes: &Outcomes) -> String {
-    use Status::{Cached, Failed, Fetched, Pending, Ran, Skipped, Unplaced};
-    let counted = [Ran, Cached, Fetched, Failed, Skipped, Unplaced, Pending]
+pub(super) fn totals(outcomes: &Outcomes) -> String {
+    use Status::{Cached, Failed, Fetched, Missing, Pending, Ran, Skipped, Unplaced};
+    let counted = [Ran, Cached, Fetched, Failed, Skipped, Unplaced, Pending, Missing]
         .map(|status| (outcomes.count(status), status));
     let mut parts: Vec<String> = counted
         .iter()

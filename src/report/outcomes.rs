@@ -1,16 +1,16 @@
 //! A finished run as plain data: the `--json` document, from which every other view is made.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::event::{Direction, Events, Status};
 use crate::fault::Fault;
 use crate::plan::Node;
 use crate::recipe::{Cell, Kind};
-use crate::results::{Counts, JudgedCase};
+use crate::results::{Counts, JudgedCase, Outcome};
 use crate::schedule::{Run, Settled};
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Outcomes {
     version: u32,
     pub(crate) ok: bool,
@@ -22,7 +22,7 @@ pub(crate) struct Outcomes {
     pub(crate) errors: Vec<Fault>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub(crate) name: String,
     pub(crate) cell: Cell,
@@ -37,7 +37,7 @@ pub(crate) struct Entry {
     pub(crate) tests: Option<Counts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) error: Option<Fault>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) needs: Vec<String>,
     /// The input for want of which it did not run.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,20 +47,25 @@ pub(crate) struct Entry {
     /// The end of a failure's log.
     #[serde(skip)]
     pub(crate) log: String,
+    /// It failed for a reason that its cases do not show, such as a timeout.
+    #[serde(skip)]
+    pub(crate) cut_short: bool,
 }
 
 impl Outcomes {
+    pub(super) fn empty() -> Self {
+        let (steps, errors) = Default::default();
+        Self { version: 1, ok: true, bytes_down: 0, bytes_up: 0, seconds: 0.0, steps, errors }
+    }
+
     /// A run that could not begin.
     pub(crate) fn refused(fault: Fault) -> Self {
-        Self {
-            version: 1,
-            ok: false,
-            bytes_down: 0,
-            bytes_up: 0,
-            seconds: 0.0,
-            steps: Vec::new(),
-            errors: vec![fault],
-        }
+        Self { ok: false, errors: vec![fault], ..Self::empty() }
+    }
+
+    pub(crate) fn fail(&mut self, fault: Fault) {
+        self.ok = false;
+        self.errors.push(fault);
     }
 
     /// `log_of` is asked only about failures.
@@ -109,7 +114,7 @@ impl Outcomes {
 }
 
 impl Entry {
-    fn bare(name: &str, cell: Cell, kind: Kind, status: Status) -> Self {
+    pub(super) fn bare(name: &str, cell: Cell, kind: Kind, status: Status) -> Self {
         let (key, output, host, tests, error, because) = Default::default();
         let (needs, cases, log) = Default::default();
         Self {
@@ -127,6 +132,7 @@ impl Entry {
             because,
             cases,
             log,
+            cut_short: false,
         }
     }
 
@@ -140,7 +146,10 @@ impl Entry {
             _ => Counts::default(),
         };
         let counts = || settled.tests.as_ref().map_or_else(by_status, |judged| judged.counts);
+        let by_cases = settled.tests.as_ref().and_then(|judged| judged.failure(0));
+        let explains = |fault: &Fault| by_cases.is_some_and(|why| fault.message.ends_with(&why));
         Self {
+            cut_short: settled.fault.as_ref().is_some_and(|fault| !explains(fault)),
             key: settled.key,
             output: settled.output,
             host: settled.host().map(str::to_owned),
@@ -153,6 +162,15 @@ impl Entry {
             log: if settled.status == Status::Failed { log_of(settled) } else { String::new() },
             ..Self::bare(&node.name, node.cell.clone(), node.kind, settled.status)
         }
+    }
+
+    /// The cases that fail the cell, as a reader is told of them.
+    pub(crate) fn unexpected(&self) -> impl Iterator<Item = String> {
+        self.cases.iter().filter_map(|case| match case.outcome {
+            Outcome::Failed => Some(case.name.clone()),
+            Outcome::Xpass => Some(format!("{} (passed, but is expected to fail)", case.name)),
+            _ => None,
+        })
     }
 
     pub(crate) fn label(&self) -> String {

@@ -5,6 +5,7 @@ mod benches;
 mod building;
 mod commands;
 mod diffs;
+mod grid;
 mod harness;
 mod store;
 mod test_results;

@@ -1,0 +1,120 @@
+//! Test cells as tables: the last axis across, and the others down.
+
+use console::{Alignment, measure_text_width, pad_str, style};
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Entry, Outcomes};
+use crate::event::Status;
+use crate::recipe::Kind;
+use crate::results::markdown::escape;
+use crate::results::printable;
+
+const GAP: &str = "   ";
+
+/// The cells of one test step.
+pub(crate) struct Grid<'a> {
+    pub(crate) step: &'a str,
+    /// One with no name, for a step with fewer than two axes.
+    pub(crate) columns: IndexSet<&'a str>,
+    /// By the values of the other axes, then by column.
+    pub(crate) rows: IndexMap<Vec<&'a str>, IndexMap<&'a str, &'a Entry>>,
+}
+
+pub(crate) fn grids(outcomes: &Outcomes) -> Vec<Grid<'_>> {
+    let mut grids: IndexMap<&str, Grid> = IndexMap::new();
+    for entry in outcomes.steps.iter().filter(|entry| entry.kind == Kind::Test) {
+        let new = || Grid { step: &entry.name, columns: IndexSet::new(), rows: IndexMap::new() };
+        let grid = grids.entry(&entry.name).or_insert_with(new);
+        let mut values: Vec<&str> = entry.cell.iter().map(|(_, value)| value).collect();
+        let column = if values.len() > 1 { values.pop().unwrap_or_default() } else { "" };
+        grid.columns.insert(column);
+        grid.rows.entry(values).or_default().insert(column, entry);
+    }
+    grids.into_values().collect()
+}
+
+/// What a cell says, in a few words.
+pub(crate) fn verdict(entry: &Entry) -> String {
+    let counts = entry.tests.filter(|_| !entry.cases.is_empty());
+    match (entry.status, counts) {
+        (Status::Unplaced, _) => format!("needs {}", entry.needs.join(", ")),
+        (Status::Missing, _) => "NEVER REPORTED".into(),
+        (Status::Skipped | Status::Pending, _) => entry.status.as_str().into(),
+        (Status::Failed, Some(counts)) if counts.failed + counts.xpass == 0 => {
+            format!("FAILED after {counts}")
+        }
+        (_, Some(counts)) => counts.to_string(),
+        (Status::Failed, None) => "FAILED".into(),
+        (_, None) if entry.tests.is_some_and(|counts| counts.flaky > 0) => "flaky".into(),
+        (_, None) => "passed".into(),
+    }
+}
+
+impl Grid<'_> {
+    /// Columns that do not fit in `width` go on in another table below.
+    pub(super) fn to_terminal(&self, width: usize) -> String {
+        let step = style(printable(self.step)).for_stderr().bold().to_string();
+        let names = self.rows.keys().map(|values| format!("  {}", printable(&values.join(" "))));
+        let heads: Vec<String> = std::iter::once(step).chain(names).collect();
+        let columns = self.columns.iter().map(|column| {
+            let cells = self
+                .rows
+                .values()
+                .map(|row| row.get(column).map_or("-".into(), |entry| coloured(entry)));
+            std::iter::once(printable(column).to_string()).chain(cells).collect::<Vec<_>>()
+        });
+        if let [only] = &self.rows.keys().collect::<Vec<_>>()[..]
+            && only.is_empty()
+        {
+            return format!("{}{GAP}{}\n", heads[0], columns.flatten().collect::<String>());
+        }
+        let (mut text, mut lines) = (String::new(), padded(&heads));
+        let margin = measure_text_width(&lines[0]);
+        for column in columns.map(|column| padded(&column)) {
+            let used = measure_text_width(&lines[0]);
+            if used > margin && used + GAP.len() + measure_text_width(&column[0]) > width {
+                text += &(joined(&std::mem::replace(&mut lines, padded(&heads))) + "\n");
+            }
+            lines.iter_mut().zip(column).for_each(|(line, cell)| *line += &format!("{GAP}{cell}"));
+        }
+        text + &joined(&lines)
+    }
+
+    pub(super) fn to_markdown(&self) -> String {
+        let line = |first: &str, rest: Vec<String>| format!("| {first} | {} |\n", rest.join(" | "));
+        let mut text =
+            line(&escape(self.step), self.columns.iter().map(|column| escape(column)).collect());
+        text += &line("---", vec!["---".into(); self.columns.len()]);
+        for (values, row) in &self.rows {
+            let cell = |column| match row.get(column) {
+                Some(entry) if matches!(entry.status, Status::Failed | Status::Missing) => {
+                    format!("**{}**", escape(&verdict(entry)))
+                }
+                Some(entry) => escape(&verdict(entry)),
+                None => "-".into(),
+            };
+            text += &line(&escape(&values.join(" ")), self.columns.iter().map(cell).collect());
+        }
+        text
+    }
+}
+
+fn coloured(entry: &Entry) -> String {
+    let text = style(printable(&verdict(entry)).to_string()).for_stderr();
+    match entry.status {
+        Status::Failed | Status::Missing => text.red().bold(),
+        Status::Skipped | Status::Unplaced | Status::Pending => text.dim(),
+        _ if entry.tests.is_some_and(|counts| counts.flaky > 0) => text.yellow(),
+        _ => text.green(),
+    }
+    .to_string()
+}
+
+fn padded(column: &[String]) -> Vec<String> {
+    let width = column.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
+    column.iter().map(|cell| pad_str(cell, width, Alignment::Left, None).into_owned()).collect()
+}
+
+fn joined(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
+}

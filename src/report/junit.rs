@@ -1,0 +1,51 @@
+//! A run as one JUnit report, with a suite for each test cell and for whatever else failed.
+
+use std::io;
+
+use super::{Entry, Outcomes};
+use crate::event::Status;
+use crate::recipe::Kind;
+use crate::results::{Suite, SuiteProblem, write_junit};
+
+pub(crate) fn junit(outcomes: &Outcomes) -> io::Result<Vec<u8>> {
+    let entries =
+        outcomes.steps.iter().filter(|entry| entry.kind == Kind::Test || entry.error.is_some());
+    let suite = |entry| Suite {
+        problem: problem(entry),
+        name: entry.label(),
+        seconds: entry.seconds,
+        cases: &entry.cases,
+    };
+    let mut suites: Vec<Suite> = entries.map(suite).collect();
+    // A report must not be green when the run was not.
+    suites.extend(outcomes.errors.iter().map(|fault| Suite {
+        name: "frit".into(),
+        seconds: 0.0,
+        cases: &[],
+        problem: Some(SuiteProblem::Error(fault.to_string())),
+    }));
+    let mut bytes = Vec::new();
+    write_junit(&suites, &mut bytes)?;
+    Ok(bytes)
+}
+
+/// What the cell's cases do not tell.
+fn problem(entry: &Entry) -> Option<SuiteProblem> {
+    match (entry.status, &entry.error, &entry.because) {
+        (Status::Missing, ..) => Some(SuiteProblem::Error("no job reported this cell".into())),
+        (_, Some(_), _) if entry.unexpected().next().is_some() && !entry.cut_short => None,
+        (_, Some(fault), _) => {
+            Some(SuiteProblem::Error(format!("{fault}\n{}", entry.log).trim_end().into()))
+        }
+        (Status::Unplaced, ..) => {
+            Some(SuiteProblem::Skipped(format!("needs {}", entry.needs.join(", "))))
+        }
+        (Status::Skipped | Status::Pending, _, Some(input)) => {
+            Some(SuiteProblem::Skipped(format!("`{input}` has no result")))
+        }
+        (Status::Skipped | Status::Pending, ..) => {
+            Some(SuiteProblem::Skipped("the run stopped first".into()))
+        }
+        _ => None,
+    }
+}

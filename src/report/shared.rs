@@ -1,0 +1,98 @@
+//! The outcomes of CI jobs that belong to one run: the form in which each is stored, and their merger.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, Outcomes};
+use crate::event::Status;
+use crate::fault::{Blame, Fault};
+use crate::recipe::{Cell, Kind};
+use crate::results::JudgedCase;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Part<O, D> {
+    version: u32,
+    outcomes: O,
+    /// For each step, what `--json` leaves out.
+    details: Vec<D>,
+}
+
+impl Outcomes {
+    pub(crate) fn to_part(&self) -> Vec<u8> {
+        let details =
+            self.steps.iter().map(|entry| (&entry.cases, &entry.log, entry.cut_short)).collect();
+        serde_json::to_vec(&Part { version: VERSION, outcomes: self, details })
+            .expect("outcomes are plain data")
+    }
+
+    pub(crate) fn from_part(bytes: &[u8]) -> Result<Self, Fault> {
+        let unreadable = |cause: String| {
+            Fault::machine(format!("the outcome of a job is not readable: {cause}"))
+                .help("was it written by a later frit?")
+        };
+        let part: Part<Self, (Vec<JudgedCase>, String, bool)> =
+            serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))?;
+        let Part { version: VERSION, mut outcomes, details } = part else {
+            return Err(unreadable(format!("it has format {}", part.version)));
+        };
+        for (entry, details) in outcomes.steps.iter_mut().zip(details) {
+            (entry.cases, entry.log, entry.cut_short) = details;
+        }
+        Ok(outcomes)
+    }
+
+    /// One entry for each cell, from jobs given oldest first. The `expected` cells come first, in
+    /// their order, and are `missing` if no job has a word on them.
+    pub(crate) fn merge(
+        jobs: Vec<Self>,
+        expected: impl Iterator<Item = (String, Cell, Kind)>,
+    ) -> Self {
+        let missing =
+            expected.map(|(name, cell, kind)| Entry::bare(&name, cell, kind, Status::Missing));
+        let mut cells: IndexMap<String, Entry> =
+            missing.map(|entry| (entry.label(), entry)).collect();
+        let mut merged = Self::empty();
+        for job in jobs {
+            merged.bytes_down += job.bytes_down;
+            merged.bytes_up += job.bytes_up;
+            merged.seconds += job.seconds;
+            for entry in job.steps {
+                if cells.get(&entry.label()).is_none_or(|known| supersedes(&entry, known)) {
+                    cells.insert(entry.label(), entry);
+                }
+            }
+        }
+        merged.steps = cells.into_values().collect();
+        merged.ok = merged.merged_blame().is_none();
+        merged
+    }
+
+    pub(crate) fn merged_blame(&self) -> Option<Blame> {
+        let blame = |entry: &Entry| match (&entry.error, entry.status) {
+            (Some(fault), _) => Some(fault.blame.min(Blame::Step)),
+            (None, Status::Missing | Status::Skipped) => Some(Blame::Step),
+            (None, _) => None,
+        };
+        self.steps.iter().filter_map(blame).chain(self.errors.iter().map(|fault| fault.blame)).max()
+    }
+}
+
+/// A job that had no result does not hide one that had. Of two results the later counts, as after
+/// a job was run again, except that merely reusing a result does not hide who made it.
+fn supersedes(later: &Entry, earlier: &Entry) -> bool {
+    let rank = |entry: &Entry| match entry.status {
+        Status::Missing => 0,
+        Status::Unplaced => 1,
+        Status::Skipped | Status::Pending => 2,
+        Status::Ran | Status::Cached | Status::Fetched | Status::Failed => 3,
+    };
+    let reused =
+        matches!(later.status, Status::Cached | Status::Fetched) && later.key == earlier.key;
+    // Nor does an old pass hide that the same key has failed in this run.
+    let hides = reused
+        && (earlier.status == Status::Ran
+            || (earlier.status == Status::Failed && earlier.output.is_some()));
+    rank(later) >= rank(earlier) && !hides
+}
