@@ -33,7 +33,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
             "no job could run {unplaced} of the cells, and --require-all was given"
         )));
     }
-    args.reports.write(&outcomes, "")?;
+    args.reports.write(&outcomes, &[])?;
     if common.json {
         output::json(&outcomes)?;
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::fault::Fault;
 use crate::report::{self, Outcomes};
+use crate::results::diff::Summary;
 
 #[derive(Clone, Default, clap::Args)]
 pub(super) struct Reports {
@@ -17,8 +18,7 @@ pub(super) struct Reports {
 }
 
 impl Reports {
-    /// `sections` is Markdown that goes before the run's own.
-    pub(super) fn write(&self, outcomes: &Outcomes, sections: &str) -> Result<(), Fault> {
+    pub(super) fn write(&self, outcomes: &Outcomes, diffs: &[&Summary]) -> Result<(), Fault> {
         if let Some(path) = &self.junit {
             replace(path, &report::junit(outcomes)?)?;
         }
@@ -26,7 +26,8 @@ impl Reports {
         if self.markdown.is_none() && job_summary.is_none() {
             return Ok(());
         }
-        let text = sections.to_owned() + &report::markdown(outcomes);
+        let text = diffs.iter().map(|diff| diff.to_markdown() + "\n").collect::<String>()
+            + &report::markdown(outcomes);
         if let Some(path) = &self.markdown {
             replace(path, text.as_bytes())?;
         }

@@ -19,6 +19,7 @@ use crate::plan::{Planner, Target};
 use crate::platform;
 use crate::recipe::{Kind, Project};
 use crate::report::{self, Outcomes, Progress};
+use crate::results::diff::Summary;
 use crate::schedule::{self, Context, Goal, Run};
 use crate::settings::Settings;
 use crate::source::{self, Sources};
@@ -208,7 +209,9 @@ impl Session {
     pub(super) fn close(&self, run: &Run) -> Result {
         let mut outcomes = self.outcomes(run);
         let shared = self.share(&outcomes);
-        let late: Vec<Fault> = [shared, self.reports.write(&outcomes, "")]
+        let summaries: Vec<&Summary> =
+            run.settled().filter_map(|(_, _, settled)| settled.summary.as_deref()).collect();
+        let late: Vec<Fault> = [shared, self.reports.write(&outcomes, &summaries)]
             .into_iter()
             .filter_map(std::result::Result::err)
             .collect();
