@@ -5,14 +5,19 @@ mod build;
 mod copies;
 mod diff;
 mod gc;
+mod graph;
 mod init;
+mod list;
 mod log;
+mod manual;
 mod options;
+mod outline;
 mod output;
 mod plan;
 mod report;
 mod reports;
 mod run;
+mod schema;
 mod session;
 mod stamps;
 mod verify;
@@ -50,6 +55,10 @@ enum Command {
     Bench(build::Args),
     /// Compare a base with a head, and print the summary
     Diff(build::Args),
+    /// List the cells of steps
+    List(outline::Args),
+    /// Draw the steps and what they need
+    Graph(graph::Args),
     /// Show what would run and what is cached
     Plan(plan::Args),
     /// Print the log of a step
@@ -62,6 +71,12 @@ enum Command {
     Gc(gc::Args),
     /// Check the store for damage
     Verify(verify::Args),
+    /// Print a JSON Schema of recipes, for editors
+    Schema,
+    /// Print a shell's completions for frit
+    Completions(manual::CompletionsArgs),
+    /// Print the manual page
+    Man(manual::ManArgs),
 }
 
 /// What stops a command.
@@ -105,12 +120,17 @@ pub(crate) fn main() -> ExitCode {
         Command::Test(args) => build::run(&common, &args, Kind::Test),
         Command::Bench(args) => bench::run(&common, &args),
         Command::Diff(args) => diff::run(&common, &args),
+        Command::List(args) => list::run(&common, &args),
+        Command::Graph(args) => graph::run(&common, &args),
         Command::Plan(args) => plan::run(&common, &args),
         Command::Log(args) => log::run(&common, &args),
         Command::Run(args) => run::run(&common, &args),
         Command::Report(args) => report::run(&common, &args),
         Command::Gc(args) => gc::run(&common, &args),
         Command::Verify(args) => verify::run(&common, &args),
+        Command::Schema => schema::run(),
+        Command::Completions(args) => manual::completions(&args),
+        Command::Man(args) => manual::man(&args),
     };
     ExitCode::from(result.map_or_else(|error| show(error, common.json), |()| 0))
 }

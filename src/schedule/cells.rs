@@ -57,7 +57,7 @@ impl Scheduler<'_> {
         self.cells.resize_with(self.graph().nodes.len(), Cell::default);
         let planned = std::mem::take(&mut self.planned);
         let mut roots = Vec::new();
-        for selected in &planned.selected {
+        for selected in planned.selected.iter().filter(|_| !matches!(self.goal, Goal::Lists)) {
             self.cells[selected.node.index()].selected = true;
             let runs_here = self.lacks(selected.node).is_empty();
             roots.push((selected.node, if runs_here { Demand::Build } else { Demand::Lookup }));

@@ -72,6 +72,8 @@ pub(crate) struct Options {
 pub(crate) enum Goal<'a> {
     /// Keys and records only: no script runs, and nothing is downloaded but records.
     Look,
+    /// Only planned: nothing runs but what lists the values of their axes.
+    Lists,
     /// Up to date, wherever their bytes are.
     Results,
     /// Up to date, and in the store where the function says so of a selected part.

@@ -1,0 +1,133 @@
+//! The commands that describe a project, or frit itself, and run nothing.
+
+use serde_json::json;
+
+use crate::harness::{Project, Ran, tool};
+
+const RECIPE: &str = r#"
+[axes]
+rev = ["base", "head"]
+set = ["a/b", 'say "<b>"']
+case = "cases"
+
+[build.replay]
+matrix = ["rev", "set"]
+root = ["sh"]
+run = "exit 1"
+
+[diff.sizes]
+of = "replay"
+axis = "rev"
+
+[build.cases]
+root = ["sh"]
+run = "touch /out/one /out/two"
+
+[test.gpu]
+matrix = ["case"]
+root = ["sh"]
+system = "aarch64-linux"
+requires = ["gpu"]
+run = "exit 1"
+"#;
+
+#[test]
+fn list_prints_a_reference_for_each_cell_and_tells_what_it_cannot_know() {
+    let project = Project::new(RECIPE);
+    let ran = project.frit(&["list"]).ok().says("`gpu` are not known until `cases` has run");
+    insta::assert_snapshot!(ran.stdout, @r#"
+    source    sh
+    build     replay:rev=base,set=a%2Fb
+    build     replay:rev=base,set=say "<b>"
+    build     replay:rev=head,set=a%2Fb
+    build     replay:rev=head,set=say "<b>"
+    build     cases
+    diff      sizes
+    "#);
+    assert_eq!(project.json(&["list"]).ok().document()["unlisted"], json!(["gpu"]));
+    assert!(!project.here.store().exists());
+}
+
+#[test]
+fn discovery_runs_only_the_steps_that_list_axes() {
+    let project = Project::new(RECIPE);
+    let ran = project.json(&["list", "--kind", "test", "--discover"]).ok();
+    let entry = |case: &str| {
+        json!({
+            "reference": format!("gpu:case={case}"), "name": "gpu", "cell": { "case": case }, "kind": "test",
+            "system": "aarch64-linux", "requires": ["gpu"], "devices": [],
+        })
+    };
+    assert_eq!(
+        ran.document(),
+        json!({ "version": 1, "ok": true, "steps": [entry("one"), entry("two")], "unlisted": [] })
+    );
+    project.frit(&["list", "--discover"]).ok();
+    project.recipe(&RECIPE.replace("touch", "false"));
+    assert_eq!(project.json(&["list", "--discover"]).exits(1).document()["ok"], false);
+}
+
+#[test]
+fn the_partitions_of_a_diff_are_references_too() {
+    for group in ["", "matrix = ['set']\ngroup = ['set']"] {
+        let project =
+            Project::new(&RECIPE.replace("axis = \"rev\"", &format!("axis = 'rev'\n{group}")));
+        let partition =
+            project.json(&["list", "sizes"]).ok().document()["steps"][0]["partitions"][0].clone();
+        assert_eq!(partition, "sizes:set=a%2Fb");
+        let drawn = project.frit(&["graph", "--cells", partition.as_str().unwrap()]).ok().stdout;
+        assert!(drawn.contains("replay:rev=head,set=a%2Fb") && !drawn.contains("say"), "{drawn}");
+    }
+}
+
+#[test]
+fn graph_draws_a_box_for_each_step() {
+    insta::assert_snapshot!(Project::new(RECIPE).frit(&["graph"]).ok().stdout, @"");
+}
+
+#[test]
+fn values_stay_text_in_a_drawing() {
+    let project = Project::new(RECIPE);
+    let draw = |format| {
+        project
+            .frit(&["graph", "--cells", "--format", format, "replay:rev=base,set=say \"<b>\""])
+            .ok()
+            .stdout
+    };
+    assert!(draw("dot").contains(r#"[label="replay:rev=base,set=say \"<b>\"\nbuild"]"#));
+    insta::assert_snapshot!(draw("mermaid"), @"");
+}
+
+#[test]
+fn the_schema_needs_no_project_and_has_each_kind_with_its_own_keys() {
+    let project = Project::new("not a recipe");
+    let schema = project.frit(&["schema"]).ok().document();
+    let step = |kind: &str| &schema["properties"][kind]["additionalProperties"];
+    assert_eq!(step("test")["required"], json!(["run"]));
+    assert!(
+        step("test")["properties"]["xfail"].is_object()
+            && step("build")["properties"]["xfail"].is_null()
+    );
+}
+
+#[test]
+fn bash_completes_commands_and_their_flags() {
+    let script = Project::new("").frit(&["completions", "bash"]).ok().stdout;
+    let ask = r#"
+        COMP_WORDS=(frit gra); COMP_CWORD=1; _frit frit gra frit; echo "${COMPREPLY[@]}"
+        COMP_WORDS=(frit graph --cel); COMP_CWORD=2; _frit frit --cel graph; echo "${COMPREPLY[@]}"
+    "#;
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("ask");
+    std::fs::write(&file, script + ask).unwrap();
+    let answer = std::process::Command::new(tool("bash")).arg(file).output().unwrap();
+    assert_eq!(Ran::from(answer).ok().stdout, "graph\n--cells\n");
+}
+
+#[test]
+fn there_is_a_manual_page_for_each_command() {
+    let project = Project::new("");
+    assert!(project.frit(&["man"]).ok().stdout.contains(".TH frit 1"));
+    project.frit(&["man", "--out", "share/man1"]).ok();
+    assert!(project.read("share/man1/frit-build.1").contains(r"\-\-rerun"));
+}
