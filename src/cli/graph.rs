@@ -15,7 +15,7 @@ use crate::recipe::Kind;
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    outline: outline::Args,
+    outline: outline::Choice,
     /// The language of the drawing
     #[arg(long, value_enum, default_value_t = Format::Dot)]
     format: Format,
@@ -82,7 +82,7 @@ impl Drawing {
             edges.extend(node.dependencies().iter().map(|from| (places[from], to)));
         }
         for blocked in blocked {
-            edges.insert((places[&blocked.on.node], place(&blocked.label, blocked.kind, 0)));
+            edges.insert((places[&blocked.on.node], place(&blocked.label(), blocked.kind, 0)));
         }
         Self {
             nodes: shapes

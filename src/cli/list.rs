@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::Result;
 use super::options::Common;
-use super::outline::{Args, Outline};
+use super::outline::{Choice, Outline};
 use super::output::{self, Document};
-use crate::plan::{Node, Work};
+use crate::plan::{Blocked, Node, Work};
 use crate::platform::System;
 use crate::recipe::{Cell, Kind};
 
@@ -14,7 +14,7 @@ use crate::recipe::{Cell, Kind};
 struct List<'a> {
     steps: Vec<Entry<'a>>,
     /// References to the cells whose axes are not known.
-    unlisted: Vec<&'a str>,
+    unlisted: Vec<String>,
 }
 
 /// Enough for a CI job to choose a runner and to name its work.
@@ -33,11 +33,11 @@ struct Entry<'a> {
     partitions: Vec<String>,
 }
 
-pub(super) fn run(common: &Common, args: &Args) -> Result {
+pub(super) fn run(common: &Common, args: &Choice) -> Result {
     let Outline { graph, selected, blocked } = Outline::of(common, args)?;
     let list = List {
         steps: selected.iter().map(|selected| Entry::of(&graph[selected.node])).collect(),
-        unlisted: blocked.iter().map(|blocked| blocked.label.as_str()).collect(),
+        unlisted: blocked.iter().map(Blocked::label).collect(),
     };
     if common.json {
         return Ok(output::json(&Document::new(true, &list))?);

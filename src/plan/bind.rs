@@ -44,8 +44,8 @@ impl Binding {
         }
     }
 
-    /// A reference to these cells, narrowed to the `first` values.
-    pub(super) fn label(&self, project: &Project, first: &[Arc<AxisValue>]) -> String {
+    /// The values that these cells share, once narrowed to the `first` ones.
+    pub(super) fn cell(&self, project: &Project, first: &[Arc<AxisValue>]) -> Cell {
         let step = project.step(self.step);
         let value_at = |position| {
             first
@@ -57,16 +57,12 @@ impl Binding {
             .axis_names()
             .enumerate()
             .filter_map(|(position, axis)| Some((axis, value_at(position)?)));
-        known
-            .filter(|(_, value)| !value.contains(UNKNOWN))
-            .chain(self.partitions.iter())
-            .collect::<Cell>()
-            .label(&step.name)
+        known.filter(|(_, value)| !value.contains(UNKNOWN)).chain(self.partitions.iter()).collect()
     }
 
     pub(super) fn excluded(&self, project: &Project) -> Diagnostic {
         let step = project.step(self.step);
-        Diagnostic::new(format!("`{}` has no cell", self.label(project, &[])))
+        Diagnostic::new(format!("`{}` has no cell", self.cell(project, &[]).label(&step.name)))
             .note(format!("the `exclude` at {} leaves it out", step.span_of("exclude")))
     }
 

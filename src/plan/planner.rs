@@ -14,9 +14,7 @@ use super::node;
 use super::select::{Awaited, List, ListId, Selection};
 use super::target::{Blocked, Listing, Progress, Selected, Target};
 use crate::diagnostic::Diagnostic;
-use crate::recipe::{
-    AxisValue, AxisValues, Cell, Kind, MAX_CELLS, Project, StepId, too_many_cells,
-};
+use crate::recipe::{AxisValue, AxisValues, Cell, MAX_CELLS, Project, StepId, too_many_cells};
 use crate::tree::TreePath;
 
 /// A thousand cells that each gather a million would otherwise take all memory.
@@ -74,7 +72,7 @@ pub(crate) struct Planner<'p> {
 struct Pass {
     /// Whether each was named in full.
     selected: IndexMap<(NodeId, TreePath), bool, RandomState>,
-    blocked: IndexMap<String, (Kind, ListId)>,
+    blocked: IndexMap<(StepId, Cell), ListId>,
 }
 
 impl<'p> Planner<'p> {
@@ -137,7 +135,15 @@ impl<'p> Planner<'p> {
             blocked: pass
                 .blocked
                 .into_iter()
-                .map(|(label, (kind, list))| Blocked { label, kind, on: causes[&list].clone() })
+                .map(|((step, cell), list)| {
+                    let step = self.project.step(step);
+                    Blocked {
+                        name: Arc::clone(&step.name),
+                        cell,
+                        kind: step.kind,
+                        on: causes[&list].clone(),
+                    }
+                })
                 .collect(),
             waiting_for: waiting_for.into_iter().cloned().collect(),
         })
@@ -173,19 +179,20 @@ impl<'p> Planner<'p> {
         (sub_path, fully_named): (&TreePath, bool),
         pass: &mut Pass,
     ) -> Result<(), Diagnostic> {
-        let kind = self.project.step(binding.step).kind;
         for instance in &selection.cells {
             match self.plan(instance)? {
                 Ok(node) => {
                     *pass.selected.entry((node, sub_path.clone())).or_default() |= fully_named
                 }
-                Err(list) => drop(pass.blocked.insert(instance.label(self.project), (kind, list))),
+                Err(list) => {
+                    pass.blocked.insert((binding.step, instance.cell(self.project)), list);
+                }
             }
         }
         let blocked = selection
             .blocked
             .iter()
-            .map(|(first, list)| (binding.label(self.project, first), (kind, *list)));
+            .map(|(first, list)| ((binding.step, binding.cell(self.project, first)), *list));
         pass.blocked.extend(blocked);
         Ok(())
     }

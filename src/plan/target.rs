@@ -1,8 +1,10 @@
 //! What a caller asks of the planner, and what it is told.
 
+use std::sync::Arc;
+
 use super::graph::{Edge, NodeId};
 use crate::diagnostic::Diagnostic;
-use crate::recipe::{Kind, Reference};
+use crate::recipe::{Cell, Kind, Reference};
 use crate::tree::{Name, TreePath};
 
 #[derive(Clone, Debug)]
@@ -50,11 +52,19 @@ pub(crate) struct Selected {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Blocked {
-    /// A reference to the cells, with as many values as are known.
-    pub label: String,
+    pub name: Arc<str>,
+    /// As many values as are known.
+    pub cell: Cell,
     pub kind: Kind,
     /// The output whose listing is lacking.
     pub on: Edge,
+}
+
+impl Blocked {
+    /// A reference to the cells.
+    pub(crate) fn label(&self) -> String {
+        self.cell.label(&self.name)
+    }
 }
 
 /// What an output that lists an axis turned out to be.

@@ -61,6 +61,11 @@ pub(crate) fn closing(outcomes: &Outcomes) -> String {
             _ => Ok(()),
         };
     }
+    for entry in outcomes.steps.iter().filter(|entry| entry.unlisted) {
+        let (label, list) = (entry.label(), entry.because.as_deref().unwrap_or_default());
+        let line = format!("skipped {label}: its cells are not known without {list}");
+        let _ = writeln!(text, "{}", printable(&line));
+    }
     for fault in &outcomes.errors {
         text += &describe_fault(fault);
     }

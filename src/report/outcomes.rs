@@ -42,6 +42,9 @@ pub(crate) struct Entry {
     /// The input for want of which it did not run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) because: Option<String>,
+    /// It stands for cells that are not known, because the step that lists an axis has no result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) unlisted: bool,
     #[serde(skip)]
     pub(crate) cases: Vec<JudgedCase>,
     /// The end of a failure's log.
@@ -78,7 +81,11 @@ impl Outcomes {
             let waits = run.cell(blocked.on.node).is_some_and(|on| on.status == Status::Pending);
             let status = if waits { Status::Pending } else { Status::Skipped };
             let because = Some(run.graph[blocked.on.node].label());
-            Entry { because, ..Entry::bare(&blocked.label, Cell::default(), blocked.kind, status) }
+            Entry {
+                because,
+                unlisted: true,
+                ..Entry::bare(&blocked.name, blocked.cell.clone(), blocked.kind, status)
+            }
         }));
         Self {
             version: 1,
@@ -130,6 +137,7 @@ impl Entry {
             error,
             needs,
             because,
+            unlisted: false,
             cases,
             log,
             cut_short: false,

@@ -82,7 +82,21 @@ fn the_partitions_of_a_diff_are_references_too() {
 
 #[test]
 fn graph_draws_a_box_for_each_step() {
-    insta::assert_snapshot!(Project::new(RECIPE).frit(&["graph"]).ok().stdout, @"");
+    insta::assert_snapshot!(Project::new(RECIPE).frit(&["graph"]).ok().stdout, @r#"
+    digraph frit {
+      rankdir=LR
+      node [shape=box]
+      n0 [label="sh\nsource"]
+      n1 [label="replay\nbuild, 4 cells"]
+      n2 [label="cases\nbuild"]
+      n3 [label="sizes\ndiff"]
+      n4 [label="gpu\ntest, cells not known", style=dashed]
+      n0 -> n1
+      n0 -> n2
+      n1 -> n3
+      n2 -> n4
+    }
+    "#);
 }
 
 #[test]
@@ -95,7 +109,12 @@ fn values_stay_text_in_a_drawing() {
             .stdout
     };
     assert!(draw("dot").contains(r#"[label="replay:rev=base,set=say \"<b>\"\nbuild"]"#));
-    insta::assert_snapshot!(draw("mermaid"), @"");
+    insta::assert_snapshot!(draw("mermaid"), @r#"
+    flowchart LR
+      n0["sh<br>source"]
+      n1["replay:rev=base,set=say#32;#34;#60;b#62;#34;<br>build"]
+      n0 --> n1
+    "#);
 }
 
 #[test]

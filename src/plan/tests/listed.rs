@@ -43,7 +43,7 @@ fn converse(recipes: &str, references: &[&str], answer: impl Fn(&str) -> Listing
                     writeln!(
                         text,
                         "{} blocked on {}",
-                        blocked.label,
+                        blocked.label(),
                         planner.graph().label(&blocked.on)
                     )
                     .unwrap();
