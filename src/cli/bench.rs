@@ -2,14 +2,13 @@
 
 use super::build::{self, Args};
 use super::options::Common;
-use super::session::Session;
 use super::{Result, output};
 use crate::exec::Measured;
 use crate::recipe::Kind;
 use crate::results::diff::describe_rounds;
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let session = Session::open(common)?;
+    let session = build::open(common, args)?;
     let run = build::bring_up_to_date(&session, args, Kind::Bench)?;
     for (_, node, settled) in run.settled().filter(|_| !common.json) {
         if let (Kind::Bench, Some(measured), Some(host)) =

@@ -28,9 +28,13 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(common: &Common, args: &Args, kind: Kind) -> Result {
-    let session = Session::open(common)?.reporting(&args.reports, args.run_id.as_deref())?;
+    let session = open(common, args)?;
     let run = bring_up_to_date(&session, args, kind)?;
     session.close(&run)
+}
+
+pub(super) fn open(common: &Common, args: &Args) -> Result<Session> {
+    Session::open(common)?.reporting(&args.reports, args.run_id.as_deref())
 }
 
 pub(super) fn bring_up_to_date(session: &Session, args: &Args, kind: Kind) -> Result<Run> {

@@ -2,13 +2,12 @@
 
 use super::build::{self, Args};
 use super::options::Common;
-use super::session::Session;
 use super::{Result, output};
 use crate::recipe::Kind;
 use crate::results::printable;
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let session = Session::open(common)?;
+    let session = build::open(common, args)?;
     let run = build::bring_up_to_date(&session, args, Kind::Diff)?;
     for one in run.selected.iter().filter(|_| !common.json) {
         if let Some(summary) = run.cell(one.node).and_then(|settled| settled.summary.as_ref()) {
