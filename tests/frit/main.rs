@@ -11,6 +11,7 @@ mod dynamic_axes;
 mod harness;
 mod matrices;
 mod recipe_errors;
+mod layout;
 mod store;
 mod test_results;
 mod trees;
