@@ -77,7 +77,7 @@ fn expected_cells(session: &Session, targets: &[Target]) -> Result<Vec<(String, 
         let unknown = run
             .blocked
             .iter()
-            .map(|blocked| (blocked.label.clone(), Cell::default(), blocked.kind));
+            .map(|blocked| (blocked.name.to_string(), blocked.cell.clone(), blocked.kind));
         Ok(describe(&run.graph, &run.selected).into_iter().chain(unknown).collect())
     })
 }
