@@ -8,6 +8,7 @@ mod gc;
 mod graph;
 mod init;
 mod list;
+mod lock;
 mod log;
 mod manual;
 mod options;
@@ -67,6 +68,8 @@ enum Command {
     Run(run::Args),
     /// Merge the outcomes of a CI run's jobs into one grid
     Report(report::Args),
+    /// Pin what frit.lock lacks, and remove the pins that nothing uses
+    Lock(lock::Args),
     /// Free space in the store
     Gc(gc::Args),
     /// Check the store for damage
@@ -126,6 +129,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Log(args) => log::run(&common, &args),
         Command::Run(args) => run::run(&common, &args),
         Command::Report(args) => report::run(&common, &args),
+        Command::Lock(args) => lock::run(&common, &args),
         Command::Gc(args) => gc::run(&common, &args),
         Command::Verify(args) => verify::run(&common, &args),
         Command::Schema => schema::run(),

@@ -21,7 +21,7 @@ pub(super) struct Program {
     pub(super) remedy: &'static str,
 }
 
-/// What a program printed if it succeeded, or else what it said.
+/// What a program printed if it succeeded, or else all that it said, on either stream.
 pub(super) type Answer = Result<Vec<u8>, String>;
 
 impl Program {
@@ -63,7 +63,10 @@ impl Program {
         if events.is_interrupted() {
             return Err(Error::Interrupted);
         }
-        Ok(if status.success() { Ok(printed) } else { Err(without_passwords(&shown(&said))) })
+        if status.success() {
+            return Ok(Ok(printed));
+        }
+        Ok(Err(without_passwords(&shown(&[printed, said].concat()))))
     }
 }
 

@@ -1,10 +1,13 @@
 //! Tests that drive the real `frit` program: a file for each behaviour.
 #![allow(dead_code)]
 
+mod archives;
 mod benches;
 mod building;
 mod commands;
+mod debian;
 mod diffs;
+mod git;
 mod grid;
 mod describing;
 mod dynamic_axes;
@@ -12,6 +15,9 @@ mod harness;
 mod matrices;
 mod recipe_errors;
 mod layout;
+mod lock;
+mod origins;
+mod sources;
 mod store;
 mod test_results;
 mod trees;

@@ -183,14 +183,13 @@ impl Index<'_> {
     /// The packages of these names, and all that they depend on, sorted by name.
     pub(super) fn packages(&self, names: &[&str]) -> Result<Vec<PoolFile>, Error> {
         names.iter().try_for_each(|name| check_name(name))?;
-        let install = ["install", "--print-uris", "--yes"];
-        let printed = match self.ask(APT_GET, &[&install, &["-qq", "--"][..], names].concat())? {
-            Ok(printed) => printed,
-            Err(said) => {
-                let what = format!("the packages of {}", self.suite);
-                return Err(Error::Unresolvable { what, said });
-            }
-        };
+        let install = [&["install", "--print-uris", "--yes", "--"][..], names].concat();
+        let printed = self.ask(APT_GET, &install)?.map_err(|said| {
+            // What comes before is progress, and general advice.
+            let start = said.find("The following packages have").or_else(|| said.find("E: "));
+            let said = said[start.unwrap_or(0)..].to_owned();
+            Error::Unresolvable { what: format!("the packages of {}", self.suite), said }
+        })?;
         let text = String::from_utf8_lossy(&printed);
         let lines = text.lines().filter(|line| line.starts_with('\''));
         let parse = |line| self.parse_uri(line).ok_or_else(|| unreadable(line));

@@ -1,0 +1,249 @@
+//! Git sources: local refs, the work tree, remote pins and submodules.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::harness::{Project, tool};
+use crate::origins::{Web, tree_of};
+
+/// Runs git with none of the caller's settings, and gives what it printed.
+#[track_caller]
+pub fn git(folder: &Path, arguments: &[&str]) -> String {
+    let settings = [
+        "user.name=Test",
+        "user.email=test@localhost",
+        "init.defaultBranch=main",
+        "protocol.file.allow=always",
+    ];
+    let mut command = Command::new(tool("git"));
+    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(folder);
+    let output = command
+        .args(settings.iter().flat_map(|setting| ["-c", setting]))
+        .args(arguments)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "git {arguments:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+struct Repository(PathBuf);
+
+impl Repository {
+    fn new(project: &Project, name: &str) -> Self {
+        let repository = Self(project.outside(name).into());
+        fs::create_dir_all(&repository.0).unwrap();
+        repository.git(&["init"]);
+        repository
+    }
+
+    #[track_caller]
+    fn git(&self, arguments: &[&str]) -> String {
+        git(&self.0, arguments)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.0.join(name).parent().unwrap()).unwrap();
+        fs::write(self.0.join(name), text).unwrap();
+    }
+
+    fn commit(&self, name: &str, text: &str) -> String {
+        self.write(name, text);
+        self.git(&["add", "--all"]);
+        self.git(&["commit", "--message", text]);
+        self.git(&["rev-parse", "HEAD"])
+    }
+
+    fn url(&self) -> String {
+        format!("file://{}", self.0.display())
+    }
+}
+
+fn source(project: &Project, url: &str, reference: &str, more: &str) {
+    project.recipe(&format!("[source.src]\ngit = \"{url}\"\nref = \"{reference}\"\n{more}"));
+}
+
+fn key(project: &Project) -> String {
+    project.json(&["build", "src"]).ok().field("src", "key")
+}
+
+#[test]
+fn branches_tags_commits_and_merge_bases_are_found_here_and_there() {
+    let project = Project::new("");
+    let repository = Repository::new(&project, "repo");
+    let first = repository.commit("f", "first");
+    repository.git(&["tag", "--annotate", "v1", "--message", "v1"]);
+    repository.commit("f", "fork");
+    repository.git(&["switch", "--create", "topic"]);
+    repository.commit("f", "topic");
+    repository.git(&["switch", "main"]);
+    repository.commit("f", "main");
+    let cases = [
+        ("topic", "topic"),
+        ("v1", "first"),
+        ("HEAD", "main"),
+        (&first, "first"),
+        (&first[..10], "first"),
+        ("main...topic", "fork"),
+        ("HEAD~1", "fork"),
+    ];
+    for url in ["../repo", &repository.url()] {
+        for (reference, text) in cases {
+            source(&project, url, reference, "");
+            assert_eq!(tree_of(&project.here, "src"), [format!("f: {text}")], "{url} {reference}");
+        }
+        for reference in ["absent", "main..topic"] {
+            source(&project, url, reference, "");
+            project
+                .frit(&["build", "src"])
+                .exits(2)
+                .says(&format!("no branch, tag or commit `{reference}`"));
+        }
+    }
+}
+
+#[test]
+fn a_local_ref_is_read_on_each_run_and_never_pinned() {
+    let project = Project::new("");
+    let repository = Repository::new(&project, "repo");
+    std::os::unix::fs::symlink("f", repository.0.join("link")).unwrap();
+    source(&project, "../repo", "main", "");
+    for text in ["1", "2"] {
+        repository.commit("f", text);
+        assert_eq!(tree_of(&project.here, "src"), [format!("f: {text}"), "link -> f".into()]);
+    }
+    assert!(!project.path("frit.lock").exists());
+    source(&project, "../absent", "main", "");
+    project.frit(&["build", "src"]).exits(2).says("is not a git repository");
+}
+
+#[test]
+fn a_clean_work_tree_is_its_head_and_a_dirty_one_is_the_disk() {
+    let project = Project::new("");
+    let repository = Repository::new(&project, "repo");
+    repository.write(".gitignore", "*.o");
+    repository.write("gone/file", "x");
+    repository.write("becomes-folder", "x");
+    repository.write("docs/page", "x");
+    repository.commit("f", "one");
+    source(&project, "../repo", "HEAD", "skip = [\"docs\"]\n");
+    let head = key(&project);
+    source(&project, "../repo", ":worktree", "skip = [\"docs\"]\n");
+    repository.write("ignored.o", "x");
+    repository.write("docs/page", "not chosen");
+    assert_eq!(key(&project), head);
+
+    repository.write("f", "two");
+    repository.write("new/untracked", "x");
+    fs::remove_dir_all(repository.0.join("gone")).unwrap();
+    fs::remove_file(repository.0.join("becomes-folder")).unwrap();
+    repository.write("becomes-folder/inner", "x");
+    let dirty = [".gitignore: *.o", "becomes-folder/inner: x", "f: two", "new/untracked: x"];
+    assert_eq!(tree_of(&project.here, "src"), dirty);
+    repository.commit("f", "two");
+    assert_eq!(tree_of(&project.here, "src"), dirty);
+    repository.git(&["update-index", "--assume-unchanged", "f"]);
+    repository.write("f", "six");
+    assert!(tree_of(&project.here, "src").contains(&"f: six".to_owned()));
+}
+
+#[test]
+fn a_project_in_its_own_work_tree_stays_clean() {
+    let project = Project::new("[source.src]\ngit = \".\"\nref = \":worktree\"\n");
+    git(project.dir(), &["init"]);
+    git(project.dir(), &["add", "frit.toml"]);
+    git(project.dir(), &["commit", "--message", "recipe"]);
+    let before = key(&project);
+    project.write("frit.lock", "version = 1\n");
+    assert_eq!(key(&project), before);
+}
+
+#[test]
+fn a_remote_ref_stays_pinned_until_it_is_updated() {
+    let project = Project::new("");
+    let repository = Repository::new(&project, "repo");
+    let first = repository.commit("f", "1");
+    source(&project, &repository.url(), "main", "");
+    project.frit(&["--locked", "build", "src"]).exits(2).says("no pin for `src`");
+    assert_eq!(tree_of(&project.here, "src"), ["f: 1"]);
+    assert!(project.read("frit.lock").contains(&first));
+    let second = repository.commit("f", "2");
+    assert_eq!(tree_of(&project.machine("other"), "src"), ["f: 1"]);
+    project.frit(&["lock", "--update", "src"]).ok().says(&format!("{first} -> {second}"));
+    assert_eq!(tree_of(&project.here, "src"), ["f: 2"]);
+    source(&project, &repository.url(), &first, "");
+    project.frit(&["--locked", "build", "src"]).ok();
+}
+
+#[test]
+fn a_pinned_commit_that_was_rewritten_away_is_pinned_anew() {
+    let project = Project::new("");
+    let repository = Repository::new(&project, "repo");
+    repository.commit("f", "1");
+    source(&project, &repository.url(), "main", "");
+    project.frit(&["lock"]).ok();
+    fs::remove_dir_all(&repository.0).unwrap();
+    let commit = Repository::new(&project, "repo").commit("f", "2");
+    let other = project.machine("other");
+    other.frit(&["--locked", "build", "src"]).exits(3).says("no longer has the commit");
+    other.frit(&["build", "src"]).ok().says(&commit);
+    assert!(project.read("frit.lock").contains(&commit));
+}
+
+#[test]
+fn a_plain_web_server_will_do_and_a_pin_needs_no_server() {
+    let project = Project::new("");
+    let repository = Repository::new(&project, "web/repo");
+    repository.commit("f", "1");
+    repository.git(&["update-server-info"]);
+    let web = Web::serve(project.outside("web"));
+    source(&project, &format!("{}/repo/.git", web.url.replace("//", "//me:hunter2@")), "main", "");
+    project.frit(&["--offline", "build", "src"]).exits(3).says("--offline");
+    assert_eq!(tree_of(&project.here, "src"), ["f: 1"]);
+    assert!(!project.read("frit.lock").contains("hunter2"));
+    web.requests();
+    project.machine("other").frit(&["plan", "src"]).ok();
+    assert_eq!(web.requests(), [""; 0]);
+    assert_eq!(tree_of(&project.machine("other"), "src"), ["f: 1"]);
+}
+
+#[test]
+fn submodules_come_at_their_recorded_commits() {
+    let project = Project::new("");
+    let [top, middle, leaf] = ["top", "middle", "leaf"].map(|name| Repository::new(&project, name));
+    leaf.commit("f", "leaf");
+    middle.git(&["submodule", "add", "../leaf", "leaf"]);
+    middle.commit("f", "middle");
+    top.git(&["submodule", "add", "../middle", "deps/middle"]);
+    top.commit("f", "top");
+    middle.commit("f", "later");
+    let more = "submodules = true\nskip = [\"**/.gitmodules\"]\n";
+    let whole = ["deps/middle/f: middle", "deps/middle/leaf/f: leaf", "f: top"];
+    for (url, reference, machine) in
+        [(&*top.url(), "main", "remote"), ("../top", ":worktree", "local")]
+    {
+        source(&project, url, reference, more);
+        assert_eq!(tree_of(&project.machine(machine), "src"), whole);
+    }
+    top.write("deps/middle/f", "edited");
+    assert_eq!(tree_of(&project.here, "src"), ["deps/middle/f: edited", whole[1], whole[2]]);
+    source(&project, "../top", ":worktree", &more.replace("true", "false"));
+    assert_eq!(tree_of(&project.here, "src"), ["deps/middle/", "f: top"]);
+}
+
+#[test]
+fn a_remote_repository_cannot_take_a_local_one_as_its_submodule() {
+    let project = Project::new("");
+    let [top, private] = ["web/top", "private"].map(|name| Repository::new(&project, name));
+    private.commit("f", "private");
+    top.git(&["submodule", "add", &private.url(), "sub"]);
+    top.commit("f", "top");
+    top.git(&["update-server-info"]);
+    let web = Web::serve(project.outside("web"));
+    source(&project, &format!("{}/top/.git", web.url), "main", "submodules = true\n");
+    project.frit(&["build", "src"]).exits(1).says("may not name one on this machine");
+}
