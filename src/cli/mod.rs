@@ -4,6 +4,7 @@ mod bench;
 mod build;
 mod copies;
 mod diff;
+mod doctor;
 mod gc;
 mod graph;
 mod init;
@@ -80,6 +81,8 @@ enum Command {
     Completions(manual::CompletionsArgs),
     /// Print the manual page
     Man(manual::ManArgs),
+    /// Try each thing that frit needs of this machine, and name the remedies
+    Doctor,
 }
 
 /// What stops a command.
@@ -135,6 +138,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Schema => schema::run(),
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => manual::man(&args),
+        Command::Doctor => doctor::run(&common),
     };
     ExitCode::from(result.map_or_else(|error| show(error, common.json), |()| 0))
 }

@@ -18,6 +18,7 @@ mod layout;
 mod lock;
 mod origins;
 mod sources;
+mod sandbox;
 mod store;
 mod test_results;
 mod trees;

@@ -1,0 +1,111 @@
+//! `frit doctor`: tries each thing that frit needs of this machine, and names the remedies.
+
+use std::fmt::Write;
+use std::process::{Command, Stdio};
+
+use console::style;
+use serde::Serialize;
+
+use super::options::Common;
+use super::{Error, Result, output, session};
+use crate::fault::Blame;
+use crate::store::Store;
+
+/// The programs that frit itself calls, and what for.
+const PROGRAMS: [(&str, &str); 2] =
+    [("git", "`git` sources"), ("apt-get", "Debian packages that are not in the lock yet")];
+
+#[derive(Serialize)]
+struct Report {
+    checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    /// Whether no step can run without it.
+    required: bool,
+    ok: bool,
+    /// What was found, or what failed.
+    detail: String,
+    remedy: Option<String>,
+}
+
+pub(super) fn run(common: &Common) -> Result {
+    let mut checks = store_and_sandbox(common)?;
+    checks.extend(PROGRAMS.map(program));
+    let ok = checks.iter().all(|check| check.ok || !check.required);
+    if common.json {
+        output::json(&output::Document::new(ok, &Report { checks }))?;
+    } else {
+        output::print(&table(&checks))?;
+    }
+    if !ok {
+        output::tell("steps cannot run on this machine until what FAILED is mended\n");
+        return Err(Error::Shown(Blame::Machine));
+    }
+    Ok(())
+}
+
+/// The sandbox is tried inside the store, since the store's file system matters to it.
+fn store_and_sandbox(common: &Common) -> Result<Vec<Check>> {
+    let path = session::store_path(common, &session::settings()?)?;
+    let probed =
+        Store::open(&path).and_then(|store| Ok(frit_sandbox::probe(store.scratch()?.path())));
+    let detail = path.display().to_string();
+    let store = Check { name: "store", required: true, ok: true, detail, remedy: None };
+    Ok(match probed {
+        Ok(checks) => [store].into_iter().chain(checks.into_iter().map(Check::from)).collect(),
+        Err(error) => {
+            let remedy =
+                Some("name a folder that you can write to, with `--store` or FRIT_STORE".into());
+            vec![Check { ok: false, detail: error.to_string(), remedy, ..store }]
+        }
+    })
+}
+
+fn program((name, purpose): (&'static str, &str)) -> Check {
+    let answer = Command::new(name).arg("--version").stdin(Stdio::null()).output();
+    let (ok, detail) = match answer {
+        Ok(answer) if answer.status.success() => (
+            true,
+            String::from_utf8_lossy(&answer.stdout).lines().next().unwrap_or_default().to_owned(),
+        ),
+        Ok(answer) => (false, format!("`{name} --version` ended with {}", answer.status)),
+        Err(error) => (false, format!("cannot start {name}: {error}")),
+    };
+    let remedy = (!ok).then(|| format!("install {name} if you need {purpose}"));
+    Check { name, required: false, ok, detail, remedy }
+}
+
+impl From<frit_sandbox::Check> for Check {
+    fn from(frit_sandbox::Check { name, required, outcome }: frit_sandbox::Check) -> Self {
+        match outcome {
+            Ok(detail) => Self { name, required, ok: true, detail, remedy: None },
+            Err(error) => Self {
+                name,
+                required,
+                ok: false,
+                detail: error.to_string(),
+                remedy: error.remedy(),
+            },
+        }
+    }
+}
+
+fn table(checks: &[Check]) -> String {
+    let width = checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
+    let mut text = String::new();
+    for check in checks {
+        let verdict = match (check.ok, check.required) {
+            (true, _) => style("ok     ").green(),
+            (false, true) => style("FAILED ").red(),
+            (false, false) => style("missing").yellow(),
+        };
+        let _ = writeln!(text, "{verdict}  {:width$}  {}", check.name, check.detail);
+        if let Some(remedy) = &check.remedy {
+            let _ = writeln!(text, "         help: {remedy}");
+        }
+    }
+    text
+}

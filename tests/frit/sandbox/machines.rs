@@ -1,0 +1,84 @@
+//! Machines that refuse sandboxes, each made in a user namespace of the test's own; `frit doctor`.
+
+use serde_json::Value;
+
+use super::{User, is_root, step};
+use crate::harness::{Project, Ran};
+
+const NO_NAMESPACES: &str =
+    r#"exec unshare -Ur sh -ec 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"' sh "$@""#;
+
+/// As Docker does.
+const HIDDEN_PROC: &str =
+    r#"exec unshare -Urm sh -ec 'mount -o bind /dev/null /proc/uptime; exec "$@"' sh "$@""#;
+
+/// One entry of `frit doctor --json`.
+#[track_caller]
+pub(super) fn check(doctor: &Ran, name: &str) -> Value {
+    let checks = doctor.document()["checks"].as_array().unwrap().clone();
+    checks
+        .into_iter()
+        .find(|check| check["name"] == name)
+        .unwrap_or_else(|| panic!("no `{name}` in {doctor}"))
+}
+
+fn project() -> Project {
+    Project::new(&step("a", "", "id -u > /out/user"))
+}
+
+#[test]
+fn doctor_passes_a_machine_that_runs_steps() {
+    for user in [User::Caller, User::Ordinary] {
+        let doctor = user.frit(&project(), &["doctor", "--json"]).ok();
+        for name in ["store", "user namespaces", "sandbox"] {
+            assert_eq!(check(&doctor, name)["ok"], true, "{doctor}");
+        }
+    }
+}
+
+#[test]
+fn doctor_names_a_store_that_cannot_be_used() {
+    let doctor = project().frit(&["doctor", "--store", "frit.toml/store"]).exits(3);
+    assert!(doctor.stdout.starts_with("FAILED   store"), "{doctor}");
+}
+
+#[test]
+fn a_refusal_names_the_call_and_the_remedy_and_nothing_runs() {
+    for (machine, call, remedy) in [
+        (NO_NAMESPACES, "(unshare)", "max_user_namespaces"),
+        (HIDDEN_PROC, "mount /proc", "systempaths=unconfined"),
+    ] {
+        let project = project();
+        User::Ordinary.launch(&project, machine, &["build", "a"]).exits(3).says(call).says(remedy);
+        assert!(!project.path("frit-out/a/user").exists());
+        let doctor = User::Ordinary.launch(&project, machine, &["doctor"]).exits(3);
+        assert!(doctor.stdout.contains(call) && doctor.stdout.contains(remedy), "{doctor}");
+    }
+}
+
+#[test]
+fn fetching_works_without_namespaces() {
+    let project = project();
+    let (builder, cache) = (project.machine("builder"), project.outside("cache"));
+    let key = builder.key();
+    builder
+        .frit(&["build", "a", "--cache", &cache, "--push", "--out", &project.outside("built")])
+        .ok();
+    let fetch = ["build", "a", "--json", "--cache", &cache, "--trust", &key];
+    User::Ordinary.launch(&project, NO_NAMESPACES, &fetch).ok().has("a", "fetched");
+    assert_eq!(project.read("frit-out/a/user"), "1000\n");
+}
+
+#[test]
+fn the_root_of_a_container_with_one_id_may_run_steps_unless_it_is_the_hosts() {
+    let one_id = r#"exec unshare -Ur "$@""#;
+    let rootless = project();
+    User::Ordinary.launch(&rootless, one_id, &["build", "a"]).ok();
+    assert_eq!(rootless.read("frit-out/a/user"), "1000\n");
+
+    let ran = User::Caller.launch(&project(), one_id, &["build", "a"]);
+    match is_root() {
+        true => ran.exits(3).says("maps no other id"),
+        false => ran.ok(),
+    };
+}
