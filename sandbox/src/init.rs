@@ -32,7 +32,7 @@ fn run(channel: &UnixStream, template: &Template, owner: Option<(u32, u32)>) -> 
     let ((spec, wiring), fds): ((Spec, Wiring), _) =
         wire::receive(channel).to("receive the step")?;
     // A process group reaches across pid namespaces: `kill 0` must not find other steps in it.
-    unistd::setsid().to("start a session (setsid)")?;
+    unistd::setpgid(Pid::this(), Pid::this()).to("start a process group (setpgid)")?;
 
     let _emulation = confine(&spec, template, owner)?;
 

@@ -8,9 +8,12 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::{env, io};
 
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
+use nix::unistd::{Pid, setpgid, setsid};
 
 use crate::error::{Context, Error, Need, Result};
 use crate::mounts::Template;
@@ -85,8 +88,7 @@ impl Launcher {
 /// Resets what survives `exec`, and so would differ with whoever started frit.
 fn shed_inherited_state() -> nix::Result<()> {
     nix::sys::prctl::set_name(c"frit-sandbox")?;
-    // Out of the terminal's reach: frit decides what Ctrl-C means.
-    nix::unistd::setsid()?;
+    leave_terminal()?;
     umask(Mode::from_bits_truncate(0o022));
     syscall::reset_personality()?;
     syscall::reset_signals()?;
@@ -109,6 +111,19 @@ fn shed_inherited_state() -> nix::Result<()> {
         set_soft_limit(unlimited, RLIM_INFINITY)?;
     }
     Ok(())
+}
+
+/// frit decides what Ctrl-C means, and a step's `/dev/tty` must not be the user's.
+///
+/// A new session would do both, but the kernel shares processors out by session (autogroup), and
+/// `nice frit` would then not make steps give way.
+fn leave_terminal() -> nix::Result<()> {
+    let flags = OFlag::O_RDONLY | OFlag::O_NOCTTY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+    match open("/dev/tty", flags, Mode::empty()).and_then(syscall::give_up_terminal) {
+        // ENXIO: there is no controlling terminal.
+        Ok(()) | Err(Errno::ENXIO) => setpgid(Pid::this(), Pid::this()),
+        Err(_) => setsid().map(drop),
+    }
 }
 
 /// Comes as close to `wanted` as the hard limit allows.

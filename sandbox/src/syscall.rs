@@ -231,6 +231,12 @@ pub(crate) fn copy_window_size(from: BorrowedFd, to: BorrowedFd) -> Result<()> {
     }
 }
 
+/// Leaves this process without a controlling terminal, and in its session.
+pub(crate) fn give_up_terminal(terminal: OwnedFd) -> Result<()> {
+    // SAFETY: the request takes no argument.
+    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY) }).map(drop)
+}
+
 /// Makes the program lead a new session, which its standard input controls.
 pub(crate) fn take_terminal_on_exec(command: &mut Command) {
     // SAFETY: the closure makes two async-signal-safe calls, neither with a pointer.

@@ -8,8 +8,8 @@ use std::process::Command;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::sys::termios::tcgetattr;
 
-use super::User;
-use crate::harness::{Project, wait_until};
+use super::{User, step};
+use crate::harness::{Project, Ran, wait_until};
 
 /// A person at a terminal.
 struct Person {
@@ -89,6 +89,21 @@ fn on_a_terminal_a_step_has_job_control_and_follows_the_window() {
 
     assert_eq!(frit.wait().unwrap().code(), Some(7));
     assert_eq!(tcgetattr(&person.terminal).unwrap(), before);
+}
+
+#[test]
+fn a_build_started_on_a_terminal_cannot_open_it_and_stays_as_nice_as_frit() {
+    let script = "if (: < /dev/tty); then exit 1; fi\n\
+                  cut -d' ' -f19 /proc/self/stat > /out/nice\n\
+                  cat /proc/self/autogroup > /out/group || true";
+    let (project, person) = (Project::new(&step("a", "", script)), Person::new());
+    let launch =
+        r#"exec setsid -c sh -c 'cat /proc/self/autogroup; renice -n 19 $$; exec "$@"' sh "$@""#;
+    let mut frit = User::Caller.command(&project, launch, &["build", "a"]);
+    let ran = Ran::from(frit.stdin(person.terminal()).output().unwrap()).ok();
+    assert_eq!(project.read("frit-out/a/nice"), "19\n");
+    // Niceness counts only within a scheduling group, on kernels that have those.
+    assert!(ran.stdout.starts_with(&project.read("frit-out/a/group")), "{ran}");
 }
 
 #[test]
