@@ -64,7 +64,7 @@ fn pin_all(session: &Session, cx: &Context) -> Result<Run> {
     }
     let mut targets = vec![Target::Kind(Kind::Fetch)];
     for blocked in &looked.blocked {
-        targets.push(Target::parse(&blocked.label)?);
+        targets.push(Target::parse(&blocked.label())?);
     }
     let run = session.schedule(cx, &targets, Goal::Results)?;
     if run.blame().is_some() || session.common.locked {
