@@ -3,14 +3,15 @@
 
 use reqwest::{Client, ClientBuilder};
 
-/// Must come before any TLS client or server is made.
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds with no more than cc"
-)]
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only cc to build")]
+pub(crate) fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Must come before any TLS client is made.
 pub(crate) fn choose_tls() {
     // This fails only if the choice has been made already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = cryptography().install_default();
 }
 
 /// A machine without certificates gets a client too, which can then speak plain HTTP only.

@@ -17,6 +17,7 @@ mod record;
 mod report;
 mod results;
 mod schedule;
+mod serve;
 mod settings;
 mod source;
 mod store;

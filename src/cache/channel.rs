@@ -11,7 +11,7 @@ use super::error::{Error, Result};
 use super::list::List;
 use super::parallel::{self, QUESTIONS, TRANSFERS};
 use super::remote::Remote;
-use super::{Caches, layout, lease, upload};
+use super::{Caches, layout, lease};
 use crate::digest::Digest;
 use crate::store::Hit;
 
@@ -49,34 +49,50 @@ impl fmt::Display for ChannelName {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Publication<R = Hit> {
     pub(crate) cells: Vec<ChannelCell<R>>,
-    /// The revision that each source was built from, by its label.
+    /// What each source was, by its label: a commit, or else the digest of its tree.
     pub(crate) pins: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ChannelCell<R = Hit> {
-    pub(crate) label: String,
+    pub(crate) name: String,
+    /// Axes and their values.
+    pub(crate) cell: Vec<(String, String)>,
+    pub(crate) kind: String,
     pub(crate) record: R,
     /// A digest of how the cell's recipe read, so that a runner can tell that its own differs.
-    pub(crate) recipe: Digest,
-    /// Published by name, and not only as the runtime of another cell.
-    pub(crate) named: bool,
-    /// The cell's whole runtime, lowest layer first: a cell of this entry, and a path inside it.
-    pub(crate) runtime: Vec<(usize, String)>,
+    pub(crate) recipe: Option<Digest>,
+    /// The cell's whole runtime, lowest layer first. A gathered layer has several pieces.
+    pub(crate) runtime: Vec<Vec<Piece>>,
+}
+
+/// The `sub_path` of an earlier cell of the entry, which goes `at` a path of its layer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Piece {
+    pub(crate) at: String,
+    pub(crate) cell: usize,
+    pub(crate) sub_path: String,
+}
+
+impl ChannelCell {
+    pub(crate) fn label(&self) -> String {
+        crate::recipe::Cell::from_iter(self.cell.iter().cloned()).label(&self.name)
+    }
 }
 
 impl<R> Publication<R> {
-    fn with_records<S>(&self, records: Vec<S>) -> Publication<S> {
-        let cell = |(cell, record): (&ChannelCell<R>, S)| ChannelCell {
-            label: cell.label.clone(),
+    fn with_records<S>(self, records: Vec<S>) -> Publication<S> {
+        let with = |(ChannelCell { name, cell, kind, recipe, runtime, .. }, record)| ChannelCell {
+            name,
+            cell,
+            kind,
             record,
-            recipe: cell.recipe,
-            named: cell.named,
-            runtime: cell.runtime.clone(),
+            recipe,
+            runtime,
         };
         Publication {
-            cells: self.cells.iter().zip(records).map(cell).collect(),
-            pins: self.pins.clone(),
+            cells: self.cells.into_iter().zip(records).map(with).collect(),
+            pins: self.pins,
         }
     }
 }
@@ -107,52 +123,32 @@ pub(crate) struct Channel {
 impl Caches<'_> {
     /// Pushes the cells, and only then moves the channel. Gives the entry's number, and whether
     /// it is new: an entry that says the same as the last one is not added.
-    pub(crate) fn publish(&self, name: &str, publication: &Publication) -> Result<(u32, bool)> {
+    pub(crate) fn publish(&self, name: &str, publication: Publication) -> Result<(u32, bool)> {
         let remote = self.first()?;
+        let cells = &publication.cells;
+        parallel::map(cells, TRANSFERS, |cell| self.push(&cell.record, &cell.label()))?;
+        // No `gc` may run between the last look at the files and the entry that protects them.
+        let _sweep = lease::sweep(remote, &self.settings.host_name())?;
+        let kept = parallel::map(cells, TRANSFERS, |cell| self.keep(remote, cell))?;
+        let publication = publication.with_records(kept);
         let list = List { remote, folder: layout::channel(name) };
-        let mut outcome = (0, false);
-        // A `gc` that ran meanwhile did not know of the new entry, so all is checked once more.
-        loop {
-            let epoch = lease::settled(remote, self.lease_time)?;
-            let kept =
-                parallel::map(&publication.cells, TRANSFERS, |cell| self.keep(remote, cell))?;
-            let publication = publication.with_records(kept);
-            let last = list.last()?;
-            outcome = match list.read::<Body>(&self.keys, last) {
-                Ok(Some(body)) if body.publication == publication => (last, outcome.1),
-                Ok(_) | Err(Error::Damaged(_)) => {
-                    let body = Body { published: crate::platform::now(), publication };
-                    (list.append(&self.keys, &body)?, true)
-                }
-                Err(error) => return Err(error),
-            };
-            if lease::settled(remote, self.lease_time)? == epoch
-                || self.is_whole(&list, outcome.0)?
-            {
-                return Ok(outcome);
+        let last = list.last()?;
+        match list.read::<Body>(&self.keys, last) {
+            Ok(Some(body)) if body.publication == publication => Ok((last, false)),
+            Ok(_) | Err(Error::Damaged(_)) => {
+                let body = Body { published: crate::platform::now(), publication };
+                Ok((list.append(&self.keys, &body)?, true))
             }
+            Err(error) => Err(error),
         }
     }
 
     fn keep(&self, remote: &Remote, cell: &ChannelCell) -> Result<Kept> {
-        let bytes = self.ensure(&cell.record, &cell.label)?.entry.encode();
+        let (found, _) = self.ensure(&cell.record, &cell.label())?;
+        let bytes = found.entry.encode();
         let entry = Blob::of(&bytes);
         remote.put(&layout::blob(entry.digest), bytes, &super::Condition::Always)?;
         Ok(Kept { key: cell.record.key, entry })
-    }
-
-    fn is_whole(&self, list: &List, number: u32) -> Result<bool> {
-        let Some(body) = list.read::<Body>(&self.keys, number)? else { return Ok(false) };
-        for cell in &body.publication.cells {
-            let entry = match list.remote.read_checked(cell.record.entry) {
-                Err(Error::Damaged(_)) => return Ok(false),
-                bytes => super::entry::Entry::decode(&bytes?)?,
-            };
-            if !upload::missing(list.remote, entry.all_blobs().collect())?.is_empty() {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 
     /// The named entry, or the newest trusted one, from the first cache that has it.
@@ -203,14 +199,6 @@ impl Caches<'_> {
                 let Kept { key, entry } = cell.record;
                 self.adopt(self.verify(remote, key, &remote.read_checked(entry)?)?)
             })?;
-            if publication
-                .cells
-                .iter()
-                .flat_map(|cell| &cell.runtime)
-                .any(|(at, _)| *at >= hits.len())
-            {
-                return Err(Error::damaged("a runtime names a cell that the entry lacks"));
-            }
             let name = ChannelName { name: wanted.name.clone(), number: Some(number) };
             return Ok(Some(Channel {
                 name,

@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub(crate) use backend::{Backend, Condition, Fault, Folder, is_folder};
-pub(crate) use channel::{Channel, ChannelCell, ChannelName, Publication};
+pub(crate) use channel::{Channel, ChannelCell, ChannelName, Piece, Publication};
 pub(crate) use entry::check_entry;
 pub(crate) use error::Error;
 use error::Result;

@@ -39,7 +39,7 @@ impl Caches<'_> {
         if self.came_from_first(hit) {
             return Ok(Pushed::Ours);
         }
-        match self.ensure(hit, cell) {
+        match self.ensure_despite_gc(hit, cell) {
             Ok(found) if found.record.output == hit.output => Ok(Pushed::Ours),
             Ok(found) => Ok(Pushed::Theirs(self.adopt(found)?)),
             // Nothing has needed the files, or the step would have run again.
@@ -60,31 +60,40 @@ impl Caches<'_> {
         })
     }
 
-    /// The trusted and complete entry that the first cache has for the key afterwards.
-    pub(super) fn ensure(&self, hit: &Hit, cell: &str) -> Result<Found> {
+    /// A `gc` that begins after the record is written sees it. One that ran before may have taken
+    /// blobs that the record counts on, so they are looked at again if any did.
+    fn ensure_despite_gc(&self, hit: &Hit, cell: &str) -> Result<Found> {
         let remote = self.first()?;
-        let name = layout::record(hit.key);
         let mut epoch = self.epoch(remote)?;
+        for _ in 0..ROUNDS {
+            let (found, sent) = self.ensure(hit, cell)?;
+            if !sent {
+                return Ok(found);
+            }
+            let now = lease::settled(remote, self.lease_time)?;
+            *locked(&self.sweep) = Some(now.clone());
+            // To lose the record as a whole is no damage, only retention.
+            if now == epoch || !remote.exists(&layout::record(hit.key))? {
+                return Ok(found);
+            }
+            epoch = now;
+        }
+        Err(contested(remote, cell))
+    }
+
+    /// The trusted and complete entry that the first cache has for the key afterwards, and whether
+    /// anything was sent for it.
+    pub(super) fn ensure(&self, hit: &Hit, cell: &str) -> Result<(Found, bool)> {
+        let (remote, name) = (self.first()?, layout::record(hit.key));
         let mut ours: Option<bytes::Bytes> = None;
         for _ in 0..ROUNDS {
             let present = remote.get(&name)?;
             if let Some(present) = &present
                 && let Some(found) = self.sound(remote, hit.key, &present.bytes)?
             {
-                if ours.is_some() {
-                    self.note_in_index(remote, cell, hit.key);
-                }
-                return Ok(found);
+                return Ok((found, ours.is_some()));
             }
-            let entry = match ours.take() {
-                Some(entry) if lease::settled(remote, self.lease_time)? == epoch => entry,
-                earlier => {
-                    if earlier.is_some() {
-                        epoch = lease::settled(remote, self.lease_time)?;
-                    }
-                    self.send_files(remote, hit, cell)?
-                }
-            };
+            let entry = ours.take().map_or_else(|| self.send_files(remote, hit, cell), Ok)?;
             if remote.put(&name, entry.clone(), &remote::unchanged(present.as_ref()))?.is_some() {
                 let found = self.verify(remote, hit.key, &entry)?;
                 let mut seen = locked(&self.seen);
@@ -92,23 +101,16 @@ impl Caches<'_> {
                 seen.refused.remove(&found.entry.signature);
                 seen.entries.remove(&hit.key);
                 drop(seen);
-                // A `gc` that began after this point sees the record. One that ran before it may
-                // have taken blobs that were counted on, so the next round looks at them again.
-                let now = lease::settled(remote, self.lease_time)?;
-                if now == epoch {
-                    self.note_in_index(remote, cell, hit.key);
-                    return Ok(found);
-                }
-                *locked(&self.sweep) = Some(now);
+                self.note_in_index(remote, cell, hit.key);
+                return Ok((found, true));
             }
             ours = Some(entry);
         }
-        let cause = format!("the record of `{cell}` kept changing while it was being pushed");
-        Err(Error::Refused { cache: remote.url.clone(), cause })
+        Err(contested(remote, cell))
     }
 
     /// Any epoch from before a push began will do for it, so one serves the whole run.
-    pub(super) fn epoch(&self, remote: &Remote) -> Result<lease::Epoch> {
+    fn epoch(&self, remote: &Remote) -> Result<lease::Epoch> {
         let mut known = locked(&self.sweep);
         match &*known {
             Some(epoch) => Ok(epoch.clone()),
@@ -252,6 +254,11 @@ impl Caches<'_> {
         }
         Ok(bases)
     }
+}
+
+fn contested(remote: &Remote, cell: &str) -> Error {
+    let cause = format!("the record of `{cell}` kept changing while it was being pushed");
+    Error::Refused { cache: remote.url.clone(), cause }
 }
 
 fn large_files(tree: &Tree) -> std::collections::BTreeMap<Vec<Name>, File> {

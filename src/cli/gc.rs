@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::options::Common;
 use super::{Result, output, session};
+use crate::cache;
+use crate::fault::Fault;
 use crate::platform::ByteSize;
 use crate::store::gc::{Policy, collect};
 
@@ -21,12 +23,21 @@ pub(super) struct Args {
     /// Remove all that no running frit uses
     #[arg(long, conflicts_with_all = ["older_than", "max_size"])]
     all: bool,
+    /// With --cache: keep the files of only this many entries of each channel [default: all]
+    #[arg(long, value_name = "N")]
+    channel_entries: Option<std::num::NonZeroUsize>,
     /// Only say what would go
     #[arg(long)]
     dry_run: bool,
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
+    if !common.cache.is_empty() {
+        return in_cache(common, args);
+    }
+    if args.channel_entries.is_some() {
+        return Err(Fault::user("`--channel-entries` needs `--cache URL`").into());
+    }
     let policy = Policy {
         older_than: args.older_than,
         max_size: args.max_size.map(|size| size.0),
@@ -34,14 +45,49 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         dry_run: args.dry_run,
     };
     let collected = collect(&session::store_path(common, &session::settings()?)?, policy)?;
+    report(
+        common,
+        args,
+        &collected,
+        [collected.records_removed as u64, collected.bytes_freed, collected.bytes_kept],
+    )
+}
+
+/// Only a cache that the flag names is collected: one in the settings may be everybody's.
+fn in_cache(common: &Common, args: &Args) -> Result {
+    let policy = cache::gc::Policy {
+        older_than: args.older_than,
+        max_size: if args.all { Some(0) } else { args.max_size.map(|size| size.0) },
+        channel_entries: args.channel_entries.map(usize::from),
+        dry_run: args.dry_run,
+    };
+    let [url] = &common.cache[..] else {
+        return Err(Fault::user("`gc` collects one cache at a time").into());
+    };
+    if common.offline && !cache::is_folder(url) && !url.starts_with("file:") {
+        return Err(cache::Error::Offline(url.clone()).into());
+    }
+    let (settings, (events, _)) = (session::settings()?, session::events()?);
+    let collected = cache::gc::Collector::open(url, &settings, &events)?.collect(policy)?;
+    report(
+        common,
+        args,
+        &collected,
+        [collected.records_removed as u64, collected.bytes_freed, collected.bytes_kept],
+    )
+}
+
+fn report(
+    common: &Common,
+    args: &Args,
+    body: &impl serde::Serialize,
+    [removed, freed, kept]: [u64; 3],
+) -> Result {
     if common.json {
-        output::json(&output::Document::new(true, &collected))?;
+        output::json(&output::Document::new(true, body))?;
     }
     let verb = if args.dry_run { "would remove" } else { "removed" };
-    let (freed, kept) = (ByteSize(collected.bytes_freed), ByteSize(collected.bytes_kept));
-    output::tell(&format!(
-        "{verb} {} results and {freed}; {kept} kept\n",
-        collected.records_removed
-    ));
+    let (freed, kept) = (ByteSize(freed), ByteSize(kept));
+    output::tell(&format!("{verb} {removed} results and {freed}; {kept} kept\n"));
     Ok(())
 }

@@ -2,12 +2,14 @@
 
 mod bench;
 mod build;
+mod channel;
 mod copies;
 mod diff;
 mod doctor;
 mod gc;
 mod graph;
 mod init;
+mod key;
 mod list;
 mod lock;
 mod log;
@@ -16,10 +18,12 @@ mod options;
 mod outline;
 mod output;
 mod plan;
+mod publish;
 mod report;
 mod reports;
 mod run;
 mod schema;
+mod serve;
 mod session;
 mod stamps;
 mod verify;
@@ -71,7 +75,15 @@ enum Command {
     Report(report::Args),
     /// Pin what frit.lock lacks, and remove the pins that nothing uses
     Lock(lock::Args),
-    /// Free space in the store
+    /// Print your public key, and make the pair on first use
+    Key(key::Args),
+    /// Build and push steps, then move a channel to them
+    Publish(publish::Args),
+    /// Show a channel's newest entry, and print its NAME@N
+    Channel(channel::Args),
+    /// Serve a folder as a binary cache
+    Serve(serve::Args),
+    /// Free space in the store, or in a cache
     Gc(gc::Args),
     /// Check the store for damage
     Verify(verify::Args),
@@ -133,6 +145,10 @@ pub(crate) fn main() -> ExitCode {
         Command::Run(args) => run::run(&common, &args),
         Command::Report(args) => report::run(&common, &args),
         Command::Lock(args) => lock::run(&common, &args),
+        Command::Key(args) => key::run(&common, &args),
+        Command::Publish(args) => publish::run(&common, &args),
+        Command::Channel(args) => channel::run(&common, &args),
+        Command::Serve(args) => serve::run(&args),
         Command::Gc(args) => gc::run(&common, &args),
         Command::Verify(args) => verify::run(&common, &args),
         Command::Schema => schema::run(),

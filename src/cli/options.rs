@@ -24,6 +24,9 @@ pub(super) struct Common {
     /// Accept records that this public key signed [env: FRIT_TRUST]
     #[arg(long, value_name = "KEY", global = true)]
     pub(super) trust: Vec<String>,
+    /// Take the cells that are published in this channel [env: FRIT_CHANNEL]
+    #[arg(long, value_name = "NAME[@N]", global = true)]
+    pub(super) channel: Vec<String>,
     /// What this host offers to `requires` [env: FRIT_LABEL]
     #[arg(long, value_name = "LABEL", global = true)]
     pub(super) label: Vec<String>,

@@ -56,6 +56,12 @@ pub(super) fn project(common: &Common) -> Result<Project> {
     Ok(Project::load(&Project::find(&start)?, &common.set)?)
 }
 
+/// For commands that also work outside any project.
+pub(super) fn project_if_any(common: &Common) -> Result<Option<Project>> {
+    let outside = || Path::new(".").canonicalize().is_ok_and(|here| Project::find(&here).is_err());
+    if common.directory.is_none() && outside() { Ok(None) } else { project(common).map(Some) }
+}
+
 /// The cells that `references` name; with none, all steps of these kinds.
 pub(super) fn targets(references: &[String], kinds: &[Kind]) -> Result<Vec<Target>> {
     if references.is_empty() {
@@ -94,13 +100,17 @@ pub(super) fn events() -> Result<(Events, Arc<Progress>)> {
     Ok((events, progress))
 }
 
+/// Deep trees are walked with a descriptor for each level, on every core.
+pub(super) fn allow_many_files() {
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most);
+    }
+}
+
 impl Session {
     pub(super) fn open(common: &Common) -> Result<Self> {
         let (settings, project) = (settings()?, project(common)?);
-        // Deep trees are walked with a descriptor for each level, on every core.
-        if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most);
-        }
+        allow_many_files();
         let store = Store::open(&store_path(common, &settings)?)?;
         let trusted = [with_variable(&common.trust, "FRIT_TRUST"), project.trust.clone()].concat();
         let keys = Keys::load(&settings, &trusted)?;
@@ -124,6 +134,13 @@ impl Session {
             cache::Options { push, offline: common.offline, project: project.name.clone() };
         let urls = cache_urls(common, settings, Some(project));
         Ok(Caches::open(store, settings, keys, events, &urls, options)?)
+    }
+
+    /// For a command that goes on: reads the recipes anew, and lets `gc` have what the store held.
+    pub(super) fn reopen(&mut self) -> Result {
+        self.store = Store::open(self.store.path())?;
+        self.project = project(&self.common)?;
+        Ok(())
     }
 
     pub(super) fn options(&self, running: &Running) -> Result<schedule::Options> {
@@ -150,16 +167,17 @@ impl Session {
             require_all: running.require_all,
             no_build: no_build.build().map_err(Fault::user)?,
             stand_ins: Default::default(),
+            published: Vec::new(),
         })
     }
 
     /// How pins are treated by a command that runs steps.
     pub(super) fn pinning(&self) -> source::Options {
-        let Common { offline, locked, set, .. } = &self.common;
+        let Common { offline, locked, set, channel, .. } = &self.common;
         source::Options {
             offline: *offline,
             locked: *locked,
-            write_lock: set.is_empty(),
+            write_lock: set.is_empty() && with_variable(channel, "FRIT_CHANNEL").is_empty(),
             ..Default::default()
         }
     }
@@ -172,6 +190,9 @@ impl Session {
     ) -> Result<T> {
         let Self { common, settings, project, store, keys, events, .. } = self;
         let caches = &self.caches(options.push)?;
+        let mut options = options.clone();
+        super::channel::apply(self, caches, &mut options)?;
+        let options = &options;
         let sources =
             &Sources::new(store, settings, events.clone(), &project.dir, &project.files, pinning)?;
         let host = &Host::new(settings, &with_variable(&common.label, "FRIT_LABEL"));
@@ -192,7 +213,12 @@ impl Session {
     }
 
     pub(super) fn schedule(&self, cx: &Context, targets: &[Target], goal: Goal) -> Result<Run> {
-        let run = schedule::run(cx, Planner::new(cx.project)?, targets, goal);
+        let run = schedule::run(
+            cx,
+            Planner::with_published(cx.project, &cx.options.published)?,
+            targets,
+            goal,
+        );
         self.progress.clear();
         let mut run = run?;
         match run.recipe_error.take() {

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::bind::Holder;
+use super::published::Published;
 use crate::diagnostic::Diagnostic;
 use crate::recipe::{
     Axis, AxisValue, Cell, Domain, Project, Role, Spec, Step, StepId, UNKNOWN, Unevaluated,
@@ -16,11 +17,13 @@ use crate::recipe::{
 const FIRST_CELLS: usize = 256;
 
 /// Returns the steps that may be part of a cycle.
-pub(super) fn check(project: &Project) -> Result<Vec<StepId>, Diagnostic> {
+pub(super) fn check(project: &Project, published: &[Published]) -> Result<Vec<StepId>, Diagnostic> {
     let mut named = Vec::with_capacity(project.steps().len());
     for (_, step) in project.steps() {
         let mut steps = Vec::new();
-        for_sample(step, |values| check_cell(Holder { project, step, values }, &mut steps))?;
+        if published.iter().all(|one| one.name != step.name) {
+            for_sample(step, |values| check_cell(Holder { project, step, values }, &mut steps))?;
+        }
         steps.sort_unstable_by_key(|step| step.0);
         steps.dedup();
         named.push(steps);

@@ -10,6 +10,7 @@ mod expand;
 mod graph;
 mod node;
 mod planner;
+mod published;
 mod select;
 mod target;
 #[cfg(test)]
@@ -18,4 +19,5 @@ mod tests;
 pub(crate) use graph::{Diff, Edge, Graph, Input, Node, NodeId, Partition, Script, Work};
 pub(crate) use node::folder_name;
 pub(crate) use planner::Planner;
+pub(crate) use published::{Published, recipe_digest};
 pub(crate) use target::{Blocked, Listing, Progress, Selected, Target};

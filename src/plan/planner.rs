@@ -11,6 +11,7 @@ use super::check;
 use super::expand::Expansion;
 use super::graph::{Edge, Graph, NodeId};
 use super::node;
+use super::published::{Published, identity};
 use super::select::{Awaited, List, ListId, Selection};
 use super::target::{Blocked, Listing, Progress, Selected, Target};
 use crate::diagnostic::Diagnostic;
@@ -65,6 +66,8 @@ pub(crate) struct Planner<'p> {
     /// How many listed axes are being looked up, one for the other.
     pub(super) nesting: usize,
     edges: usize,
+    /// The nodes that channels supply, by their [`identity`].
+    published: HashMap<String, NodeId>,
 }
 
 /// What one pass over the targets found.
@@ -78,27 +81,37 @@ struct Pass {
 impl<'p> Planner<'p> {
     /// Checks every step of the project, whether or not a target will need it.
     pub(crate) fn new(project: &'p Project) -> Result<Self, Diagnostic> {
+        Self::with_published(project, &[])
+    }
+
+    /// Like `new`, but takes the `published` cells as they are, and leaves their steps unchecked.
+    pub(crate) fn with_published(
+        project: &'p Project,
+        published: &[Published],
+    ) -> Result<Self, Diagnostic> {
         // Steps that name each other need not be a cycle: stage 2 of a compiler names stage 1. Their cells tell.
-        let mut trial = Self::unchecked(project);
-        for step in check::check(project)? {
+        let mut trial = Self::unchecked(project, published);
+        for step in check::check(project, published)? {
             for instance in trial.select(&Binding::all(project, step))?.cells {
                 let _planned_or_blocked = trial.plan(&instance)?;
             }
         }
         trial.plan_lacking_lists()?;
-        Ok(Self::unchecked(project))
+        Ok(Self::unchecked(project, published))
     }
 
-    fn unchecked(project: &'p Project) -> Self {
+    pub(super) fn unchecked(project: &'p Project, published: &[Published]) -> Self {
+        let identities = published.iter().map(|one| identity(&one.name, &one.cell));
         Self {
             project,
-            graph: Graph::default(),
+            graph: Graph { nodes: published.iter().map(Published::node).collect() },
             states: HashMap::default(),
             lists: IndexMap::default(),
             supplied: HashMap::default(),
             lacking: IndexSet::default(),
             nesting: 0,
             edges: 0,
+            published: identities.zip((0..).map(NodeId)).collect(),
         }
     }
 
@@ -222,9 +235,9 @@ impl<'p> Planner<'p> {
         let mut stack: Vec<(Expansion, Vec<NodeId>)> = Vec::new();
         let mut next = instance.clone();
         loop {
-            let mut outcome = match self.states.get(&next) {
-                Some(State::Planned(node)) => Some(Ok(*node)),
-                Some(State::Blocked(list)) => Some(Err(*list)),
+            let mut outcome = match self.state_of(&next) {
+                Some(State::Planned(node)) => Some(Ok(node)),
+                Some(State::Blocked(list)) => Some(Err(list)),
                 Some(State::Open) => return Err(self.cycle(&stack, &next)),
                 None => {
                     let expansion = self.open(next)?;
@@ -250,6 +263,14 @@ impl<'p> Planner<'p> {
                 stack.pop();
             };
         }
+    }
+
+    fn state_of(&self, instance: &Instance) -> Option<State> {
+        let published = (!self.published.is_empty()).then(|| {
+            let name = &self.project.step(instance.step).name;
+            self.published.get(&identity(name, &instance.cell(self.project))).copied()
+        });
+        published.flatten().map(State::Planned).or_else(|| self.states.get(instance).copied())
     }
 
     fn open(&mut self, instance: Instance) -> Result<Expansion, Diagnostic> {

@@ -106,7 +106,7 @@ pub(crate) struct Packages {
 
 /// A `fetch`, `build`, `test` or `bench` step, less the keys that name other steps.
 /// Keys that its kind does not have are at their defaults.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ScriptSpec {
     pub run: Arc<str>,
     /// The command that is given the script's file; `None` for `/bin/sh -eu`.
@@ -145,6 +145,12 @@ pub(crate) enum Cores {
     /// At least 1.
     Count(u32),
     All,
+}
+
+impl Default for Cores {
+    fn default() -> Self {
+        Self::Count(1)
+    }
 }
 
 /// Tests that are expected to fail.

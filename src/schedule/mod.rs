@@ -51,7 +51,7 @@ pub(crate) struct Context<'a> {
     pub(crate) options: &'a Options,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Options {
     pub(crate) cores: u32,
     pub(crate) memory: u64,
@@ -65,6 +65,8 @@ pub(crate) struct Options {
     pub(crate) no_build: GlobSet,
     /// Results that are taken as they are, by the cell's reference.
     pub(crate) stand_ins: HashMap<String, Hit>,
+    /// Those of them that come from channels, for the planner.
+    pub(crate) published: Vec<plan::Published>,
 }
 
 /// How far the selected cells are taken.

@@ -9,6 +9,8 @@ mod mirror;
 mod repository;
 mod worktree;
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(super) use export::Export;
@@ -22,6 +24,7 @@ use super::program::without_passwords;
 use super::select::Selection;
 use super::{Context, Error};
 use crate::event::Events;
+use crate::tree::TreePath;
 
 const WORKTREE: &str = ":worktree";
 
@@ -97,6 +100,22 @@ fn pin_remote(context: &Context, step: &str, wanted: &Wanted) -> Result<GitPin, 
         Pin::Git(pin) => Ok(pin),
         _ => unreachable!("a pin is of the same kind as its question"),
     }
+}
+
+/// What differs from the last commit under `path`, relative to it. Nothing outside a repository.
+pub(crate) fn uncommitted(path: &Path, events: &Events) -> Result<Vec<TreePath>, Error> {
+    let Ok(path) = path.canonicalize() else { return Ok(Vec::new()) };
+    let Some(top) = path.ancestors().find(|folder| folder.join(".git").exists()) else {
+        return Ok(Vec::new());
+    };
+    let status = "--literal-pathspecs status --porcelain -z --no-renames --untracked-files=all --";
+    let arguments = status.split(' ').map(Path::new).chain([&*path]);
+    let listing = Repository::at(top, events).read(arguments)?;
+    let changed = repository::records(&listing).filter_map(|line| {
+        let name = top.join(OsStr::from_bytes(line.get(3..)?));
+        TreePath::parse(name.strip_prefix(&path).ok()?.as_os_str().as_bytes()).ok()
+    });
+    Ok(changed.collect())
 }
 
 /// The paths in the index of the work tree at `top`, sorted.

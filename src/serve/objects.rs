@@ -1,0 +1,236 @@
+//! Reading, writing, deleting and listing the objects of the served folder.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+
+use super::Server;
+use crate::cache::layout::{FOLDERS, MAX_OBJECT, Object};
+use crate::cache::{Backend, Condition, Fault, Folder, check_entry};
+use crate::digest::Digest;
+use crate::platform::ByteSize;
+
+const UPLOAD_TIME: Duration = Duration::from_secs(300);
+const PIECE: usize = 256 << 10;
+
+type Refusal = (StatusCode, String);
+type Answer = Result<Response, Refusal>;
+
+pub(super) async fn get(
+    State(server): State<Arc<Server>>,
+    Path(name): Path<String>,
+    method: Method,
+    headers: HeaderMap,
+) -> Answer {
+    let object = named(&name)?;
+    on_disk(server, move |server| {
+        let file = server.folder.open(&name)?.map(|file| file.into_parts().0);
+        let wants_bytes = method == Method::GET;
+        if wants_bytes && matches!(object, Object::Record(_)) {
+            let Server { metrics, .. } = server;
+            if file.is_some() {
+                metrics.hits.add(1)
+            } else {
+                metrics.misses.add(1)
+            }
+            // Eviction goes by this time. A folder that may not be changed is served all the same.
+            file.iter().for_each(|file| drop(file.set_modified(SystemTime::now())));
+        }
+        let response = match (file, object) {
+            (None, _) => return Ok(StatusCode::NOT_FOUND.into_response()),
+            (Some(file), Object::Blob(_)) => blob(file, &headers)?,
+            (Some(file), _) => changeable(file, object)?,
+        };
+        let length = response.headers().get(header::CONTENT_LENGTH).filter(|_| wants_bytes);
+        server
+            .metrics
+            .sent
+            .add(length.and_then(|text| text.to_str().ok()?.parse().ok()).unwrap_or(0));
+        Ok(response)
+    })
+    .await
+}
+
+fn changeable(file: std::fs::File, object: Object) -> io::Result<Response> {
+    let mut bytes = Vec::new();
+    file.take(object.limit() + 1).read_to_end(&mut bytes)?;
+    let headers = [
+        (header::ETAG, Folder::version_of(&bytes)),
+        (header::CACHE_CONTROL, "no-cache".into()),
+        (header::CONTENT_LENGTH, bytes.len().to_string()),
+    ];
+    Ok((headers, bytes).into_response())
+}
+
+fn blob(mut file: std::fs::File, headers: &HeaderMap) -> io::Result<Response> {
+    let size = file.metadata()?.len();
+    let asked = headers.get(header::RANGE).and_then(|text| one_range(text.to_str().ok()?, size));
+    if asked.as_ref().is_some_and(Range::is_empty) {
+        let whole = [(header::CONTENT_RANGE, format!("bytes */{size}"))];
+        return Ok((StatusCode::RANGE_NOT_SATISFIABLE, whole).into_response());
+    }
+    let Range { start, end } = asked.clone().unwrap_or(0..size);
+    file.seek(SeekFrom::Start(start))?;
+    let stream = ReaderStream::with_capacity(tokio::fs::File::from(file).take(end - start), PIECE);
+    let status = if asked.is_some() { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
+    let part =
+        asked.map(|_| [(header::CONTENT_RANGE, format!("bytes {start}-{}/{size}", end - 1))]);
+    let headers = [
+        (header::CONTENT_LENGTH, (end - start).to_string()),
+        (header::CONTENT_TYPE, "application/octet-stream".into()),
+        (header::ACCEPT_RANGES, "bytes".into()),
+    ];
+    Ok((status, part, headers, Body::from_stream(stream)).into_response())
+}
+
+/// Any other form of `Range` is ignored, as HTTP allows.
+fn one_range(text: &str, size: u64) -> Option<Range<u64>> {
+    let (first, last) = text.strip_prefix("bytes=")?.split_once('-')?;
+    let end = if last.is_empty() { size } else { last.parse::<u64>().ok()?.saturating_add(1) };
+    Some(first.parse().ok()?..end.min(size))
+}
+
+pub(super) async fn put(
+    State(server): State<Arc<Server>>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Answer {
+    let object = named(&name)?;
+    let (limit, announced) = (object.limit(), body.size_hint());
+    let too_large =
+        || refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the limit is {}", ByteSize(limit)));
+    if announced.lower() > limit {
+        return Err(too_large());
+    }
+    let _memory = server.uploads.acquire_many(announced.exact().unwrap_or(limit) as u32).await;
+    let mut bytes = Vec::with_capacity(announced.lower() as usize);
+    let receive = async {
+        let mut pieces = body.into_data_stream();
+        while let Some(piece) = pieces.next().await {
+            let piece =
+                piece.map_err(|_| refusal(StatusCode::BAD_REQUEST, "the upload broke off"))?;
+            if (bytes.len() + piece.len()) as u64 > limit {
+                return Err(too_large());
+            }
+            bytes.extend(piece.as_ref());
+        }
+        Ok(())
+    };
+    let too_slow = |_| refusal(StatusCode::REQUEST_TIMEOUT, "the upload took too long");
+    tokio::time::timeout(UPLOAD_TIME, receive).await.map_err(too_slow)??;
+    let when = match (headers.get(header::IF_MATCH), headers.get(header::IF_NONE_MATCH)) {
+        (Some(tag), _) => Condition::Unchanged(String::from_utf8_lossy(tag.as_bytes()).into()),
+        (None, Some(_)) => Condition::Absent,
+        // Whatever a client says, a channel's history is not overwritten.
+        (None, None) if object == Object::Document => Condition::Absent,
+        (None, None) => Condition::Always,
+    };
+    on_disk(server.clone(), move |server| store(server, &name, object, bytes.into(), &when)).await
+}
+
+fn store(
+    server: &Server,
+    name: &str,
+    object: Object,
+    bytes: Bytes,
+    when: &Condition,
+) -> Result<Response, Fault> {
+    let flaw = match object {
+        Object::Blob(digest) if Digest::of(&bytes) != digest => {
+            Some("the bytes do not have the digest in their name".to_owned())
+        }
+        Object::Record(key) => {
+            check_entry(key, &bytes).err().map(|error| format!("not a record: {error}"))
+        }
+        _ => None,
+    };
+    if let Some(flaw) = flaw {
+        return Ok(refusal(StatusCode::BAD_REQUEST, flaw).into_response());
+    }
+    let size = bytes.len() as u64;
+    let replaced = server.folder.size(name)?.unwrap_or(0);
+    let Some(version) = server.folder.put(name, bytes, when)? else {
+        return Ok(StatusCode::PRECONDITION_FAILED.into_response());
+    };
+    server.metrics.received.add(size);
+    server.metrics.size.add(size.saturating_sub(replaced));
+    if matches!(object, Object::Record(_)) {
+        server.evictor.wake();
+    }
+    let tag = (!version.is_empty()).then_some([(header::ETAG, version)]);
+    Ok((StatusCode::CREATED, tag, ()).into_response())
+}
+
+pub(super) async fn delete(State(server): State<Arc<Server>>, Path(name): Path<String>) -> Answer {
+    named(&name)?;
+    on_disk(server, move |server| {
+        let size = server.folder.size(&name)?.unwrap_or(0);
+        server.folder.delete(&name)?;
+        server.metrics.size.set(server.metrics.size.get().saturating_sub(size));
+        Ok(StatusCode::NO_CONTENT.into_response())
+    })
+    .await
+}
+
+pub(super) async fn list(State(server): State<Arc<Server>>, Path(folder): Path<String>) -> Answer {
+    if !FOLDERS.contains(&folder.as_str()) {
+        return Err(refusal(StatusCode::NOT_FOUND, "a cache has no such folder"));
+    }
+    on_disk(server, move |server| {
+        let listed = serde_json::to_vec(&server.folder.list(&folder)?).map_err(io::Error::from)?;
+        Ok(([(header::CONTENT_TYPE, "application/json")], listed).into_response())
+    })
+    .await
+}
+
+/// Reads a refused upload to its end, within reason. A client that is cut off while it sends sees
+/// a broken connection, and not the reason.
+pub(super) async fn discard(body: Body) {
+    let drain = async {
+        let (mut pieces, mut size) = (body.into_data_stream(), 0);
+        while let Some(Ok(piece)) = pieces.next().await
+            && size <= MAX_OBJECT
+        {
+            size += piece.len() as u64;
+        }
+    };
+    let _ = tokio::time::timeout(Duration::from_secs(10), drain).await;
+}
+
+fn named(name: &str) -> Result<Object, Refusal> {
+    Object::named(name).ok_or_else(|| refusal(StatusCode::NOT_FOUND, "no object has such a name"))
+}
+
+fn refusal(status: StatusCode, why: impl std::fmt::Display) -> Refusal {
+    (status, format!("{why}\n"))
+}
+
+/// The cause of a failure names paths, so it goes to the server's log and not to the client.
+async fn on_disk(
+    server: Arc<Server>,
+    work: impl FnOnce(&Server) -> Result<Response, Fault> + Send + 'static,
+) -> Answer {
+    let failed = || refusal(StatusCode::INTERNAL_SERVER_ERROR, "the server's disk failed");
+    let done = tokio::task::spawn_blocking(move || {
+        work(&server).map_err(|fault| {
+            server.events.warn(fault.to_string());
+            match fault {
+                Fault::Io(error) if error.kind() == io::ErrorKind::StorageFull => {
+                    refusal(StatusCode::INSUFFICIENT_STORAGE, "the server's disk is full")
+                }
+                _ => failed(),
+            }
+        })
+    });
+    done.await.unwrap_or_else(|_| Err(failed()))
+}
