@@ -1,10 +1,12 @@
-//! Finding recipe files and reading their text.
+//! Finding recipe files and reading their TOML.
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use globset::Glob;
+use toml::Spanned;
+use toml::de::DeTable;
 
 use crate::diagnostic::{Diagnostic, SourceFile, Span};
 
@@ -30,6 +32,31 @@ pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>, Diagn
             .help("save the recipe as UTF-8"));
     }
     Ok(file)
+}
+
+pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Spanned<DeTable<'_>>, Diagnostic> {
+    DeTable::parse(&file.text).map_err(|error| {
+        let range = error.span().unwrap_or(0..0);
+        let line_start = file.text[..file.text.floor_char_boundary(range.start)]
+            .rfind('\n')
+            .map_or(0, |at| at + 1);
+        let line = file.text[line_start..].split('\n').next().unwrap_or_default();
+        let error = Diagnostic::new(format!("this is not valid TOML: {}", error.message()))
+            .at(&Span::new(file, range));
+        line.chars().find_map(lookalike).into_iter().fold(error, Diagnostic::note)
+    })
+}
+
+/// Text that was pasted from a page can hold characters that look right, so a quote of it shows nothing.
+fn lookalike(c: char) -> Option<String> {
+    let what = match c {
+        '\r' => "a carriage return with no line feed after it",
+        '\u{2018}'..='\u{201f}' => "a curly quote",
+        '\u{200b}' | '\u{feff}' => "an invisible character",
+        _ if c.is_whitespace() && !c.is_ascii() => "a space that is not a plain one",
+        _ => return None,
+    };
+    Some(format!("this line holds {what}, U+{:04X}", u32::from(c)))
 }
 
 /// `None` if the file is too large.

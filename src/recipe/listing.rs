@@ -63,7 +63,8 @@ impl Axis {
         let mut values = AxisValues::default();
         for item in listed {
             let (name, attributes) = item?;
-            let (key, value) = AxisValue::entry(without_nul(&name)?, attributes)?;
+            let (key, value) = AxisValue::entry(without_nul(&name)?, attributes)
+                .map_err(|error| error.help("each name in the list must have some text"))?;
             if values.insert(key, value).is_some() {
                 return Err(Diagnostic::new(format!("the value `{name}` is listed twice")));
             }

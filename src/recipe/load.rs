@@ -16,7 +16,7 @@ use super::spec::Kind;
 use super::step::{Axes, Step, StepId};
 use super::value::{Data, Entry, Reader, Value, check_identifier};
 use super::{MAX_CELLS, file, too_many_cells};
-use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::diagnostic::{Diagnostic, SourceFile};
 use crate::platform::System;
 
 const FORMAT: u32 = 1;
@@ -77,10 +77,7 @@ impl<'a> Loader<'a> {
     }
 
     fn read_file(&mut self, file: &Arc<SourceFile>, is_top: bool) -> Result<(), Diagnostic> {
-        let document = DeTable::parse(&file.text).map_err(|error| {
-            Diagnostic::new(format!("this is not valid TOML: {}", error.message()))
-                .at(&Span::new(file, error.span().unwrap_or(0..0)))
-        })?;
+        let document = file::parse(file)?;
         let document = document.get_ref();
         let mut reader = Reader { file: Arc::clone(file), vars: self.shared_vars.clone() };
         if is_top {

@@ -51,6 +51,9 @@ fn a_mistake_in_any_step_stops_all() {
     refused("[test.t]\nrun = 'echo ${{ tier }}'", "pass it through `env`");
     refused("[build.a]\nrun = ''\nroot = ['b']\n[build.b]\nrun = ''\nroot = ['a']", "a -> b -> a");
     refused("[test.t]\nrun = 'true", "not valid TOML");
+    refused("[test.t]\nrun\u{a0}= 'true'", "a space that is not a plain one, U+00A0");
+    refused("[test.t]\nrun = \u{201c}true\u{201d}", "a curly quote");
+    refused("[test.t]\rrun = 'true'", "a carriage return");
 }
 
 #[test]
