@@ -9,18 +9,21 @@ use super::highlights::TOP;
 use super::{Partition, RowName};
 use crate::results::{Error, Labels, Metrics};
 
-/// One benchmark's value in each round; `None` where a round's file lacks it.
+/// A benchmark's value in each round; `None` where a round's file lacks it.
+type Values = Vec<Option<f64>>;
+
+/// One benchmark that both sides have.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Rounds {
     pub(super) row: RowName,
-    pub(super) base: Vec<Option<f64>>,
-    pub(super) head: Vec<Option<f64>>,
+    pub(super) base: Values,
+    pub(super) head: Values,
 }
 
 /// Compares a bench, given a file for each round. Equal positions were measured together.
 pub(crate) fn compare_rounds(base: &[Metrics], head: &[Metrics]) -> Result<Partition, Error> {
     let scales = agreed_scales(base.iter().chain(head))?;
-    let mut values: BTreeMap<(&str, &str, &Labels), [Vec<Option<f64>>; 2]> = BTreeMap::new();
+    let mut values: BTreeMap<(&str, &str, &Labels), [Values; 2]> = BTreeMap::new();
     for (side, rounds) in [base, head].into_iter().enumerate() {
         for (round, metrics) in rounds.iter().enumerate() {
             for row in metrics.measurements() {
