@@ -26,7 +26,9 @@ fn a_green_report_does_not_excuse_a_bad_ending() {
     {
         let timeout = if why == "timed out" { "timeout = '1s'" } else { "" };
         let project = Project::new(&recipe(timeout, &format!("{ALL_PASS}\n{ending}")));
-        project.json(&["test"]).exits(1).has("t", "failed").says(why);
+        project.json(&["test", "--junit", "all.xml"]).exits(1).has("t", "failed").says(why);
+        let junit = project.read("all.xml");
+        assert!(junit.contains(r#"errors="1""#) && junit.contains(why), "{junit}");
     }
 }
 
