@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     max_unpacked: Option<ByteSize>,
     pub(crate) debian: Debian,
     pub(crate) devices: BTreeMap<String, DeviceProfile>,
+    /// For `--emulate`: a static qemu for each architecture, if it is not on `PATH`.
+    pub(crate) emulators: BTreeMap<String, PathBuf>,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -25,6 +25,7 @@ mod run;
 mod schema;
 mod serve;
 mod session;
+mod shell;
 mod stamps;
 mod verify;
 
@@ -71,6 +72,8 @@ enum Command {
     Log(log::Args),
     /// Run a program from a step's output, in a sandbox
     Run(run::Args),
+    /// Open a shell in a step's sandbox
+    Shell(shell::Args),
     /// Merge the outcomes of a CI run's jobs into one grid
     Report(report::Args),
     /// Pin what frit.lock lacks, and remove the pins that nothing uses
@@ -149,6 +152,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Publish(args) => publish::run(&common, &args),
         Command::Channel(args) => channel::run(&common, &args),
         Command::Serve(args) => serve::run(&args),
+        Command::Shell(args) => shell::run(&common, &args),
         Command::Gc(args) => gc::run(&common, &args),
         Command::Verify(args) => verify::run(&common, &args),
         Command::Schema => schema::run(),

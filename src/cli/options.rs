@@ -52,6 +52,15 @@ pub(super) struct Running {
     /// Run the named steps even if they are cached; their inputs are not rebuilt
     #[arg(long)]
     pub(super) rerun: bool,
+    /// Build the named steps again, from clean, and compare with their records
+    #[arg(long)]
+    pub(super) check: bool,
+    /// Keep /build between runs of steps with `incremental = true`; such results are never pushed
+    #[arg(long)]
+    pub(super) incremental: bool,
+    /// Run steps of another architecture under qemu, if no native result is found
+    #[arg(long)]
+    pub(super) emulate: bool,
     /// In a diff of a bench, take the base's last measurement on this machine, if there is one
     #[arg(long)]
     pub(super) reuse_base: bool,

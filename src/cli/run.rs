@@ -9,7 +9,7 @@ use super::options::{Common, Running};
 use super::session::{self, Session};
 use super::{Error, Result};
 use crate::derivation::Script;
-use crate::exec::{Attached, Job};
+use crate::exec::{Attached, Job, Lasting};
 use crate::fault::Fault;
 use crate::plan::{Input, Selected, Work};
 use crate::schedule::{Context, Goal, Run};
@@ -40,7 +40,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
             .into());
     }
     session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
-        only_cell(&session.schedule(cx, &targets, Goal::Look)?, &args.reference)?;
+        only_cell(&session.schedule(cx, &targets, Goal::Lists)?, &args.reference)?;
         let run = session.schedule(cx, &targets, Goal::Runnable)?;
         if run.blame().is_some() {
             return session.close(&run);
@@ -88,6 +88,7 @@ fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> R
         memory: None,
         timeout: None,
         caches: &[],
+        lasting: Lasting::Nothing,
     };
     let mut stage = cx.runner.stage(&job)?;
     // A program that was installed with the prefix /out looks for its files there.

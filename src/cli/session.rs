@@ -162,6 +162,9 @@ impl Session {
             push: running.push,
             offline: self.common.offline,
             rerun: running.rerun,
+            check: running.check,
+            incremental: running.incremental,
+            emulate: running.emulate,
             reuse_base: running.reuse_base,
             fail_fast: running.fail_fast,
             require_all: running.require_all,
@@ -195,7 +198,8 @@ impl Session {
         let options = &options;
         let sources =
             &Sources::new(store, settings, events.clone(), &project.dir, &project.files, pinning)?;
-        let host = &Host::new(settings, &with_variable(&common.label, "FRIT_LABEL"));
+        let host = &Host::new(settings, &with_variable(&common.label, "FRIT_LABEL"))
+            .emulating(options.emulate);
         let runner = &Runner::new(store, events.clone());
         use_it(&Context { project, store, sources, caches, keys, host, runner, events, options })
     }

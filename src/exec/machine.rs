@@ -70,7 +70,7 @@ fn folder() -> PathBuf {
 }
 
 /// The file may be another user's: reading is enough to lock it, and a link is not followed.
-fn open(name: &str) -> io::Result<File> {
+pub(super) fn open(name: &str) -> io::Result<File> {
     let path = folder().join(name);
     let existing = || File::options().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(&path);
     match existing() {
@@ -88,9 +88,8 @@ fn create(path: &Path) -> io::Result<()> {
     }
 }
 
-fn fault(error: io::Error) -> Fault {
-    let problem =
-        format!("cannot lock the machine for benchmarks in {}: {error}", folder().display());
+pub(super) fn fault(error: io::Error) -> Fault {
+    let problem = format!("cannot take a lock on this machine in {}: {error}", folder().display());
     Fault::machine(problem)
         .help(format!("set {FOLDER_VARIABLE} to a folder that every frit here can write to"))
 }

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use frit_sandbox::{Exit, Mount, Network, Sandbox, Spec, Stdio};
 
-use super::{Attached, root};
+use super::kept::Kept;
+use super::{Attached, Wreck, root};
 use crate::derivation::{Script, ScriptKind};
 use crate::digest::Digest;
 use crate::event::Events;
@@ -34,6 +35,19 @@ pub(crate) struct Job<'a> {
     pub(crate) memory: Option<ByteSize>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) caches: &'a [String],
+    pub(crate) lasting: Lasting,
+}
+
+/// What a run shares with earlier and later ones.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Lasting {
+    /// Even its `caches` start empty, and are thrown away.
+    Nothing,
+    Caches,
+    /// Also, if it fails, its `/build` is kept under this id.
+    Failure(Digest),
+    /// Also the `/build` with this id, from run to run.
+    Build(Digest),
 }
 
 /// One run of a script. Whatever it left in `/out` is stored, also if it failed.
@@ -49,8 +63,9 @@ pub(crate) struct Stage {
     pub(crate) spec: Spec,
     build: Scratch,
     out: Scratch,
-    _tmp: Scratch,
+    _scratch: Vec<Scratch>,
     _caches: Vec<Area>,
+    _kept: Option<Kept>,
 }
 
 pub(crate) struct Runner<'a> {
@@ -74,13 +89,23 @@ impl<'a> Runner<'a> {
         self.sandbox()?;
         let stage = self.stage(job)?;
         let log = std::fs::File::options().create(true).append(true).open(log).at("create", log)?;
+        let devices = self.hold_devices(job.attached)?;
         let began = Instant::now();
         let exit = self.enter(&stage.spec, Stdio::Log(log.into()));
         let seconds = began.elapsed().as_secs_f64();
+        drop(devices);
+        job.attached.check_unchanged()?;
         let ending = match exit.and_then(|exit| exit_status(exit, job)) {
             Err(fault) if fault.blame != Blame::Step => return Err(fault),
             ending => ending,
         };
+        if let (Lasting::Failure(cell), false) = (job.lasting, ending == Ok(0)) {
+            let kept = Wreck::open(self.store, cell)
+                .and_then(|wreck| wreck.keep(stage.build.path(), job.script));
+            kept.unwrap_or_else(|fault| {
+                self.events.warn(format!("its /build could not be kept: {fault}"))
+            });
+        }
         match self.store.ingest(stage.out.path()).map_err(Fault::from) {
             Ok(output) => Ok(Attempt { output, seconds, ending }),
             Err(fault) if fault.blame == Blame::Step => {
@@ -88,6 +113,17 @@ impl<'a> Runner<'a> {
                 Ok(Attempt { output, seconds, ending: ending.and(Err(fault)) })
             }
             Err(fault) => Err(fault),
+        }
+    }
+
+    /// Waits until no other step on this machine has them.
+    pub(crate) fn hold_devices(&self, attached: &Attached) -> Result<Vec<std::fs::File>, Fault> {
+        loop {
+            match attached.try_hold()? {
+                Some(held) => return Ok(held),
+                None if self.events.is_interrupted() => return Err(Fault::interrupted()),
+                None => self.sandbox().map(|_| std::thread::sleep(Duration::from_millis(20)))?,
+            }
         }
     }
 
@@ -130,21 +166,33 @@ impl<'a> Runner<'a> {
     pub(crate) fn stage(&self, job: &Job) -> Result<Stage, Fault> {
         let (script, store) = (job.script, self.store);
         let (build, out, tmp) = (store.step_folder()?, store.step_folder()?, store.step_folder()?);
-        if let Some(name) = &script.workdir {
+        let kept = match job.lasting {
+            Lasting::Build(cell) => Some(Kept::open(store, cell, script)?),
+            _ => None,
+        };
+        if let (Some(name), None) = (&script.workdir, &kept) {
             let Some(Node::Dir(digest)) = script.inputs.get(name) else {
                 return Err(Fault::step(format!("the workdir `{name}` is a file, not a folder")));
             };
             store.copy_for_step(&store.tree(*digest)?, build.path())?;
         }
         let mut mounts = vec![
-            bind(build.path(), "/build", true),
+            bind(
+                &kept.as_ref().map_or_else(|| build.path().to_owned(), Kept::build),
+                "/build",
+                true,
+            ),
             bind(out.path(), "/out", true),
             bind(tmp.path(), "/tmp", true),
             Mount::Tmpfs { target: "/frit".into() },
             Mount::File { target: SCRIPT.into(), contents: script.run.as_bytes().to_vec() },
         ];
-        self.mount_inputs(script, &mut mounts)?;
-        let caches = self.mount_caches(job, &mut mounts)?;
+        match &kept {
+            Some(kept) => mounts.push(bind(&kept.inputs(), "/in", false)),
+            None => self.mount_inputs(script, &mut mounts)?,
+        }
+        let mut scratch = vec![tmp];
+        let caches = self.mount_caches(job, &mut mounts, &mut scratch)?;
         mounts.extend(job.attached.mounts.iter().cloned());
         let mut env = environment(job);
         let mut network = Network::Loopback;
@@ -179,7 +227,7 @@ impl<'a> Runner<'a> {
             cpus: job.cpus.map(<[usize]>::to_vec),
             emulator: job.attached.emulator.clone(),
         };
-        Ok(Stage { spec, build, out, _tmp: tmp, _caches: caches })
+        Ok(Stage { spec, build, out, _scratch: scratch, _caches: caches, _kept: kept })
     }
 
     fn mount_inputs(&self, script: &Script, mounts: &mut Vec<Mount>) -> Result<(), Fault> {
@@ -196,19 +244,30 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn mount_caches(&self, job: &Job, mounts: &mut Vec<Mount>) -> Result<Vec<Area>, Fault> {
-        if !job.caches.is_empty() {
-            mounts.push(Mount::Tmpfs { target: "/cache".into() });
-        }
-        let mount = |name: &String| {
+    fn mount_caches(
+        &self,
+        job: &Job,
+        mounts: &mut Vec<Mount>,
+        scratch: &mut Vec<Scratch>,
+    ) -> Result<Vec<Area>, Fault> {
+        mounts.extend((!job.caches.is_empty()).then(|| Mount::Tmpfs { target: "/cache".into() }));
+        let mut areas = Vec::new();
+        for name in job.caches {
+            let target = format!("/cache/{name}");
+            if job.lasting == Lasting::Nothing {
+                let folder = self.store.step_folder()?;
+                mounts.push(bind(folder.path(), &target, true));
+                scratch.push(folder);
+                continue;
+            }
             let id =
                 format!("{:?}", (job.project, job.script.system.as_str(), &job.script.root, name));
             let area = self.store.shared_area("cache", Digest::of(id.as_bytes()))?;
             self.store.hand_to_steps(area.path())?;
-            mounts.push(bind(area.path(), &format!("/cache/{name}"), true));
-            Ok(area)
-        };
-        job.caches.iter().map(mount).collect()
+            mounts.push(bind(area.path(), &target, true));
+            areas.push(area);
+        }
+        Ok(areas)
     }
 
     /// Steps that start together wait for one checkout, rather than each making its own.

@@ -153,6 +153,16 @@ impl Default for Cores {
     }
 }
 
+impl Cores {
+    /// How many that is, of `available`.
+    pub(crate) fn of(self, available: u32) -> u32 {
+        match self {
+            Self::Count(count) => count.min(available),
+            Self::All => available,
+        }
+    }
+}
+
 /// Tests that are expected to fail.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Xfail {

@@ -40,6 +40,8 @@ pub(super) struct Cell {
     pub(super) state: State,
     pub(super) demand: Demand,
     pub(super) selected: bool,
+    /// It can run here only emulated or incrementally, and no plain result was found.
+    pub(super) has_no_plain_result: bool,
     waiters: Vec<NodeId>,
     reopenings: u8,
 }
@@ -195,7 +197,16 @@ impl Scheduler<'_> {
     pub(super) fn conclude(&mut self, id: NodeId, ended: Vec<(std::sync::Arc<Task>, Outcome)>) {
         let mut settled = match self.graph()[id].work.clone() {
             Work::Source(_) | Work::Packages(_) => super::source::conclude(&ended),
-            Work::Script(script) => self.conclude_script(id, &script.spec, &ended),
+            Work::Script(_) if self.sought_plain_in_vain(id, &ended) => {
+                return self.start_again(id);
+            }
+            Work::Script(script) => {
+                let settled = self.conclude_script(id, &script.spec, &ended);
+                if let Some(check) = self.second_build(id, &ended[0].0, &settled) {
+                    return self.work_on(id, vec![check]);
+                }
+                settled
+            }
             Work::Diff(diff) => match self.conclude_diff(id, &diff.spec, &ended) {
                 Some(settled) => settled,
                 None => return,

@@ -8,6 +8,7 @@
 
 mod bench;
 mod cells;
+mod check;
 mod deliver;
 mod diff;
 mod inputs;
@@ -51,6 +52,13 @@ pub(crate) struct Context<'a> {
     pub(crate) options: &'a Options,
 }
 
+impl Context<'_> {
+    /// Names a cell of this checkout, whatever its key is at the moment.
+    pub(crate) fn cell_id(&self, label: &str) -> Digest {
+        Digest::of(format!("{:?}", (&self.project.dir, label)).as_bytes())
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Options {
     pub(crate) cores: u32,
@@ -58,6 +66,9 @@ pub(crate) struct Options {
     pub(crate) push: bool,
     pub(crate) offline: bool,
     pub(crate) rerun: bool,
+    pub(crate) check: bool,
+    pub(crate) incremental: bool,
+    pub(crate) emulate: bool,
     pub(crate) reuse_base: bool,
     pub(crate) fail_fast: bool,
     pub(crate) require_all: bool,

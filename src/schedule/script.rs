@@ -7,7 +7,7 @@ use super::tasks::{Action, Eager, Outcome, Task};
 use super::{Scheduler, Settled};
 use crate::derivation::{self, Builtin, Derivation, SANDBOX_VERSION, ScriptKind, Shard};
 use crate::event::Status;
-use crate::exec::{Attached, judge_report};
+use crate::exec::{Attached, EMULATOR, judge_report};
 use crate::fault::Fault;
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::{Kind, ScriptSpec};
@@ -38,12 +38,42 @@ impl Scheduler<'_> {
                 .settle(id, Settled { needs: self.lacks(id), ..Settled::new(Status::Unplaced) });
         }
         match self.derive(id, script) {
-            Ok((derivation, attached)) => {
-                let tasks = self.script_tasks(id, script, derivation, &attached);
+            Ok((mut derivation, attached)) => {
+                let seeks_plain = self.seeks_plain(id, &script.spec, &attached);
+                if seeks_plain {
+                    derivation.host.remove(EMULATOR);
+                } else {
+                    derivation.tainted |= self.cx.options.incremental && script.spec.incremental;
+                }
+                let mut tasks = self.script_tasks(id, script, derivation, &attached);
+                tasks.iter_mut().for_each(|task| task.barred |= seeks_plain);
                 self.work_on(id, tasks);
             }
             Err(why) => self.give_way(id, why),
         }
+    }
+
+    /// An emulated or incremental result has a key of its own, and is second best: the plain key
+    /// is looked up first.
+    fn seeks_plain(&self, id: NodeId, spec: &ScriptSpec, attached: &Attached) -> bool {
+        let is_special =
+            attached.emulator.is_some() || (self.cx.options.incremental && spec.incremental);
+        is_special && !self.cells[id.index()].has_no_plain_result
+    }
+
+    pub(super) fn sought_plain_in_vain(
+        &mut self,
+        id: NodeId,
+        ended: &[(Arc<Task>, Outcome)],
+    ) -> bool {
+        let in_vain = ended.iter().any(|(task, outcome)| match (&task.action, outcome) {
+            (Action::Script { spec, attached }, Outcome::Absent) => {
+                task.checks.is_none() && self.seeks_plain(id, spec, attached)
+            }
+            _ => false,
+        });
+        self.cells[id.index()].has_no_plain_result |= in_vain;
+        in_vain
     }
 
     pub(super) fn derive(

@@ -11,7 +11,7 @@ use crate::event::Status;
 use crate::exec::Attached;
 use crate::fault::Fault;
 use crate::plan::{Edge, NodeId};
-use crate::recipe::{Cores, Kind, ScriptSpec};
+use crate::recipe::{Kind, ScriptSpec};
 use crate::record::Record;
 use crate::results::Report;
 use crate::source::Resolved;
@@ -35,6 +35,8 @@ pub(super) struct Task {
     pub(super) barred: bool,
     /// Caches may have it, and may be given it.
     pub(super) shared: bool,
+    /// For `--check`: the record that its output is compared with, in place of getting its own.
+    pub(super) checks: Option<Hit>,
 }
 
 pub(super) enum Action {
@@ -121,7 +123,8 @@ impl Outcome {
             },
             _ => Settled::new(Status::Pending),
         };
-        Settled { key: Some(task.key), tainted: task.derivation.is_tainted(), ..settled }
+        let key = task.checks.as_ref().map_or(task.key, |recorded| recorded.key);
+        Settled { key: Some(key), tainted: task.derivation.is_tainted(), ..settled }
     }
 
     /// Whether an outcome that an equal task came to is an answer for `task` too.
@@ -155,6 +158,7 @@ impl<'a> Scheduler<'a> {
             fresh: self.lost.contains(&key),
             held_back: !self.may_run(node),
             barred: false,
+            checks: None,
             shared: !derivation.is_tainted(),
             derivation: Arc::new(derivation),
         }
@@ -211,7 +215,7 @@ impl<'a> Scheduler<'a> {
             Action::Source(_) => return self.launch(task, Share { cores: 0, memory: 0 }),
             Action::Builtin(_) => self.queue.share(1, 0),
             Action::Script { spec, .. } => {
-                let cores = if let Cores::Count(count) = spec.cores { count } else { u32::MAX };
+                let cores = spec.cores.of(self.cx.options.cores);
                 self.queue.share(cores, spec.memory.map_or(0, |memory| memory.0))
             }
         };
@@ -326,7 +330,7 @@ impl<'a> Scheduler<'a> {
     pub(super) fn remember(&self, task: &Task, outcome: &Outcome) {
         let old = self.last.get(&task.label).copied();
         let (output, seconds) = match outcome {
-            _ if matches!(self.goal, Goal::Look) => return,
+            _ if matches!(self.goal, Goal::Look) || task.checks.is_some() => return,
             Outcome::Done(done) => (Some(done.hit.output), done.hit.seconds),
             Outcome::Failed(failed) => match (&failed.record, old) {
                 (None, _) => return,

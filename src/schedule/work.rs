@@ -12,7 +12,7 @@ use crate::cache::{Lease, Leased, Pushed};
 use crate::derivation::{Derivation, Script, ScriptKind};
 use crate::digest::Digest;
 use crate::event::{Event, Status};
-use crate::exec::{self, Attached, MachineShare, Verdict};
+use crate::exec::{self, Attached, Lasting, MachineShare, Verdict};
 use crate::fault::Fault;
 use crate::plan::NodeId;
 use crate::recipe::ScriptSpec;
@@ -239,6 +239,10 @@ impl Job<'_> {
         if is_pinned_kind(task) {
             cx.sources.may_fetch(&task.label, task.key)?;
         }
+        if let Action::Script { attached, .. } = &task.action {
+            // The runner takes the devices; waiting for them here spares the cores meanwhile.
+            self.wait_for("a device that another step is using", || attached.try_hold())?;
+        }
         let _share =
             self.wait_for("a benchmark of another frit process", || Ok(MachineShare::try_take()))?;
         self.seat.resume()?;
@@ -283,7 +287,15 @@ impl Job<'_> {
         let began = Instant::now();
         let output = match (&self.task.action, &*self.task.derivation) {
             (Action::Script { spec, attached }, Derivation::Script(script)) => {
-                let job = script_job(cx, script, spec, attached, self.seat.cores());
+                let lasting = match cx.cell_id(&self.task.label) {
+                    _ if self.task.checks.is_some() => Lasting::Nothing,
+                    cell if cx.options.incremental && script.incremental => Lasting::Build(cell),
+                    cell => Lasting::Failure(cell),
+                };
+                let job = exec::Job {
+                    lasting,
+                    ..script_job(cx, script, spec, attached, self.seat.cores())
+                };
                 return exec::run_with_retries(
                     cx.runner,
                     cx.store,
@@ -324,6 +336,7 @@ pub(super) fn script_job<'a>(
         memory: spec.memory,
         timeout: spec.timeout,
         caches: &spec.caches,
+        lasting: Lasting::Caches,
     }
 }
 
@@ -334,6 +347,9 @@ pub(super) fn record(
     span: (f64, f64),
 ) -> Result<Outcome, Fault> {
     let span = Some(span);
+    if let Some(recorded) = &task.checks {
+        return super::check::compare(cx, task, recorded, verdict, span);
+    }
     let Verdict { output, notes, seconds, report, status, mut fault } = verdict;
     let mut record = Record::new(&task.derivation, output, notes, &cx.host.name, seconds);
     if let Action::Script { spec, .. } = &task.action {

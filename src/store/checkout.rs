@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -12,9 +12,9 @@ use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
 use super::folders::{FIXED_TIMES, open_folder};
-use super::{At, Error, Store, files};
+use super::{At, Error, Store, files, remove_tree};
 use crate::digest::Digest;
-use crate::tree::{File, Name, Node, Tree};
+use crate::tree::{Change, File, Name, Node, Tree};
 
 /// Checkouts are never synced, so they are believed only until the machine next starts.
 pub(super) static BOOT: LazyLock<String> = LazyLock::new(|| {
@@ -31,6 +31,8 @@ enum Use {
     Shared,
     /// A step's own writable copy.
     Step,
+    /// Like `Step`, with the present time, so that `make` sees the change.
+    Update,
     /// For the user, with the user's umask and the present time.
     User,
 }
@@ -85,6 +87,29 @@ impl Store {
         self.lay_out(tree, folder, Use::Step)
     }
 
+    /// Brings `folder` from `old` to `new`, or fills it if there is no `old`. What differs gets the
+    /// present time; the rest is left alone, and so is whatever a step has added.
+    pub(crate) fn update_for_step(
+        &self,
+        old: Option<&Tree>,
+        new: &Tree,
+        folder: &Path,
+        writable: bool,
+    ) -> Result<(), Error> {
+        let Some(old) = old else {
+            return self.lay_out(new, folder, if writable { Use::Step } else { Use::Shared });
+        };
+        let layout = Layout { store: self, tree: new, purpose: Use::Update };
+        for change in old.changes_to(new) {
+            let files = change.new.as_ref().map_or(Ok(Vec::new()), |node| self.files_of(node))?;
+            if let Some(file) = self.missing_files(&files)?.first() {
+                return Err(Error::Missing(file.digest));
+            }
+            layout.apply(folder, &change).at("update", folder.join(change.path.to_path_buf()))?;
+        }
+        Ok(())
+    }
+
     /// Makes `path`, which must not exist, a copy of `node`. Disks that can will share the blocks.
     pub(crate) fn copy_out(&self, node: &Node, path: &Path) -> Result<(), Error> {
         match node {
@@ -132,6 +157,25 @@ impl Layout<'_> {
         self.settle(parent, name)
     }
 
+    /// A step may have put links where folders were, so the way is walked by descriptor.
+    fn apply(&self, top: &Path, change: &Change) -> io::Result<()> {
+        let Some((name, parents)) = change.path.names().split_last() else { return Ok(()) };
+        let remove = |folder: BorrowedFd, name: &Name| {
+            remove_tree(&Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
+        };
+        let mut folder = open_folder(CWD, top)?;
+        for parent in parents {
+            folder = open_folder(folder.as_fd(), parent.as_ref()).or_else(|_| {
+                remove(folder.as_fd(), parent)?;
+                rustix::fs::mkdirat(&folder, parent.as_bytes(), Mode::from_raw_mode(0o755))?;
+                self.settle(folder.as_fd(), parent.as_ref())?;
+                open_folder(folder.as_fd(), parent.as_ref())
+            })?;
+        }
+        remove(folder.as_fd(), name)?;
+        change.new.iter().try_for_each(|node| self.place(folder.as_fd(), name.as_ref(), node))
+    }
+
     fn place(&self, folder: BorrowedFd, name: &Path, node: &Node) -> io::Result<()> {
         match node {
             Node::Dir(digest) => {
@@ -163,6 +207,9 @@ impl Layout<'_> {
             let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
             rustix::fs::chownat(folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW)?;
         }
+        if self.purpose == Use::Update {
+            return Ok(());
+        }
         Ok(rustix::fs::utimensat(folder, name, &FIXED_TIMES, AtFlags::SYMLINK_NOFOLLOW)?)
     }
 }
@@ -179,8 +226,14 @@ fn copy(
     let mut target =
         fs::File::from(rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?);
     io::copy(&mut fs::File::open(source)?, &mut target)?;
+    if purpose == Use::Update {
+        // The kernel's own clock is coarser, and could tie with a file that was just built.
+        target.set_modified(std::time::SystemTime::now())?;
+    }
     match purpose {
         Use::User => Ok(()),
-        Use::Shared | Use::Step => target.set_permissions(fs::Permissions::from_mode(mode)),
+        Use::Shared | Use::Step | Use::Update => {
+            target.set_permissions(fs::Permissions::from_mode(mode))
+        }
     }
 }

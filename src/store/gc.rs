@@ -21,6 +21,9 @@ const RESERVE_BYTES: u64 = 1 << 20;
 /// So many rows' pages fit in the reserve.
 const ROWS_AT_ONCE: usize = 32;
 
+/// The kind of area that goes whenever no limit is given.
+pub(crate) const DISPOSABLE: &str = "failed";
+
 /// With no limit, the last result of each cell of each project that still exists is kept.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Policy {
@@ -143,8 +146,11 @@ fn candidates(
     for path in entries(&root.join("areas"))? {
         let used = fs::metadata(&path).at("read", &path)?.mtime();
         let pinned = digest_in_name(&path).is_some_and(|id| pins.contains(&id));
+        let root = !path
+            .file_name()
+            .is_some_and(|name| name.as_bytes().starts_with(DISPOSABLE.as_bytes()));
         let item = Item::Area { size: folders::size_of(&path), path };
-        found.push(Candidate { item, used, pinned, root: true });
+        found.push(Candidate { item, used, pinned, root });
     }
     Ok(found)
 }

@@ -1,6 +1,7 @@
 //! Trees of files as Merkle folders: what every step takes and yields. No I/O.
 
 mod builder;
+mod changes;
 mod dir;
 mod name;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod tests;
 use std::sync::Arc;
 
 pub(crate) use builder::{Builder, Entry};
+pub(crate) use changes::Change;
 pub(crate) use dir::{Dir, File, Node};
 use foldhash::{HashMap, HashSet};
 pub(crate) use name::{LinkTarget, Name, TreePath};

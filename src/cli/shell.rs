@@ -1,0 +1,138 @@
+//! `frit shell`.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+
+use frit_sandbox::Mount;
+
+use super::options::{Common, Running};
+use super::run::{only_cell, pass_on};
+use super::session::{self, Session};
+use super::{Result, output};
+use crate::derivation::{Derivation, Script};
+use crate::exec::{Job, Lasting, Wreck};
+use crate::fault::Fault;
+use crate::plan::{self, Work};
+use crate::results::printable;
+use crate::schedule::{Context, Goal};
+
+/// bash if the root has it, for its line editing.
+const SHELL: [&str; 3] =
+    ["/bin/sh", "-c", "if command -v bash >/dev/null; then exec bash; else exec /bin/sh; fi"];
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// NAME[:axis=value,...]
+    reference: String,
+    /// Start in the /build that the step's last failure left here
+    #[arg(long)]
+    failed: bool,
+    /// Which shard of a test to enter, from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    shard: usize,
+    /// Run this in place of a shell
+    #[arg(value_name = "COMMAND", last = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    running: Running,
+}
+
+pub(super) fn run(common: &Common, args: &Args) -> Result {
+    let session = Session::open(common)?;
+    let targets = session::targets(std::slice::from_ref(&args.reference), &[])?;
+    session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
+        only_cell(&session.schedule(cx, &targets, Goal::Lists)?, &args.reference)?;
+        let run = session.schedule(cx, &targets, Goal::Inputs)?;
+        let id = only_cell(&run, &args.reference)?.map(|selected| selected.node);
+        let derivations = id.and_then(|id| run.cell(id)).map(|settled| &settled.derivations[..]);
+        let (Some(id), Some(derivations @ [_, ..])) = (id, derivations) else {
+            session.close(&run)?;
+            return Err(Fault::machine(format!(
+                "`{}` cannot be entered on this host",
+                args.reference
+            ))
+            .into());
+        };
+        if !run.faults.is_empty() {
+            return session.close(&run);
+        }
+        match derivations.get(args.shard).map(|(label, derivation)| (label, &**derivation)) {
+            Some((label, Derivation::Script(script))) => {
+                enter(cx, args, &run.graph[id], label, script)
+            }
+            Some(_) => {
+                Err(Fault::user(format!("`{}` has no script, and so no sandbox", args.reference))
+                    .help("`frit run` enters an output")
+                    .into())
+            }
+            None => {
+                Err(Fault::user(format!("--shard must be less than {}", derivations.len())).into())
+            }
+        }
+    })
+}
+
+fn enter(cx: &Context, args: &Args, node: &plan::Node, label: &str, script: &Script) -> Result {
+    let Work::Script(planned) = &node.work else {
+        unreachable!("only scripts have a script's derivation")
+    };
+    if let lacking @ [_, ..] = &cx.host.lacks(node.kind, &planned.spec)[..] {
+        return Err(Fault::machine(format!(
+            "`{label}` needs {}, which this host lacks",
+            lacking.join(", ")
+        ))
+        .into());
+    }
+    let wreck = args.failed.then(|| wreck(cx, label, script)).transpose()?;
+    let attached = cx.host.attach(&planned.spec)?;
+    let job = Job {
+        script,
+        attached: &attached,
+        project: &cx.project.name,
+        cores: planned.spec.cores.of(cx.options.cores),
+        cpus: None,
+        memory: planned.spec.memory,
+        timeout: None,
+        caches: &planned.spec.caches,
+        lasting: Lasting::Nothing,
+    };
+    let _devices = cx.runner.hold_devices(&attached)?;
+    let mut stage = cx.runner.stage(&job)?;
+    if let Some(wreck) = &wreck {
+        stage.spec.mounts.push(Mount::Bind {
+            source: wreck.build(),
+            target: "/build".into(),
+            writable: true,
+        });
+    }
+    let command = stage.spec.argv.join(" ".as_ref());
+    stage.spec.argv =
+        if args.command.is_empty() { SHELL.map(Into::into).into() } else { args.command.clone() };
+    if std::io::stdin().is_terminal() {
+        stage.spec.env.extend(std::env::var_os("TERM").map(|term| ("TERM".into(), term)));
+        let hint = format!(
+            "in the sandbox of {label}; `{}` runs its script, and nothing here is recorded",
+            command.display()
+        );
+        output::tell(&format!("{}\n", printable(&hint)));
+    }
+    pass_on(cx.runner.enter_attended(&stage.spec)?)
+}
+
+fn wreck(cx: &Context, label: &str, script: &Script) -> Result<Wreck> {
+    let wreck = Wreck::open(cx.store, cx.cell_id(label))?;
+    match wreck.script() {
+        None => {
+            let fault =
+                Fault::user(format!("no failure of `{label}` has left a /build on this machine"));
+            return Err(fault
+                .help("without --failed, the shell starts from the step's inputs")
+                .into());
+        }
+        Some(failed) if failed != *script => cx.events.warn(
+            "the step has changed since it failed: /build is as it was then, and all else is new",
+        ),
+        Some(_) => {}
+    }
+    Ok(wreck)
+}
