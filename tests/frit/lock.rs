@@ -120,3 +120,22 @@ fn a_fetch_gets_the_hosts_registry_settings_but_no_token_and_no_other_key() {
     assert!(!seen.contains("secret"), "{seen}");
     assert_eq!(project.machine("other").json(&["plan", "deps"]).ok().field("deps", "key"), key);
 }
+
+#[test]
+fn sources_over_an_axis_that_a_build_lists_are_pinned_and_kept() {
+    let project = Project::new("");
+    let repository = project.outside("repo");
+    let git = |arguments: &[&str]| crate::git::git(repository.as_ref(), arguments);
+    std::fs::create_dir(&repository).unwrap();
+    git(&["init"]);
+    git(&["commit", "--allow-empty", "--message", "first"]);
+    git(&["tag", "v1"]);
+    project.recipe(&format!(
+        "[axes]\ntag = \"tags\"\n[build.tags]\nroot = [\"sh\"]\nrun = \"mkdir /out/v1\"\n\
+         [source.src]\nmatrix = [\"tag\"]\ngit = \"file://{repository}\"\nref = \"${{{{ tag }}}}\"\n"
+    ));
+    for machine in ["first", "second"] {
+        project.machine(machine).frit(&["lock"]).ok();
+        assert!(project.read("frit.lock").contains("ref = \"v1\""));
+    }
+}
