@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-const CERTIFICATES: &str = "/frit/ca-certificates.crt";
+/// Where Debian keeps them: its pip reads this file before it looks at any setting.
+const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 const SYSTEM_CERTIFICATES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -285,7 +286,7 @@ mod tests {
         for wanted in [
             "https_proxy=http://proxy\n",
             "PIP_EXTRA_INDEX_URL=https://a/ https://b/\n",
-            "PIP_CERT=/frit/",
+            "PIP_CERT=/etc/",
         ] {
             assert!(env.contains(wanted), "{wanted} is not in {env}");
         }
