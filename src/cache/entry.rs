@@ -84,7 +84,7 @@ impl Entry {
         self.unverified(key)
     }
 
-    fn unverified(&self, key: Digest) -> Result<Record> {
+    pub(super) fn unverified(&self, key: Digest) -> Result<Record> {
         let record = Record::decode(self.record.get()).map_err(Error::damaged)?;
         if record.key != key {
             return Err(Error::damaged("it is the record of another key"));

@@ -80,6 +80,32 @@ impl Caches<'_> {
         Ok(false)
     }
 
+    /// Makes `part` whole in the store from the entry of `key`, whoever signed that. It needs no
+    /// trust, since `part` is a digest and no record enters the store. False if no cache has it.
+    pub(crate) fn fetch_part(&self, key: Digest, part: &Node, cell: &str) -> Result<bool> {
+        if self.store.holds(part)? {
+            return Ok(true);
+        }
+        for remote in &self.remotes {
+            let fetch = || {
+                let Some(fetched) = remote.get(&layout::record(key))? else { return Ok(false) };
+                let entry = Entry::decode(&fetched.bytes)?;
+                let (remote, record) = (remote.clone(), entry.unverified(key)?);
+                let found = Found { remote, entry, record, manifest: OnceLock::new() };
+                self.fetch_from(&found, part, cell)
+            };
+            let supplied = match fetch() {
+                // Files are not lost because the cache that should have them is away.
+                Err(error @ Error::Unavailable { .. }) if self.is_first(remote) => Err(error)?,
+                done => self.tolerate(remote, &format!("the files of `{cell}`"), done)?,
+            };
+            if supplied == Some(true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub(super) fn find(&self, remote: &Arc<Remote>, key: Digest) -> Result<Option<Found>> {
         let fetched = remote.get(&layout::record(key))?;
         fetched.map(|fetched| self.verify(remote, key, &fetched.bytes)).transpose()

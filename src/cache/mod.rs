@@ -20,13 +20,14 @@ mod lookup;
 mod manifest;
 mod parallel;
 mod push;
+mod relay;
 mod remote;
 mod upload;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-pub(crate) use backend::{Backend, Condition, Fault, Folder, is_folder};
+pub(crate) use backend::{Backend, Condition, Fault, Folder, is_folder, token_for};
 pub(crate) use channel::{Channel, ChannelCell, ChannelName, Piece, Publication};
 pub(crate) use entry::check_entry;
 pub(crate) use error::Error;
@@ -37,6 +38,7 @@ pub(crate) use lease::{Lease, Leased};
 use lookup::Found;
 use manifest::Places;
 pub(crate) use push::Pushed;
+pub(crate) use relay::Sealed;
 use remote::Remote;
 
 use crate::digest::Digest;

@@ -38,6 +38,9 @@ struct Health {
     outages: u32,
     /// From a `Retry-After`, which all threads obey.
     not_before: Option<Instant>,
+    /// How long a request goes on trying after its pauses are spent.
+    patience: Duration,
+    told_of_wait: bool,
 }
 
 pub(super) struct Fetched {
@@ -49,6 +52,14 @@ impl Remote {
     pub(super) fn open(location: &str, settings: &Settings, events: &Events) -> Result<Self> {
         let (backend, url) = backend::open(location, settings, events)?;
         Ok(Self { url, events: events.clone(), backend, health: Mutex::default() })
+    }
+
+    pub(super) fn outwait_outages(&self, time: Duration) {
+        locked(&self.health).patience = time;
+    }
+
+    pub(super) fn has_been_down(&self) -> bool {
+        locked(&self.health).outages > 0
     }
 
     pub(super) fn is_local(&self) -> bool {
@@ -170,6 +181,10 @@ impl Remote {
                     Some(pause) if began.elapsed() < GIVE_UP => {
                         self.sleep(Duration::from_millis(pause))?;
                     }
+                    _ if began.elapsed() < locked(&self.health).patience => {
+                        self.tell_of_wait(&cause);
+                        self.sleep(Duration::from_secs(1))?;
+                    }
                     _ => return Err(self.go_down(cause)),
                 },
                 Err(Fault::Io(cause)) => {
@@ -192,6 +207,12 @@ impl Remote {
         let wait = health.not_before.and_then(|time| time.checked_duration_since(now));
         drop(health);
         wait.map_or(Ok(()), |wait| self.sleep(wait))
+    }
+
+    fn tell_of_wait(&self, cause: &str) {
+        if !std::mem::replace(&mut locked(&self.health).told_of_wait, true) {
+            self.events.warn(format!("the cache {} is not available: {cause}; waiting", self.url));
+        }
     }
 
     fn go_down(&self, cause: String) -> Error {

@@ -6,6 +6,7 @@ mod channel;
 mod copies;
 mod diff;
 mod doctor;
+mod farm;
 mod gc;
 mod graph;
 mod init;
@@ -28,6 +29,7 @@ mod session;
 mod shell;
 mod stamps;
 mod verify;
+mod worker;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -86,6 +88,13 @@ enum Command {
     Channel(channel::Args),
     /// Serve a folder as a binary cache
     Serve(serve::Args),
+    /// Run the steps that a farm hands out
+    Worker(worker::Args),
+    /// Look at a farm's workers, its queue and its running steps
+    Farm(farm::Args),
+    /// Carry out one order of a farm
+    #[command(hide = true)]
+    Act(worker::ActArgs),
     /// Free space in the store, or in a cache
     Gc(gc::Args),
     /// Check the store for damage
@@ -153,6 +162,9 @@ pub(crate) fn main() -> ExitCode {
         Command::Channel(args) => channel::run(&common, &args),
         Command::Serve(args) => serve::run(&args),
         Command::Shell(args) => shell::run(&common, &args),
+        Command::Worker(args) => worker::run(&common, &args),
+        Command::Farm(args) => farm::run(&common, &args),
+        Command::Act(args) => worker::act(&common, &args),
         Command::Gc(args) => gc::run(&common, &args),
         Command::Verify(args) => verify::run(&common, &args),
         Command::Schema => schema::run(),

@@ -2,6 +2,9 @@
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::exec::farm;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -70,6 +73,29 @@ pub(super) struct Running {
     /// Fail if any cell cannot run on this host
     #[arg(long)]
     pub(super) require_all: bool,
+    /// Run scripts on the workers of this Remote Execution API server; implies --push
+    #[arg(long, value_name = "URL", env = "FRIT_FARM", hide_env_values = true)]
+    pub(super) farm: Option<String>,
+    /// How long a step waits for a worker that suits it to join, or `forever` [default: 30s]
+    #[arg(long, value_name = "TIME", env = "FRIT_FARM_WAIT", hide_env_values = true)]
+    #[arg(value_parser = farm_wait)]
+    pub(super) farm_wait: Option<farm::Wait>,
+}
+
+impl Running {
+    /// An empty URL names no farm, so that a call can undo `FRIT_FARM`.
+    pub(super) fn farm(&self) -> Option<farm::Options> {
+        let url = self.farm.clone().filter(|url| !url.is_empty())?;
+        let wait = self.farm_wait.unwrap_or(farm::Wait::For(Duration::from_secs(30)));
+        Some(farm::Options { url, wait, emulate: self.emulate })
+    }
+}
+
+fn farm_wait(text: &str) -> Result<farm::Wait, humantime::DurationError> {
+    match text {
+        "forever" => Ok(farm::Wait::Forever),
+        time => humantime::parse_duration(time).map(farm::Wait::For),
+    }
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -13,6 +13,7 @@ use super::reports::{self, Reports};
 use super::{Error, Result, output};
 use crate::cache::{self, Caches, Keys};
 use crate::event::Events;
+use crate::exec::farm::Farm;
 use crate::exec::{Host, Runner};
 use crate::fault::{Blame, Fault};
 use crate::plan::{Planner, Target};
@@ -144,6 +145,17 @@ impl Session {
     }
 
     pub(super) fn options(&self, running: &Running) -> Result<schedule::Options> {
+        let local = [
+            (self.common.offline, "--offline"),
+            (running.check, "--check"),
+            (running.incremental, "--incremental"),
+        ];
+        if let (Some(_), Some((_, flag))) =
+            (running.farm(), local.iter().find(|(is_set, _)| *is_set))
+        {
+            let fault = Fault::user(format!("`{flag}` does not work on a farm"));
+            return Err(fault.help("`--farm=` undoes FRIT_FARM").into());
+        }
         let mut no_build = GlobSet::builder();
         for pattern in &running.no_build {
             let glob =
@@ -159,7 +171,8 @@ impl Session {
         Ok(schedule::Options {
             cores: self.common.jobs.or(self.settings.jobs).map_or_else(all_cores, u32::from),
             memory: platform::host_memory().map_or(u64::MAX, |memory| memory.0),
-            push: running.push,
+            push: running.push || running.farm().is_some(),
+            farm: running.farm(),
             offline: self.common.offline,
             rerun: running.rerun,
             check: running.check,
@@ -193,6 +206,9 @@ impl Session {
     ) -> Result<T> {
         let Self { common, settings, project, store, keys, events, .. } = self;
         let caches = &self.caches(options.push)?;
+        let connect = |farm| Farm::connect(farm, settings, caches, keys, events);
+        let farm = options.farm.as_ref().map(connect).transpose()?;
+        let farm = farm.as_ref();
         let mut options = options.clone();
         super::channel::apply(self, caches, &mut options)?;
         let options = &options;
@@ -201,7 +217,18 @@ impl Session {
         let host = &Host::new(settings, &with_variable(&common.label, "FRIT_LABEL"))
             .emulating(options.emulate);
         let runner = &Runner::new(store, events.clone());
-        use_it(&Context { project, store, sources, caches, keys, host, runner, events, options })
+        use_it(&Context {
+            project,
+            store,
+            sources,
+            caches,
+            keys,
+            host,
+            runner,
+            farm,
+            events,
+            options,
+        })
     }
 
     /// Finds out what is known of `targets`, running nothing and writing no pin.

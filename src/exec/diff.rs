@@ -18,6 +18,7 @@ const COMPARE_VERSION: u32 = 1;
 const MERGE_VERSION: u32 = 1;
 
 pub(super) const DEFAULT_METRICS: &str = "metrics.jsonl";
+const COMPARE: &str = "compare";
 const PARTITION: &str = "partition.json";
 const SUMMARY: &str = "summary.json";
 /// Larger files are refused before they are read.
@@ -102,8 +103,28 @@ pub(crate) struct Compare {
 }
 
 impl Compare {
+    pub(crate) fn is(builtin: &Builtin) -> bool {
+        builtin.tool == COMPARE
+    }
+
+    /// Nothing unless this frit would have made just that derivation. `label` names an input.
+    pub(crate) fn from_derivation(
+        builtin: &Builtin,
+        label: impl Fn(&Node) -> String,
+    ) -> Option<Self> {
+        let side = |name: &str| {
+            let (input, parameters) = (builtin.inputs.get(name)?, builtin.parameters.get(name)?);
+            let &Node::Dir(output) = input else { return None };
+            let metrics = parameters["metrics"].as_str()?.to_owned();
+            let rounds = parameters["rounds"].as_u64().map(|rounds| rounds as u32);
+            Some(Measured { label: label(input), output, metrics, rounds })
+        };
+        Some(Self { base: side("base"), head: side("head") })
+            .filter(|it| it.derivation() == *builtin)
+    }
+
     pub(crate) fn derivation(&self) -> Builtin {
-        let mut builtin = Builtin::new("compare", COMPARE_VERSION);
+        let mut builtin = Builtin::new(COMPARE, COMPARE_VERSION);
         for (name, side) in [("base", &self.base), ("head", &self.head)] {
             let Some(side) = side else { continue };
             builtin = builtin

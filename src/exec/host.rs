@@ -87,6 +87,14 @@ impl Host {
         lacking
     }
 
+    /// The names of the devices that it offers.
+    pub(crate) fn devices(&self) -> impl Iterator<Item = &str> {
+        let built_in = device::PROFILES.into_iter().filter(|name| self.offers(name));
+        let mut names: Vec<&str> = built_in.collect();
+        names.extend(self.profiles.keys().map(String::as_str));
+        names.into_iter()
+    }
+
     /// A label such as `gpu-amd` is a promise: if the card is then not found, that is a fault.
     fn offers(&self, name: &str) -> bool {
         let is_present = |profile: &&str| device::find(profile, Path::new("/")).is_some();
@@ -177,6 +185,11 @@ impl Host {
 }
 
 impl Attached {
+    /// For a step that runs on another host.
+    pub(crate) fn only(facts: BTreeMap<String, Value>) -> Self {
+        Self { facts, ..Self::default() }
+    }
+
     /// Its devices, each held by this step alone until the result is dropped. Nothing if one is busy.
     pub(crate) fn try_hold(&self) -> Result<Option<Vec<std::fs::File>>, Fault> {
         device::try_hold(self.devices.iter().map(|device| &**device))

@@ -76,18 +76,38 @@ pub(crate) struct Runner<'a> {
     cancelled: Mutex<bool>,
     checkouts: Mutex<HashMap<Digest, Arc<OnceLock<Result<PathBuf, Fault>>>>>,
     memory_warning: Once,
+    newest_log: Mutex<Option<PathBuf>>,
 }
 
 impl<'a> Runner<'a> {
     pub(crate) fn new(store: &'a Store, events: Events) -> Self {
-        let (sandbox, cancelled, checkouts) = Default::default();
-        Self { store, events, sandbox, cancelled, checkouts, memory_warning: Once::new() }
+        let (sandbox, cancelled, checkouts, newest_log) = Default::default();
+        Self {
+            store,
+            events,
+            sandbox,
+            cancelled,
+            checkouts,
+            memory_warning: Once::new(),
+            newest_log,
+        }
+    }
+
+    /// Fails if no step could run here.
+    pub(crate) fn start_sandbox(&self) -> Result<(), Fault> {
+        self.sandbox().map(drop)
+    }
+
+    /// The file that the script which started last writes to.
+    pub(crate) fn newest_log(&self) -> Option<PathBuf> {
+        self.newest_log.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// The store must hold all that the script needs. Its output is added to the file `log`.
     pub(crate) fn run(&self, job: &Job, log: &Path) -> Result<Attempt, Fault> {
         self.sandbox()?;
         let stage = self.stage(job)?;
+        *self.newest_log.lock().unwrap_or_else(PoisonError::into_inner) = Some(log.to_owned());
         let log = std::fs::File::options().create(true).append(true).open(log).at("create", log)?;
         let devices = self.hold_devices(job.attached)?;
         let began = Instant::now();

@@ -51,7 +51,7 @@ impl Scheduler<'_> {
     }
 
     /// Those of the diffs that this run wants.
-    fn partitions(&self) -> impl Iterator<Item = &plan::Partition> {
+    pub(super) fn partitions(&self) -> impl Iterator<Item = &plan::Partition> {
         let wanted = self
             .graph()
             .nodes
@@ -76,6 +76,10 @@ impl Scheduler<'_> {
             places.entry(side).or_insert(place);
         }
         tasks.sort_by_key(|task| (places.get(&task.node).copied(), task.node));
+        if let Some(farm) = self.cx.farm {
+            self.send_benches(farm, tasks);
+            return true;
+        }
 
         let edges = tasks.iter().flat_map(|task| &task.edges);
         let needs = edges.map(|edge| self.need(edge).ok()).collect::<Option<Vec<_>>>();

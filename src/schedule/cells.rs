@@ -69,7 +69,7 @@ impl Scheduler<'_> {
         self.want(roots);
     }
 
-    fn want(&mut self, mut ahead: Vec<(NodeId, Demand)>) {
+    pub(super) fn want(&mut self, mut ahead: Vec<(NodeId, Demand)>) {
         let mut opened = Vec::new();
         while let Some((id, demand)) = ahead.pop() {
             let cell = &mut self.cells[id.index()];
@@ -232,6 +232,7 @@ impl Scheduler<'_> {
     }
 
     pub(super) fn settle(&mut self, id: NodeId, settled: Settled) {
+        let Some(settled) = self.unless_a_worker_joins(id, settled) else { return };
         if matches!(settled.status, Status::Ran | Status::Fetched | Status::Failed)
             && !matches!(self.goal, Goal::Look)
         {
@@ -284,7 +285,7 @@ impl Scheduler<'_> {
                 .events
                 .warn(format!("no cache has all the files of `{label}`, so it is made again"));
         }
-        for key in keys {
+        for key in keys.into_iter().chain(self.keys_sent_to_farm(id)) {
             self.forget_task(key);
         }
         self.start_again(id);

@@ -11,6 +11,7 @@ mod cells;
 mod check;
 mod deliver;
 mod diff;
+mod farm;
 mod inputs;
 mod outcome;
 mod pool;
@@ -31,6 +32,7 @@ use crate::cache::{Caches, Keys};
 use crate::diagnostic::Diagnostic;
 use crate::digest::Digest;
 use crate::event::{Event, Events};
+use crate::exec::farm::Farm;
 use crate::exec::{Host, Runner};
 use crate::fault::Fault;
 use crate::plan::{self, Graph, NodeId, Planner, Progress, Target};
@@ -48,6 +50,8 @@ pub(crate) struct Context<'a> {
     pub(crate) keys: &'a Keys,
     pub(crate) host: &'a Host,
     pub(crate) runner: &'a Runner<'a>,
+    /// With one, scripts run there.
+    pub(crate) farm: Option<&'a Farm<'a>>,
     pub(crate) events: &'a Events,
     pub(crate) options: &'a Options,
 }
@@ -72,6 +76,7 @@ pub(crate) struct Options {
     pub(crate) reuse_base: bool,
     pub(crate) fail_fast: bool,
     pub(crate) require_all: bool,
+    pub(crate) farm: Option<crate::exec::farm::Options>,
     /// Steps whose scripts may not run here.
     pub(crate) no_build: GlobSet,
     /// Results that are taken as they are, by the cell's reference.
@@ -219,5 +224,6 @@ impl Scheduler<'_> {
     fn stop(&mut self) {
         self.stopping = true;
         self.cx.runner.cancel();
+        self.cx.farm.into_iter().for_each(Farm::cancel);
     }
 }

@@ -197,6 +197,10 @@ impl Scheduler<'_> {
             }
         };
         let (label, needs) = (self.graph()[id].label(), self.result(id)?.needs.join(", "));
+        if self.on_farm(id).is_some() {
+            let fault = format!("`{label}` needs {needs}, which no worker has, and {why}");
+            return Some(Fault::machine(fault).help("`frit farm status` lists the workers"));
+        }
         let fault =
             Fault::machine(format!("`{label}` needs {needs}, which this host lacks, and {why}"));
         Some(fault.help("`--label` says what this host offers; `--cache` can supply what another host has built"))

@@ -21,9 +21,11 @@ pub(super) enum Lane {
     Sources,
     /// Already granted cores by the queue.
     Granted,
+    /// Waiting for a farm.
+    Farm,
 }
 
-const WIDTHS: [usize; 3] = [128, 4, usize::MAX];
+const WIDTHS: [usize; 4] = [128, 4, usize::MAX, 2048];
 
 /// Trees may be 512 levels deep, and some are walked by recursion.
 const STACK: usize = 16 << 20;
@@ -32,8 +34,8 @@ pub(super) struct Pool<'a> {
     add_thread: Box<dyn Fn() + 'a>,
     jobs: Sender<Job<'a>>,
     replies: (Sender<Reply<'a>>, Receiver<Reply<'a>>),
-    waiting: [VecDeque<Job<'a>>; 3],
-    running: [usize; 3],
+    waiting: [VecDeque<Job<'a>>; 4],
+    running: [usize; 4],
     threads: usize,
 }
 
@@ -53,7 +55,7 @@ impl<'a> Pool<'a> {
             jobs,
             replies: mpsc::channel(),
             waiting: Default::default(),
-            running: [0; 3],
+            running: [0; 4],
             threads: 0,
         }
     }
@@ -94,7 +96,7 @@ impl<'a> Pool<'a> {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.running == [0; 3]
+        self.running == [0; 4]
     }
 
     fn fill(&mut self, lane: Lane) {

@@ -7,6 +7,7 @@ use super::tasks::{Action, Eager, Outcome, Task};
 use super::{Scheduler, Settled};
 use crate::derivation::{self, Builtin, Derivation, SANDBOX_VERSION, ScriptKind, Shard};
 use crate::event::Status;
+use crate::exec::farm::Step;
 use crate::exec::{Attached, EMULATOR, judge_report};
 use crate::fault::Fault;
 use crate::plan::{self, NodeId, Work};
@@ -15,8 +16,11 @@ use crate::results::Report;
 use crate::tree::{Name, Node};
 
 impl Scheduler<'_> {
-    /// What this host lacks for the cell.
+    /// What this host lacks for the cell, or what the farm's workers do.
     pub(super) fn lacks(&self, id: NodeId) -> Vec<String> {
+        if let Some((farm, place)) = self.on_farm(id) {
+            return farm.lacks(&place);
+        }
         let node = &self.graph()[id];
         match &node.work {
             Work::Script(script) => self.cx.host.lacks(node.kind, &script.spec),
@@ -29,6 +33,7 @@ impl Scheduler<'_> {
         let node = &self.graph()[id];
         let Work::Script(script) = &node.work else { return false };
         (script.spec.host_cpu || !script.spec.devices.is_empty() || node.kind == Kind::Bench)
+            && self.on_farm(id).is_none()
             && !self.lacks(id).is_empty()
     }
 
@@ -89,7 +94,10 @@ impl Scheduler<'_> {
             .iter()
             .map(|(name, input)| Ok((text_of(name.as_bytes()), self.resolve_input(input)?)));
         let inputs = inputs.collect::<Result<_, Unresolved>>()?;
-        let attached = self.cx.host.attach(spec)?;
+        let attached = match self.on_farm(id) {
+            Some(_) => Attached::only(Step::blanks(spec)),
+            None => self.cx.host.attach(spec)?,
+        };
         let path = |path: &crate::tree::TreePath| path.to_path_buf().to_string_lossy().into_owned();
         let derivation = derivation::Script {
             kind: match kind {
@@ -127,7 +135,9 @@ impl Scheduler<'_> {
         attached: &Arc<Attached>,
     ) -> Vec<Task> {
         let (spec, node) = (&script.spec, &self.graph()[id]);
-        let may_not_run = !self.lacks(id).is_empty() || self.refusal(id).is_some();
+        // A farm may yet get the worker that it lacks.
+        let is_unplaced = self.on_farm(id).is_none() && !self.lacks(id).is_empty();
+        let may_not_run = is_unplaced || self.refusal(id).is_some();
         let task = |derivation: derivation::Script| {
             let shard = derivation.shard;
             let action = Action::Script { spec: spec.clone(), attached: attached.clone() };

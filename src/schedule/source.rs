@@ -41,7 +41,8 @@ impl Scheduler<'_> {
                 let mut task = scheduler.task(id, derivation, Action::Source(Box::new(resolved)));
                 // A local source is at hand, so even a run that only looks can know its output.
                 task.held_back &= !local;
-                task.shared &= !local;
+                // Only a farm's workers have a use for it in a cache.
+                task.shared &= !local || scheduler.cx.farm.is_some();
                 scheduler.work_on(id, vec![task]);
             }
         });

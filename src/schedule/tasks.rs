@@ -123,7 +123,8 @@ impl Outcome {
             },
             _ => Settled::new(Status::Pending),
         };
-        let key = task.checks.as_ref().map_or(task.key, |recorded| recorded.key);
+        // On a farm, the key of a result may hold facts of the worker that the task's own lacks.
+        let key = task.checks.as_ref().map_or(settled.key.unwrap_or(task.key), |it| it.key);
         Settled { key: Some(key), tainted: task.derivation.is_tainted(), ..settled }
     }
 
@@ -211,6 +212,7 @@ impl<'a> Scheduler<'a> {
         if task.held_back || task.barred {
             return self.end(&task, Outcome::Absent);
         }
+        let Some(task) = self.send_to_farm(task) else { return };
         let share = match &task.action {
             Action::Source(_) => return self.launch(task, Share { cores: 0, memory: 0 }),
             Action::Builtin(_) => self.queue.share(1, 0),
@@ -272,7 +274,7 @@ impl<'a> Scheduler<'a> {
         self.cx.options.push && task.shared && !matches!(self.goal, Goal::Look)
     }
 
-    fn publish(&mut self, task: Arc<Task>, outcome: Outcome) {
+    pub(super) fn publish(&mut self, task: Arc<Task>, outcome: Outcome) {
         self.publish_holding(task, outcome, None);
     }
 
@@ -329,19 +331,19 @@ impl<'a> Scheduler<'a> {
     /// Notes the cell's newest key, for `gc`, `why` and the order of the next run.
     pub(super) fn remember(&self, task: &Task, outcome: &Outcome) {
         let old = self.last.get(&task.label).copied();
-        let (output, seconds) = match outcome {
+        let (key, output, seconds) = match outcome {
             _ if matches!(self.goal, Goal::Look) || task.checks.is_some() => return,
-            Outcome::Done(done) => (Some(done.hit.output), done.hit.seconds),
+            Outcome::Done(done) => (done.hit.key, Some(done.hit.output), done.hit.seconds),
             Outcome::Failed(failed) => match (&failed.record, old) {
                 (None, _) => return,
-                (Some(_), Some(old)) => (old.output, old.seconds),
-                (Some(record), None) => (None, record.seconds),
+                (Some(record), Some(old)) => (record.key, old.output, old.seconds),
+                (Some(record), None) => (record.key, None, record.seconds),
             },
             _ => return,
         };
         let previous =
-            old.and_then(|old| if old.key == task.key { old.previous } else { Some(old.key) });
-        let new = LastResult { key: task.key, previous, output, seconds };
+            old.and_then(|old| if old.key == key { old.previous } else { Some(old.key) });
+        let new = LastResult { key, previous, output, seconds };
         if old != Some(new) {
             self.cx.store.set_last_result(&self.cx.project.dir, &task.label, new);
         }

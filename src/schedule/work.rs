@@ -63,7 +63,12 @@ pub(super) fn look_in_caches(
 }
 
 /// Fetches what the cell reads of a record. Nothing if that cannot be had.
-fn complete(cx: &Context, task: &Task, status: Status, hit: Hit) -> Result<Option<Done>, Fault> {
+pub(super) fn complete(
+    cx: &Context,
+    task: &Task,
+    status: Status,
+    hit: Hit,
+) -> Result<Option<Done>, Fault> {
     let whole = match eager_part(cx, task, &hit)? {
         Some(part) => cx.store.holds(&part)? || cx.caches.fetch(&hit, &part, &task.label)?,
         None => true,

@@ -5,6 +5,7 @@ mod evict;
 mod metrics;
 mod objects;
 mod tls;
+pub(crate) mod worker;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};

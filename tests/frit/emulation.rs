@@ -13,7 +13,7 @@ run = "/greet"
 "#;
 
 /// A static arm64 program that writes `arm\n` and exits with 0.
-fn project() -> Project {
+pub fn arm64_program() -> Vec<u8> {
     // mov x0, 1; adr x1, text; mov x2, 4; mov x8, 64 (write); svc 0; mov x0, 0; mov x8, 93 (exit); svc 0
     let code = [
         0xd280_0020u32,
@@ -33,8 +33,12 @@ fn project() -> Project {
     );
     elf.extend([0, base, base, size, size, 0x1000].iter().flat_map(|word| word.to_le_bytes()));
     elf.extend(code.iter().flat_map(|instruction| instruction.to_le_bytes()).chain(*b"arm\n"));
+    elf
+}
+
+fn project() -> Project {
     let project = Project::new(FOREIGN);
-    project.write("program/greet", elf);
+    project.write("program/greet", arm64_program());
     project.chmod("program/greet", 0o755);
     project
 }

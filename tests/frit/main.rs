@@ -11,6 +11,7 @@ mod devices;
 mod diffs;
 mod dynamic_axes;
 mod emulation;
+mod farm;
 mod git;
 mod grid;
 mod harness;

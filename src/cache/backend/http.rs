@@ -188,7 +188,7 @@ impl Backend for Http {
 }
 
 /// A token counts for one origin. The variable holds `ORIGIN=TOKEN` pairs, apart by white space.
-fn token_for(url: &Url, settings: &Settings) -> Result<Option<HeaderValue>> {
+pub(crate) fn token_for(url: &Url, settings: &Settings) -> Result<Option<HeaderValue>> {
     let wrong = |why: &str| Error::Setting(why.to_owned());
     let variable = std::env::var(TOKENS).unwrap_or_default();
     let pairs = variable.split_whitespace().map(|pair| pair.split_once('='));

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+pub(crate) use self::http::token_for;
 use bytes::Bytes;
 pub(crate) use folder::Folder;
 use tokio::runtime::Runtime;

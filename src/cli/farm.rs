@@ -1,0 +1,147 @@
+//! `frit farm`: a look at the workers, the queue, and the log of a step that is running.
+
+use std::fmt::Write;
+
+use super::options::{Common, with_variable};
+use super::{Result, output, session};
+use crate::cache::{self, Caches, Keys};
+use crate::event::Events;
+use crate::exec::farm::live::{self, Tail};
+use crate::exec::farm::{self, Engine, Member, Queued, Roster};
+use crate::fault::Fault;
+use crate::results::printable;
+use crate::store::Store;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// The farm's engine: grpc://HOST:PORT or grpcs://HOST:PORT, then /INSTANCE if it has one
+    #[arg(long, value_name = "URL", env = "FRIT_FARM", hide_env_values = true, global = true)]
+    farm: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show the workers, and what is queued and running
+    Status,
+    /// Follow the log of a step while it runs; afterwards `frit log` has all of it
+    Log {
+        /// NAME[:axis=value,...]
+        #[arg(value_name = "REFERENCE")]
+        reference: String,
+    },
+}
+
+pub(super) fn run(common: &Common, args: &Args) -> Result {
+    let url = args.farm.as_deref().ok_or(Fault::user("name the farm with `--farm URL`"))?;
+    let settings = session::settings()?;
+    let engine = Engine::open(url, &settings)?;
+    let store = Store::open(&session::store_path(common, &settings)?)?;
+    // A project is not needed, but may name the cache and the keys.
+    let project = session::project(common).ok();
+    let mut trusted = with_variable(&common.trust, "FRIT_TRUST");
+    trusted.extend(project.iter().flat_map(|project| project.trust.clone()));
+    let (keys, events) = (Keys::load(&settings, &trusted)?, Events::new(|_| ()));
+    let urls = session::cache_urls(common, &settings, project.as_ref());
+    let caches = Caches::open(&store, &settings, &keys, &events, &urls, cache::Options::default())?;
+    match &args.command {
+        Command::Status => status(&engine, &caches, &keys, common.json),
+        Command::Log { reference } => follow(&engine, &caches, reference),
+    }
+}
+
+fn queue(engine: &Engine) -> Result<Vec<Queued>> {
+    Ok(farm::queue(engine).map_err(|status| engine.fault(&status))?)
+}
+
+/// Its system, what it emulates, and its labels.
+pub(super) fn offers(worker: &Member) -> String {
+    let emulated = worker.emulates.iter().map(|system| format!("{system} (emulated)"));
+    let all = [worker.system.to_string()].into_iter().chain(emulated);
+    all.chain(worker.labels.iter().cloned()).collect::<Vec<_>>().join(", ")
+}
+
+fn status(engine: &Engine, caches: &Caches, keys: &Keys, json: bool) -> Result {
+    let (running, queued): (Vec<_>, Vec<_>) =
+        queue(engine)?.into_iter().partition(|step| step.worker.is_some());
+    let mut roster = Roster::new(&engine.instance);
+    if caches.is_empty() {
+        output::tell("workers list themselves in the cache; name it with `--cache URL`\n");
+    } else {
+        roster.refresh(caches)?;
+    }
+    let workers = roster.workers;
+    if json {
+        let all = serde_json::json!({"workers": workers, "running": running, "queued": queued});
+        return Ok(output::json(&output::Document::new(true, &all))?);
+    }
+    let mut text = String::new();
+    let mut section = |heading: &str, rows: Vec<(&str, String)>| {
+        let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+        let _ = writeln!(text, "{heading}: {}", rows.len());
+        for (name, about) in rows {
+            let _ = writeln!(text, "  {}", printable(format!("{name:width$}  {about}").trim_end()));
+        }
+    };
+    let about = |worker: &Member| {
+        let trust = if keys.trusts(&worker.key) { "" } else { "; its key is not trusted here" };
+        format!("{} cores, {}{trust}", worker.cores, offers(worker))
+    };
+    section("workers", workers.iter().map(|it| (&*it.name, about(it))).collect());
+    let on = |step: &Queued| format!("on {}", step.worker.as_deref().unwrap_or_default());
+    section("running", running.iter().map(|it| (&*it.step, on(it))).collect());
+    section("queued", queued.iter().map(|it| (&*it.step, it.needs.join(", "))).collect());
+    Ok(output::print(&text)?)
+}
+
+fn follow(engine: &Engine, caches: &Caches, reference: &str) -> Result {
+    let mut named = queue(engine)?;
+    named.retain(|step| names(reference, &step.step));
+    if let Some(exact) = named.iter().position(|step| step.step == reference) {
+        named = vec![named.swap_remove(exact)];
+    }
+    let order = match &named[..] {
+        [only] => only.order,
+        [] => {
+            let fault = Fault::step(format!("`{reference}` is neither queued nor running"));
+            return Err(fault.help(format!("if it has ended, see `frit log {reference}`")).into());
+        }
+        several => {
+            let steps = Vec::from_iter(several.iter().map(|step| format!("`{}`", step.step)));
+            return Err(Fault::user(format!("name one of {}", steps.join(", "))).into());
+        }
+    };
+    let mut shown = 0;
+    while queue(engine)?.iter().any(|step| step.order == order) {
+        if let Some(tail) = Tail::read(caches, order)? {
+            shown = show(&tail, shown)?;
+        }
+        std::thread::sleep(live::INTERVAL / 2);
+    }
+    output::tell(&format!("it has ended; `frit log {}` has the whole log\n", printable(reference)));
+    Ok(())
+}
+
+/// Prints what follows the first `shown` bytes of the log, and gives the new count.
+fn show(tail: &Tail, mut shown: u64) -> Result<u64> {
+    let end = tail.offset.saturating_add(tail.bytes.len() as u64);
+    if end < shown {
+        output::tell("[it has started again]\n");
+        shown = 0;
+    }
+    if shown < tail.offset {
+        output::tell(&format!("[{} bytes left out]\n", tail.offset - shown));
+    }
+    let new = &tail.bytes[shown.saturating_sub(tail.offset) as usize..];
+    output::data(|out| out.write_all(new))?;
+    Ok(end)
+}
+
+/// Whether `label` is a cell of the step that `reference` names, with each value that it gives.
+fn names(reference: &str, label: &str) -> bool {
+    let cell = label.split(" (").next().unwrap_or(label);
+    let (mut wanted, mut given) = (reference.split([':', ',']), cell.split([':', ',']));
+    reference == label
+        || wanted.next() == given.next() && wanted.all(|pair| given.clone().any(|it| it == pair))
+}
