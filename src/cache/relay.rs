@@ -56,6 +56,10 @@ impl Caches<'_> {
         self.remotes.iter().take(1).for_each(|remote| remote.outwait_outages(time));
     }
 
+    pub(crate) fn lease_time(&self) -> Duration {
+        self.lease_time
+    }
+
     pub(crate) fn first_has_been_down(&self) -> bool {
         self.remotes.first().is_some_and(|remote| remote.has_been_down())
     }

@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -21,9 +20,6 @@ use crate::results::printable;
 use crate::serve::worker::{Act, Config, Worker};
 use crate::settings::Settings;
 use crate::store::Store;
-
-/// How long a step waits for the cache before it goes back to the queue. What it made stays here.
-const CACHE_OUTAGE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[command(after_help = "SIGTERM or Ctrl-C lets the running steps finish; a second one ends them.")]
@@ -181,7 +177,8 @@ pub(super) fn act(common: &Common, args: &ActArgs) -> Result {
         Ok(order) => {
             let (caches, cores) = (&machine.caches(&order.project)?, *cores);
             let runner = &Runner::new(store, events.clone());
-            caches.outwait_outages(CACHE_OUTAGE);
+            // After that the step goes back to the queue, and what it made stays in the store.
+            caches.outwait_outages(2 * caches.lease_time());
             match (Act { order: &order, store, caches, keys, host, runner, events, cores })
                 .run(digest)
             {

@@ -75,28 +75,34 @@ pub(crate) struct Queued {
     /// Nothing while it waits.
     pub(crate) worker: Option<String>,
     pub(crate) needs: Vec<String>,
+    /// How many clients wait for it, or did when they were killed.
+    pub(crate) clients: usize,
     #[serde(skip)]
     pub(crate) order: Digest,
 }
 
 /// Each action once, however many clients wait for it. Those of other tools are left out.
 pub(crate) fn queue(engine: &Engine) -> Result<Vec<Queued>, Status> {
-    let mut open = indexmap::IndexMap::new();
+    let mut open = indexmap::IndexMap::<String, Vec<wire::ExecuteOperationMetadata>>::new();
     for operation in engine.operations()?.iter().filter(|operation| !operation.done) {
         let progress = operation.progress();
-        let worker = progress.running_on().map(str::to_owned);
-        open.extend(progress.action_digest.map(|digest| (digest.hash.clone(), (digest, worker))));
+        let action = progress.action_digest.clone().unwrap_or_default();
+        open.entry(action.hash).or_default().push(progress);
     }
-    let digests: Vec<_> = open.values().map(|(digest, _)| digest.clone()).collect();
-    let actions = engine.read(&digests)?;
-    let command_of = |action: &str| Action::decode(&**actions.get(action)?).ok()?.command_digest;
-    let commands = engine.read(&open.keys().filter_map(|it| command_of(it)).collect::<Vec<_>>())?;
-    let queued = |(action, (_, worker)): (String, (wire::Digest, Option<String>))| {
-        let command = Command::decode(&**commands.get(&command_of(&action)?.hash)?).ok()?;
-        let step = command.environment_variables.into_iter().find(|pair| pair.name == STEP)?.value;
-        let order = command.arguments.last()?.strip_suffix(".json")?.parse().ok()?;
+    let digests = open.values().filter_map(|waiting| waiting[0].action_digest.clone());
+    let actions = engine.read(&Vec::from_iter(digests))?;
+    let command_of = |action: &String| Action::decode(&**actions.get(action)?).ok()?.command_digest;
+    let commands = engine.read(&Vec::from_iter(open.keys().filter_map(command_of)))?;
+    let queued = |(action, waiting): (&String, &Vec<wire::ExecuteOperationMetadata>)| {
+        let command = Command::decode(&**commands.get(&command_of(action)?.hash)?).ok()?;
         let needs = command.platform?.properties.into_iter().filter(|pair| pair.name != "OSFamily");
-        Some(Queued { step, worker, needs: needs.map(|pair| pair.value).collect(), order })
+        Some(Queued {
+            step: command.environment_variables.into_iter().find(|pair| pair.name == STEP)?.value,
+            worker: waiting[0].running_on().map(str::to_owned),
+            needs: needs.map(|pair| pair.value).collect(),
+            clients: waiting.len(),
+            order: command.arguments.last()?.strip_suffix(".json")?.parse().ok()?,
+        })
     };
-    Ok(open.into_iter().filter_map(queued).collect())
+    Ok(open.iter().filter_map(queued).collect())
 }

@@ -1,6 +1,7 @@
 //! A lab on a bad day: each of its parts goes away in the middle of a step.
 
 use std::fs;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
@@ -59,10 +60,11 @@ fn nothing_is_lost_when_a_part_goes_away() {
     let mut lab = Lab::new(RECIPE, &["one", "two"]);
     let one = lab.worker("one", &[]);
     clients_come_and_go(&Stage { lab: &lab, name: "clients" });
-    ctrl_c_cancels(&Stage { lab: &lab, name: "cancel" }, &one);
+    ctrl_c_cancels_what_nobody_waits_for(&Stage { lab: &lab, name: "cancel" }, &one);
     the_engine_and_the_cache_restart(&mut lab, &one);
     let cables = [Cable::to(&lab.farm), Cable::to(&lab.cache)];
     let two = a_worker_is_killed(&Stage { lab: &lab, name: "killed" }, one, &cables);
+    an_upload_fails(&Stage { lab: &lab, name: "upload" }, &cables[1]);
     a_worker_is_cut_off(&Stage { lab: &lab, name: "cut" }, &two, &cables);
     a_worker_drains(&Stage { lab: &lab, name: "drain" }, two);
 }
@@ -78,21 +80,32 @@ fn clients_come_and_go(stage: &Stage) {
     let follower = Process::start(&lab.project, &mut lab.command(here, &["farm", "log", "slow"]));
     wait_until("the log shows", || follower.stdout() == "in clients\n");
     drop(killed);
-    let clients = ["here", "second", "third"].map(|machine| stage.client(machine));
+    let clients = Vec::from_iter((0..20).map(|n| stage.client(["here", "there"][n % 2])));
+    wait_until("all have joined the killed one", || {
+        std::thread::sleep(Duration::from_millis(500));
+        lab.status()["running"][0]["clients"] == 21
+    });
     stage.let_finish("one");
     clients.into_iter().for_each(|client| passes_on(client, "one"));
     assert_eq!(follower.finish().ok().stdout, "in clients\n");
 }
 
-fn ctrl_c_cancels(stage: &Stage, worker: &Process) {
+fn ctrl_c_cancels_what_nobody_waits_for(stage: &Stage, worker: &Process) {
     let client = stage.client("here");
     stage.await_start("one");
+    let (other, waiting) =
+        (stage.client("there"), || stage.lab.status()["running"][0]["clients"].clone());
+    wait_until("both wait", || waiting() == 2);
+    other.signal(Signal::SIGINT);
+    other.finish().exits(130);
+    assert_eq!(waiting(), 1);
     client.signal(Signal::SIGINT);
     client.finish().exits(130);
     worker.await_saying("gave up slow: nobody waits for it");
     assert!(stage.folder("one").is_none());
 }
 
+/// The step ends while both are away, and does not run again.
 fn the_engine_and_the_cache_restart(lab: &mut Lab, worker: &Process) {
     let name = "restart";
     let client = Stage { lab, name }.client("here");
@@ -101,7 +114,7 @@ fn the_engine_and_the_cache_restart(lab: &mut Lab, worker: &Process) {
     lab.server = None;
     client.await_saying("trying again");
     Stage { lab, name }.let_finish("one");
-    worker.await_saying("; waiting");
+    worker.await_saying("`frit act` ended");
     lab.start_engine(|config| config);
     lab.start_cache();
     passes_on(client, "one");
@@ -120,6 +133,19 @@ fn a_worker_is_killed(stage: &Stage, one: Process, [farm, cache]: &[Cable; 2]) -
     two
 }
 
+fn an_upload_fails(stage: &Stage, cache: &Cable) {
+    let client = stage.client("here");
+    stage.await_start("two");
+    cache.cut();
+    stage.let_finish("two");
+    let one = stage.lab.worker("one", &[]);
+    stage.let_finish("one");
+    passes_on(client, "one");
+    cache.mend();
+    one.signal(Signal::SIGTERM);
+    one.finish().ok();
+}
+
 fn a_worker_is_cut_off(stage: &Stage, two: &Process, cables: &[Cable; 2]) {
     let client = stage.client("here");
     stage.await_start("two");
@@ -130,7 +156,9 @@ fn a_worker_is_cut_off(stage: &Stage, two: &Process, cables: &[Cable; 2]) {
     // Its own result comes too late, and changes nothing.
     cables.iter().for_each(Cable::mend);
     stage.let_finish("two");
-    wait_until("it has pushed", || two.stderr().matches("answered").count() == 2);
+    wait_until("it has ended", || {
+        two.stderr().matches("answered").count() + two.stderr().matches("gave up").count() == 3
+    });
     passes_on(stage.client("newcomer"), "one");
     one.signal(Signal::SIGTERM);
     one.finish().ok();
