@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{bail, Context, Result};
 use wasmtime_cranelift::CompiledFunction;
-use wasmtime_environ::wasmparser::{Parser, Validator};
+use wasmtime_environ::wasmparser::{Parser, Validator, WasmFeatures};
 use wasmtime_environ::{
     Compiler, EntityIndex, FuncIndex, ModuleEnvironment, ModuleTranslation, ModuleTypesBuilder,
     RelocationTarget, Tunables,
@@ -27,7 +27,8 @@ fn main() -> Result<()> {
 
     let wasm = std::fs::read(path).with_context(|| format!("cannot read {path}"))?;
     let (compiler, tunables) = compiler(triple, opt_level)?;
-    let mut validator = Validator::new();
+    // The default includes garbage collection, which this build of Cranelift leaves out.
+    let mut validator = Validator::new_with_features(WasmFeatures::WASM2);
     let mut types = ModuleTypesBuilder::new(&validator);
     let mut module = ModuleEnvironment::new(&tunables, &mut validator, &mut types)
         .translate(Parser::new(0), &wasm)
