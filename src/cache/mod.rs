@@ -22,6 +22,8 @@ mod parallel;
 mod push;
 mod relay;
 mod remote;
+#[cfg(test)]
+mod tests;
 mod upload;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -1,0 +1,118 @@
+//! `frit serve`: tokens, TLS, checked uploads, eviction, metrics and stopping.
+
+use std::fs;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::cache::{RANDOM, TOOLCHAIN};
+use crate::cache_servers::{Cache, Served, noise, request};
+use crate::harness::{Project, Ran, files_under, wait_until};
+
+/// The name of the blob that holds `abc`.
+const ABC: &str = "/v1/blobs/ba/ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+
+fn served(project: &Project, options: &[&str]) -> (Served, Cache) {
+    let (server, mut cache) = (Served::start(project, options), Cache::folder(project));
+    (cache.url, cache.push_url) = (server.url.clone(), server.url.clone());
+    (server, cache)
+}
+
+#[test]
+fn a_read_token_cannot_write_and_no_token_leaks() {
+    let project = Project::new(&format!("{RANDOM}[build.env]\nroot = ['sh']\nrun = 'env | tee /out/env'"));
+    project.write("read", "old-r34d\nr34d\n");
+    project.write("write", "wr1te\n");
+    let (server, cache) = served(&project, &["--read-tokens", "read", "--write-tokens", "write"]);
+    let run = |name: &str, token: &str, arguments: &[&str]| {
+        let mut command = cache.command(&project.machine(name), arguments);
+        let ran = Ran::from(command.env("FRIT_TOKENS", format!("{}={token}", server.url)).output().unwrap());
+        assert!(!ran.to_string().contains("r34d") && !ran.to_string().contains("wr1te"), "{ran}");
+        ran
+    };
+    run("nobody", "", &["build"]).exits(3).says("401");
+    run("reader", "r34d", &["build", "--push"]).exits(3).says("403");
+    run("reader", "r34d", &["gc", "--all"]).ok();
+    assert!(files_under(&cache.folder).is_empty());
+    run("writer", "wr1te", &["build", "--push"]).ok();
+    run("reader", "r34d", &["gc", "--all"]).exits(3).says("403");
+    let configured = project.machine("configured");
+    configured.settings(&format!("tokens.'{}' = 'r34d'", server.url));
+    cache.frit(&configured, &["build", "--no-build", "*"]).ok();
+    for file in files_under(&cache.folder).into_iter().chain([project.path("frit-out/env/env")]) {
+        let text = String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned();
+        assert!(!text.contains("wr1te") && !text.contains("frit-secret"));
+    }
+    assert_eq!(request(server.address(), "GET", "/health", &[], b"").0, 200);
+    assert_eq!(request(server.address(), "GET", "/metrics", &[], b"").0, 401);
+    project.write("empty", "\n");
+    project.frit(&["serve", "x", "--write-tokens", "empty"]).exits(2).says("holds no token");
+}
+
+#[test]
+fn it_speaks_tls() {
+    let project = Project::new(RANDOM);
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    project.write("cert.pem", made.cert.pem());
+    project.write("key.pem", made.signing_key.serialize_pem());
+    let (server, cache) = served(&project, &["--tls-cert", "cert.pem", "--tls-key", "key.pem"]);
+    let _silent = std::net::TcpStream::connect(server.address()).unwrap();
+    let run = |name: &str, arguments: &[&str]| {
+        let mut command = cache.command(&project.machine(name), arguments);
+        Ran::from(command.env("SSL_CERT_FILE", project.path("cert.pem")).output().unwrap())
+    };
+    run("builder", &["build", "--push"]).ok();
+    run("runner", &["build", "--no-build", "*"]).ok();
+    cache.frit(&project.machine("wary"), &["build", "--no-build", "*"]).exits(3).says("certificate");
+    project.frit(&["serve", "x", "--tls-cert", "key.pem", "--tls-key", "key.pem"]).exits(2);
+}
+
+#[test]
+fn uploads_are_checked() {
+    let project = Project::new("");
+    let server = Served::start(&project, &[]);
+    let status = |method, path: &str, headers, body| request(server.address(), method, path, headers, body).0;
+    assert_eq!(status("PUT", ABC, &[], b"abd"), 400);
+    assert_eq!(status("PUT", &ABC.replace("blobs", "records"), &[], b"{}\n"), 400);
+    assert_eq!(status("PUT", ABC, &["Content-Length: 99999999"], b""), 413);
+    for path in ["/v1/../x", "/v1/blobs/%2e%2e/%2e%2e/x", "/v1/channels/../1", "/v1/lock", "/x"] {
+        assert_eq!(status("PUT", path, &[], b""), 404, "{path}");
+    }
+    assert!(files_under(project.outside("cache").as_ref()).is_empty());
+    assert_eq!(status("PUT", ABC, &[], b"abc"), 201);
+    assert_eq!(status("PUT", ABC, &["If-None-Match: *"], b"abc"), 412);
+    assert_eq!(status("GET", ABC, &["Range: bytes=3-"], b""), 416);
+    let (status, text) = request(server.address(), "GET", ABC, &["Range: bytes=1-1"], b"");
+    assert!(status == 206 && text.ends_with("\r\n\r\nb"), "{text}");
+}
+
+#[test]
+fn the_least_recently_used_is_evicted() {
+    let project = Project::new(TOOLCHAIN);
+    let (server, cache) = served(&project, &["--max-size", "1MiB"]);
+    let push = |seed| {
+        project.write("src/file", noise(seed, 400_000));
+        cache.record(&cache.frit(&project.here, &["build", "tool", "--push"]).ok().field("tool", "key"))
+    };
+    let (used, unused) = (push(1), push(2));
+    // The newest record of a cell is read by its next push, so `unused` must not be that.
+    project.recipe(&TOOLCHAIN.replace("tool", "other"));
+    let path = format!("/{}", used.strip_prefix(&cache.folder).unwrap().display());
+    assert_eq!(request(server.address(), "GET", &path, &[], b"").0, 200);
+    project.write("src/file", noise(3, 400_000));
+    cache.frit(&project.here, &["build", "other", "--push"]).ok();
+    let metrics = || request(server.address(), "GET", "/metrics", &[], b"").1;
+    wait_until("a record is evicted", || metrics().contains("\nfrit_cache_evicted_records_total 1\n"));
+    assert!(used.exists() && !unused.exists());
+    assert!(cache.objects("").iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() < 1 << 20);
+    assert!(metrics().contains("frit_cache_requests_total{method=\"PUT\",status=\"201\"}"));
+}
+
+#[test]
+fn it_stops_cleanly_and_says_when_it_cannot_start() {
+    let project = Project::new("");
+    let mut server = Served::start(&project, &[]);
+    project.frit(&["serve", "x", "--listen", server.address()]).exits(3).says("cannot listen");
+    kill(Pid::from_raw(server.child.id() as i32), Signal::SIGTERM).unwrap();
+    assert_eq!(server.child.wait().unwrap().code(), Some(0));
+}
