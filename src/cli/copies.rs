@@ -123,6 +123,9 @@ impl<'a> Copies<'a> {
         // A part that lies inside another comes with it.
         due.sort_by(|a, b| a.0.cmp(&b.0));
         due.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
+        // Runs with different stores can share a project. Not every file system can lock a folder.
+        let turn = self.top.parent().and_then(|folder| std::fs::File::open(folder).ok());
+        let _ = turn.as_ref().map(std::fs::File::lock);
         due.iter().try_for_each(|(path, _)| self.make_parents(path))?;
         let writer =
             Writer { store: self.store, stamps: &self.stamps, careful: self.chosen_by_user };
