@@ -18,17 +18,23 @@ use crate::tree::{Dir, File, Name, Node, Tree};
 /// Each step adds a file of some size, or a folder that holds all that was added before.
 fn trees() -> impl Strategy<Value = Tree> {
     let size = prop_oneof![0..3u64, 0..FRAME, FRAME..5 * PART];
-    prop::collection::vec(("[a-d]{1,2}", prop::option::of(size), any::<bool>()), 0..12).prop_map(|steps| {
-        let (mut dirs, mut top) = (std::collections::BTreeMap::new(), Dir::default());
-        for (name, size, executable) in steps {
+    prop::collection::vec(("[a-d]{1,2}", prop::option::of(size), any::<bool>()), 0..12).prop_map(
+        |steps| {
+            let (mut dirs, mut top) = (std::collections::BTreeMap::new(), Dir::default());
+            for (name, size, executable) in steps {
+                dirs.insert(top.digest(), Arc::new(top.clone()));
+                let file =
+                    |size: u64| File { digest: Digest::of(&size.to_be_bytes()), size, executable };
+                let node = size.map_or(Node::Dir(top.digest()), |size| Node::File(file(size)));
+                top.0.insert(Name::fixed(&name), node);
+            }
             dirs.insert(top.digest(), Arc::new(top.clone()));
-            let file = |size: u64| File { digest: Digest::of(&size.to_be_bytes()), size, executable };
-            let node = size.map_or(Node::Dir(top.digest()), |size| Node::File(file(size)));
-            top.0.insert(Name::fixed(&name), node);
-        }
-        dirs.insert(top.digest(), Arc::new(top.clone()));
-        Tree::load(top.digest(), |digest| Ok::<_, crate::tree::Error>(dirs.get(&digest).cloned())).unwrap()
-    })
+            Tree::load(top.digest(), |digest| {
+                Ok::<_, crate::tree::Error>(dirs.get(&digest).cloned())
+            })
+            .unwrap()
+        },
+    )
 }
 
 fn manifest(trees: [Tree; 2]) -> Manifest {
@@ -40,7 +46,9 @@ fn manifest(trees: [Tree; 2]) -> Manifest {
         }
         let parts = 0..codec::part_count(file);
         let deltas = parts.clone().map(|part| (part % 2 == 0).then_some(blob)).collect();
-        Place::Parts(Parts { plain: parts.map(|_| blob).collect(), base: Some(*file), deltas }.into())
+        Place::Parts(
+            Parts { plain: parts.map(|_| blob).collect(), base: Some(*file), deltas }.into(),
+        )
     };
     let places = contents(&trees).iter().map(|file| (file.digest, place(file))).collect();
     Manifest { trees, places }

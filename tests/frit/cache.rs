@@ -53,7 +53,8 @@ fn a_runner_tests_what_a_builder_pushed(backend: Backend) {
     assert!(bytes(&asked, "down") < 10_000, "a cached test needs no file of its inputs");
     asked.has("tool", "fetched").has("look", "fetched");
 
-    let again = cache.frit(&runner, &["test", "--rerun", "--no-build", "tool"]).ok().has("look", "ran");
+    let again =
+        cache.frit(&runner, &["test", "--rerun", "--no-build", "tool"]).ok().has("look", "ran");
     assert_eq!(again.field("look", "output"), built.field("look", "output"));
     assert_eq!(again.field("tool", "host"), "here");
     let mut log = runner.command(&["log", "tool", "--cache", &cache.url]);
@@ -64,30 +65,39 @@ fn a_runner_tests_what_a_builder_pushed(backend: Backend) {
 }
 
 fn only_what_is_needed_travels(backend: Backend) {
-    let part = "[test.part]\nroot = ['sh']\ninputs = { part = 'tool/b' }\nrun = 'cat /in/part/* | wc -c'";
+    let part =
+        "[test.part]\nroot = ['sh']\ninputs = { part = 'tool/b' }\nrun = 'cat /in/part/* | wc -c'";
     let project = Project::new(&format!("{TOOLCHAIN}{part}"));
     for index in 0..60 {
-        project.write(&format!("src/{}/{index}", ["a", "b", "c"][index % 3]), noise(index as u64, 50_000));
+        project.write(
+            &format!("src/{}/{index}", ["a", "b", "c"][index % 3]),
+            noise(index as u64, 50_000),
+        );
     }
     let mut large = noise(99, 1_000_000);
     project.write("src/libtool.so.1", &large);
+    // Through a channel, or the runner would find the files in its own checkout.
     let (cache, runner) = (Cache::new(&project, backend), project.machine("runner"));
-    cache.frit(&project.here, &["build", "tool", "--push"]).ok();
-    let down = bytes(&cache.frit(&runner, &["test", "part"]).ok().has("tool", "fetched"), "down");
+    cache.frit(&project.here, &["publish", "main", "tool"]).ok();
+    let down = bytes(
+        &cache.frit(&runner, &["test", "part", "--channel=main"]).ok().has("tool", "fetched"),
+        "down",
+    );
     assert!((1_000_000..1_600_000).contains(&down), "{down} bytes for a sub-path of 1 MB");
-    cache.frit(&runner, &["test", "check"]).ok();
+    cache.frit(&runner, &["test", "check", "--channel=main"]).ok();
 
     // A builder with a fresh store makes the delta too.
     large.splice(1000..1000, *b"one more line");
     std::fs::remove_file(project.path("src/libtool.so.1")).unwrap();
     project.write("src/libtool.so.2", &large);
     project.write("src/a/0", "changed");
-    let up = bytes(&cache.frit(&project.machine("fresh"), &["build", "tool", "--push"]).ok(), "up");
+    let up = bytes(&cache.frit(&project.machine("fresh"), &["publish", "main", "tool"]).ok(), "up");
     assert!(up < 1_100_000, "{up} bytes were sent, though only one large file changed");
-    let updated = cache.frit(&runner, &["build", "tool"]).ok().has("tool", "fetched");
+    let updated =
+        cache.frit(&runner, &["build", "tool", "--channel=main"]).ok().has("tool", "fetched");
     assert!(bytes(&updated, "down") < 20_000, "{updated}");
     assert!(std::fs::read(project.path("frit-out/tool/libtool.so.2")).unwrap() == large);
-    cache.frit(&project.machine("new"), &["test", "check", "--no-build", "tool"]).ok();
+    cache.frit(&project.machine("new"), &["test", "check", "--channel=main"]).ok();
 }
 
 fn evicted_files_are_rebuilt_and_the_cache_is_healed(backend: Backend) {
@@ -96,7 +106,10 @@ fn evicted_files_are_rebuilt_and_the_cache_is_healed(backend: Backend) {
     cache.frit(&project.here, &["build", "random", "--push"]).ok();
     cache.lose_blobs();
     cache.frit(&project.machine("reader"), &["build", "after"]).ok().has("random", "ran");
-    let healed = cache.frit(&project.machine("healer"), &["build", "after", "--push"]).ok().has("random", "ran");
+    let healed = cache
+        .frit(&project.machine("healer"), &["build", "after", "--push"])
+        .ok()
+        .has("random", "ran");
     let later = cache.frit(&project.machine("later"), &["build", "--no-build", "*"]).ok();
     assert_eq!(later.field("after", "output"), healed.field("random", "output"));
 }
@@ -112,33 +125,49 @@ fn of_racing_pushers_one_wins(backend: Backend) {
             false => machine.command(arguments).spawn().unwrap(),
         };
         let children: Vec<_> = machines.iter().map(start).collect();
-        children.into_iter().map(|child| Ran::from(child.wait_with_output().unwrap()).ok()).collect()
+        children
+            .into_iter()
+            .map(|child| Ran::from(child.wait_with_output().unwrap()).ok())
+            .collect()
     };
     // Each has bytes of its own for the key before any of them pushes.
     all(&["build", "random"], false);
     let runs = all(&["build", "after", "--push"], true);
-    let winner = cache.frit(&project.here, &["build", "--no-build", "*"]).ok().field("random", "output");
+    let winner =
+        cache.frit(&project.here, &["build", "--no-build", "*"]).ok().field("random", "output");
     for run in runs {
-        assert_eq!((run.field("random", "output"), run.field("after", "output")), (winner.clone(), winner.clone()));
+        assert_eq!(
+            (run.field("random", "output"), run.field("after", "output")),
+            (winner.clone(), winner.clone())
+        );
     }
 }
 
 fn gc_keeps_what_a_channel_names(backend: Backend) {
     let project = Project::new(TOOLCHAIN);
     let cache = Cache::new(&project, backend);
-    for (seed, command) in [&["publish", "main", "tool"], &["build", "tool", "--push"]].into_iter().enumerate() {
+    for (seed, command) in
+        [&["publish", "main", "tool"], &["build", "tool", "--push"]].into_iter().enumerate()
+    {
         project.write("src/own", noise(seed as u64, 600_000));
         project.write("src/shared", noise(9, 600_000));
         cache.frit(&project.here, command).ok();
     }
-    let removed = |arguments| cache.frit(&project.here, arguments).ok().document()["records_removed"].clone();
+    let removed =
+        |arguments| cache.frit(&project.here, arguments).ok().document()["records_removed"].clone();
     assert_eq!(removed(&["gc", "--older-than", "1h"]), 0);
     assert_eq!(removed(&["gc", "--max-size", "1MiB", "--dry-run"]), 1);
     let collected = cache.frit(&project.here, &["gc", "--max-size", "1MiB"]).ok().document();
-    assert!((600_000..700_000).contains(&collected["bytes_freed"].as_u64().unwrap()), "{collected}");
+    assert!(
+        (600_000..700_000).contains(&collected["bytes_freed"].as_u64().unwrap()),
+        "{collected}"
+    );
     let runner = project.machine("runner");
     cache.frit(&runner, &["test", "--no-build", "tool"]).exits(3);
-    cache.frit(&runner, &["test", "--no-build", "tool", "--channel", "main"]).ok().has("check", "ran");
+    cache
+        .frit(&runner, &["test", "--no-build", "tool", "--channel", "main"])
+        .ok()
+        .has("check", "ran");
 }
 
 macro_rules! on_every_backend {
@@ -185,7 +214,9 @@ fn caches_and_keys_can_be_set_in_the_project_and_in_the_settings() {
     let configured = project.machine("configured");
     configured.settings(&format!("caches = ['{}']\ntrust = ['{key}']", project.outside("cache")));
     configured.frit(&["build", "--no-build", "*"]).ok();
-    project.recipe(&format!("[project]\ncaches = ['../absent', '../cache']\ntrust = ['{key}']\n{RANDOM}"));
+    project.recipe(&format!(
+        "[project]\ncaches = ['../absent', '../cache']\ntrust = ['{key}']\n{RANDOM}"
+    ));
     project.machine("plain").frit(&["build", "--no-build", "*"]).ok();
 }
 
@@ -196,9 +227,23 @@ fn a_fetched_record_is_copied_with_its_own_signature() {
     let (builder, mirror) = (project.here.key(), project.machine("mirror"));
     project.frit(&["build", "--push", "--cache", &first]).ok();
     let mirror_key = mirror.key();
-    mirror.frit(&["build", "after", "--push", "--cache", &second, "--cache", &first, "--trust", &builder]).ok();
+    mirror
+        .frit(&[
+            "build", "after", "--push", "--cache", &second, "--cache", &first, "--trust", &builder,
+        ])
+        .ok();
     std::fs::remove_dir_all(&first).unwrap();
-    let build = |key: &str| project.machine("runner").frit(&["build", "--no-build", "*", "--cache", &second, "--trust", key]);
+    let build = |key: &str| {
+        project.machine("runner").frit(&[
+            "build",
+            "--no-build",
+            "*",
+            "--cache",
+            &second,
+            "--trust",
+            key,
+        ])
+    };
     build(&mirror_key).exits(3);
     build(&builder).ok();
 }
@@ -219,7 +264,8 @@ fn a_pinned_source_outlives_its_upstream() {
     let project = Project::new("");
     let upstream = project.outside("upstream.txt");
     std::fs::write(&upstream, "text").unwrap();
-    let sha256: String = sha2::Sha256::digest("text").iter().map(|byte| format!("{byte:02x}")).collect();
+    let sha256: String =
+        sha2::Sha256::digest("text").iter().map(|byte| format!("{byte:02x}")).collect();
     project.recipe(&format!("[source.up]\nurl = 'file://{upstream}'\nsha256 = '{sha256}'"));
     let cache = Cache::folder(&project);
     cache.frit(&project.here, &["build", "up", "--push"]).ok();
@@ -247,7 +293,9 @@ fn pushes_stay_whole_while_gc_runs() {
             }
         });
         while !publisher.is_finished() {
-            cache.frit(&project.machine("janitor"), &["gc", "--all", "--channel-entries", "1"]).ok();
+            cache
+                .frit(&project.machine("janitor"), &["gc", "--all", "--channel-entries", "1"])
+                .ok();
         }
     });
 }

@@ -18,9 +18,11 @@ fn pushed() -> (Project, Cache, String) {
     (project, cache, key)
 }
 
-/// The same, with the sources out of reach of the store, so that files must come from the cache.
+/// A project whose `tool` is in the cache, with a large file that is nowhere else.
 fn pushed_random() -> (Project, Cache) {
-    let project = Project::new("[build.tool]\nroot = ['sh']\nrun = 'head -c 600000 /dev/urandom > /out/large'");
+    let project = Project::new(
+        "[build.tool]\nroot = ['sh']\nrun = 'head -c 600000 /dev/urandom > /out/large'",
+    );
     let cache = Cache::folder(&project);
     cache.frit(&project.here, &["build", "--push"]).ok();
     fs::remove_dir_all(project.path("frit-out")).unwrap();
@@ -28,8 +30,14 @@ fn pushed_random() -> (Project, Cache) {
 }
 
 fn fetch(project: &Project, cache: &Cache, url: &str) -> Ran {
-    let mut command = project.machine("runner").command(&["build", "--json", "--no-build", "*", "--cache", url]);
-    command.envs(cache.env.clone()).env("FRIT_TOKENS", format!("{url}=s3cret")).output().unwrap().into()
+    let mut command =
+        project.machine("runner").command(&["build", "--json", "--no-build", "*", "--cache", url]);
+    command
+        .envs(cache.env.clone())
+        .env("FRIT_TOKENS", format!("{url}=s3cret"))
+        .output()
+        .unwrap()
+        .into()
 }
 
 fn replace(bytes: &[u8], old: &str, new: &str) -> Vec<u8> {
@@ -57,7 +65,11 @@ fn a_record_that_was_tampered_with_is_refused_and_then_replaced() {
     let runner = project.machine("runner");
     for (record, why) in cases {
         fs::write(cache.record(&key), record).unwrap();
-        cache.frit(&runner, &["build", "tool", "--no-build", "tool"]).exits(3).says("warning: refused").says(why);
+        cache
+            .frit(&runner, &["build", "tool", "--no-build", "tool"])
+            .exits(3)
+            .says("warning: refused")
+            .says(why);
     }
     runner.frit(&["verify"]).ok();
     cache.frit(&project.here, &["build", "tool", "--push"]).ok();
@@ -73,7 +85,9 @@ fn wrong_bytes_never_enter_the_store() {
     flipped[300_000] ^= 1;
     // Frames of 64 MiB of zeros, as many as fit.
     let bomb = zstd::encode_all(&vec![0; 64 << 20][..], 1).unwrap().repeat(300);
-    for (bytes, why) in [(&flipped[..], "wrong bytes"), (&good[..1000], "cut short"), (&bomb, "frame")] {
+    for (bytes, why) in
+        [(&flipped[..], "wrong bytes"), (&good[..1000], "cut short"), (&bomb, "frame")]
+    {
         fs::write(blob, bytes).unwrap();
         fetch(&project, &cache, &cache.url).exits(3).says(why);
         let is_large = |file: &std::path::PathBuf| file.metadata().unwrap().len() == 600_000;
@@ -89,7 +103,10 @@ fn a_blob_with_wrong_bytes_is_healed_by_an_equal_build() {
     cache.frit(&project.here, &["build", "--push"]).ok();
     let blob = &cache.objects("blobs")[0];
     fs::write(blob, vec![0; blob.metadata().unwrap().len() as usize]).unwrap();
-    cache.frit(&project.machine("healer"), &["build", "--push", "--out", "a"]).ok().has("tool", "ran");
+    cache
+        .frit(&project.machine("healer"), &["build", "--push", "--out", "a"])
+        .ok()
+        .has("tool", "ran");
     cache.frit(&project.machine("later"), &["build", "--out", "b"]).ok().has("tool", "fetched");
 }
 
@@ -122,7 +139,10 @@ fn a_push_replaces_a_record_that_it_does_not_trust() {
     stranger.frit(&["build", "--push", "--cache", "../cache"]).ok();
     let cache = Cache::folder(&project);
     cache.frit(&project.here, &["build", "--push"]).ok().has("random", "ran");
-    assert_eq!(cache.frit(&project.machine("runner"), &["build"]).ok().field("random", "host"), "here");
+    assert_eq!(
+        cache.frit(&project.machine("runner"), &["build"]).ok().field("random", "host"),
+        "here"
+    );
 }
 
 #[test]
@@ -131,12 +151,16 @@ fn keys_are_private_and_can_be_rotated() {
     let project = Project::new(RANDOM);
     project.frit(&["build", "--push", "--cache", "../cache"]).exits(2).says("frit key");
     let (old, file) = (project.here.key(), project.here.home.join(".config/frit/signing-key"));
-    assert_eq!((project.here.key(), file.metadata().unwrap().permissions().mode() & 0o777), (old.clone(), 0o600));
+    assert_eq!(
+        (project.here.key(), file.metadata().unwrap().permissions().mode() & 0o777),
+        (old.clone(), 0o600)
+    );
     project.frit(&["build", "random", "--push", "--cache", "../cache"]).ok();
     let secret = fs::read_to_string(&file).unwrap().trim().to_owned();
     let new = project.frit(&["key", "--rotate"]).ok().says(&old).stdout.trim().to_owned();
     project.frit(&["build", "--push", "--cache", "../cache", "--trust", &old]).ok();
-    let both = ["build", "--no-build", "*", "--cache", "../cache", "--trust", &new, "--trust", &old];
+    let both =
+        ["build", "--no-build", "*", "--cache", "../cache", "--trust", &new, "--trust", &old];
     project.machine("runner").frit(&both[..7]).exits(3);
     project.machine("runner").frit(&both).ok();
     assert!(!project.frit(&["build", "--trust", &secret]).exits(2).stderr.contains(&secret));
@@ -180,9 +204,11 @@ fn a_passing_failure_is_retried_and_a_wait_is_kept() {
 #[test]
 fn a_refused_token_is_an_error_and_not_a_miss() {
     let (project, cache) = pushed_random();
-    let server = Faulty::start(&cache.folder, |exchange| exchange.answer("401 Unauthorized", 0, b""));
+    let server =
+        Faulty::start(&cache.folder, |exchange| exchange.answer("401 Unauthorized", 0, b""));
     let mut command = project.machine("runner").command(&["build", "--cache", &server.url]);
-    let ran = Ran::from(command.env("FRIT_TOKENS", format!("{}=s3cret", server.url)).output().unwrap());
+    let ran =
+        Ran::from(command.env("FRIT_TOKENS", format!("{}=s3cret", server.url)).output().unwrap());
     assert!(!ran.exits(3).says("authentication").to_string().contains("s3cret"));
     let in_url = server.url.replace("//", "//me:s3cret@");
     assert!(!project.frit(&["build", "--cache", &in_url]).exits(2).to_string().contains("s3cret"));
@@ -193,7 +219,9 @@ fn s3_refuses_wrong_credentials() {
     let project = Project::new(RANDOM);
     let cache = Cache::new(&project, Backend::S3);
     let mut command = cache.command(&project.here, &["build"]);
-    Ran::from(command.env("AWS_SECRET_ACCESS_KEY", "wrong").output().unwrap()).exits(3).says("authentication");
+    Ran::from(command.env("AWS_SECRET_ACCESS_KEY", "wrong").output().unwrap())
+        .exits(3)
+        .says("authentication");
 }
 
 #[test]
@@ -204,7 +232,8 @@ fn a_cache_that_is_down_costs_one_warning() {
          [build.first]\nroot = ['sh']\nrun = 'true'
          [build.then]\nmatrix = ['n']\nroot = ['sh', 'first']\nenv = {{ N = '${{{{ n }}}}' }}\nrun = 'true'"
     ));
-    let server = Faulty::start(project.dir(), |exchange| exchange.answer("502 Bad Gateway", 0, b""));
+    let server =
+        Faulty::start(project.dir(), |exchange| exchange.answer("502 Bad Gateway", 0, b""));
     let ran = project.frit(&["build", "--cache", &server.url]).ok();
     assert_eq!((ran.stderr.matches("warning").count(), server.requests().len()), (1, 5), "{ran}");
 }
@@ -212,10 +241,13 @@ fn a_cache_that_is_down_costs_one_warning() {
 #[test]
 fn a_redirect_is_followed_without_the_token() {
     let (project, cache) = pushed_random();
-    let elsewhere = Faulty::start(&cache.folder, |exchange| match exchange.path.strip_prefix("/again") {
-        Some(path) => exchange.answer(&format!("307 Temporary Redirect\r\nLocation: {path}"), 0, b""),
-        None => exchange.honestly(),
-    });
+    let elsewhere =
+        Faulty::start(&cache.folder, |exchange| match exchange.path.strip_prefix("/again") {
+            Some(path) => {
+                exchange.answer(&format!("307 Temporary Redirect\r\nLocation: {path}"), 0, b"")
+            }
+            None => exchange.honestly(),
+        });
     let target = elsewhere.url.clone();
     let front = Faulty::start(&cache.folder, move |exchange| {
         exchange.answer(&format!("302 Found\r\nLocation: {target}/again{}", exchange.path), 0, b"");
@@ -242,7 +274,9 @@ fn a_look_up_is_one_request_and_offline_is_none() {
     cache.frit(&project.here, &["test", "--push"]).ok();
     let server = Faulty::start(&cache.folder, Exchange::honestly);
     let run = |name: &str, arguments: &[&str]| {
-        let mut command = project.machine(name).command(&[&["test", "--json", "--cache", &server.url], arguments].concat());
+        let mut command = project
+            .machine(name)
+            .command(&[&["test", "--json", "--cache", &server.url], arguments].concat());
         Ran::from(command.envs(cache.env.clone()).output().unwrap()).ok()
     };
     run("offline", &["--offline"]).has("tool", "ran");

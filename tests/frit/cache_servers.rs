@@ -96,7 +96,8 @@ pub fn bytes(ran: &Ran, direction: &str) -> u64 {
 /// Bytes that do not compress.
 pub fn noise(seed: u64, size: usize) -> Vec<u8> {
     use sha2::Digest;
-    let block = |index: u64| sha2::Sha512::digest([seed, index].map(u64::to_le_bytes).as_flattened());
+    let block =
+        |index: u64| sha2::Sha512::digest([seed, index].map(u64::to_le_bytes).as_flattened());
     let mut bytes = Vec::with_capacity(size + 64);
     (0..size.div_ceil(64) as u64).for_each(|index| bytes.extend_from_slice(&block(index)));
     bytes.truncate(size);
@@ -146,7 +147,8 @@ impl Daemon {
         command.args(["-c", script, "sh"]).arg(tool(program)).args(arguments).current_dir(folder);
         command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", folder);
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let daemon = Self { address: format!("127.0.0.1:{port}"), _shell: command.spawn().unwrap() };
+        let daemon =
+            Self { address: format!("127.0.0.1:{port}"), _shell: command.spawn().unwrap() };
         wait_until(&format!("{program} listens"), || TcpStream::connect(&daemon.address).is_ok());
         daemon
     }
@@ -157,15 +159,18 @@ fn free_port() -> u16 {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     let first = std::process::id() as usize * 50;
     let next = || (20_000 + (first + NEXT.fetch_add(1, Ordering::Relaxed)) % 10_000) as u16;
-    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    std::iter::repeat_with(next)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 fn nginx(root: &str) -> Daemon {
     let (folder, port) = (tempfile::tempdir().unwrap().keep(), free_port());
     let kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
     let temporary: String = kinds.map(|kind| format!("{kind}_temp_path tmp;")).concat();
+    // Only root needs a `user` that exists; for anyone else, nginx passes over that line.
     let config = format!(
-        "daemon off; master_process off; pid pid; events {{}}
+        "daemon off; master_process off; user root root; pid pid; events {{}}
          http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port}; root {root}; }} }}"
     );
     std::fs::write(folder.join("nginx.conf"), config).unwrap();
@@ -188,10 +193,12 @@ static S3: LazyLock<(Daemon, String)> = LazyLock::new(|| {
     let mut arguments: Vec<String> = fixed.split_whitespace().map(String::from).collect();
     let [_, _, filer, s3] = ["master", "volume", "filer", "s3"].map(|part| {
         let port = free_port();
-        arguments.extend([format!("-{part}.port={port}"), format!("-{part}.port.grpc={}", free_port())]);
+        arguments
+            .extend([format!("-{part}.port={port}"), format!("-{part}.port.grpc={}", free_port())]);
         port
     });
-    let (daemon, filer) = (Daemon::start(&folder, s3, "weed", &arguments), format!("127.0.0.1:{filer}"));
+    let (daemon, filer) =
+        (Daemon::start(&folder, s3, "weed", &arguments), format!("127.0.0.1:{filer}"));
     // The first file makes the bucket, and large enough a one waits for its volumes.
     let write = || request(&filer, "PUT", "/buckets/frit/ready", &[], &[0; 4096]).0 == 201;
     wait_until("SeaweedFS takes writes", write);
@@ -199,7 +206,13 @@ static S3: LazyLock<(Daemon, String)> = LazyLock::new(|| {
 });
 
 /// The status, and the whole response as text.
-pub fn request(address: &str, method: &str, path: &str, headers: &[&str], body: &[u8]) -> (u16, String) {
+pub fn request(
+    address: &str,
+    method: &str,
+    path: &str,
+    headers: &[&str],
+    body: &[u8],
+) -> (u16, String) {
     let mut stream = TcpStream::connect(address).unwrap();
     let mut head = format!("{method} {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n");
     headers.iter().for_each(|header| head += &format!("{header}\r\n"));
@@ -231,7 +244,8 @@ pub struct Exchange {
 impl Exchange {
     /// `status` may go on with more header lines.
     pub fn answer(&mut self, status: &str, length: usize, body: &[u8]) {
-        let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n");
+        let head =
+            format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n");
         let _ = self.stream.write_all(&[head.as_bytes(), body].concat());
     }
 

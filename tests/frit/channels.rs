@@ -62,12 +62,16 @@ impl Fixture {
     }
 
     fn publish(&self, references: &[&str]) -> Ran {
-        self.cache.frit(&self.project.here, &[&["publish", "main", "--update", "src"], references].concat())
+        self.cache.frit(
+            &self.project.here,
+            &[&["publish", "main", "--update", "src"], references].concat(),
+        )
     }
 
     /// What a runner's test sees, and the run.
     fn seen(&self, channel: &str) -> (String, Ran) {
-        let arguments = ["build", "check", "--channel", channel, "--no-build", "tool", "--no-build", "lib"];
+        let arguments =
+            ["build", "check", "--channel", channel, "--no-build", "tool", "--no-build", "lib"];
         let ran = self.cache.frit(&self.project.machine("runner"), &arguments).ok();
         (self.project.read("frit-out/check/seen").replace('\n', " "), ran)
     }
@@ -88,9 +92,13 @@ fn runners_follow_the_channel_with_their_own_tests() {
     assert_eq!(it.seen("main").0, "v2 lib new ");
     assert_eq!(it.seen("main@1").0, "v1 lib new ");
     let shown = it.cache.frit(&it.project.machine("runner"), &["channel", "main"]).ok().document();
-    assert_eq!((shown["entry"].as_u64(), shown["pins"]["src"].as_str().unwrap().len()), (Some(2), 40));
+    assert_eq!(
+        (shown["entry"].as_u64(), shown["pins"]["src"].as_str().unwrap().len()),
+        (Some(2), 40)
+    );
     // The pointer to the last entry is only a hint.
-    std::fs::write(it.cache.folder.join("v1/channels/main/last"), r#"{"version":1,"last":7}"#).unwrap();
+    std::fs::write(it.cache.folder.join("v1/channels/main/last"), r#"{"version":1,"last":7}"#)
+        .unwrap();
     assert_eq!(it.seen("main").0, "v2 lib new ");
 }
 
@@ -143,9 +151,12 @@ fn channels_combine() {
 fn uncommitted_sources_are_refused() {
     let it = Fixture::new();
     let upstream = it.project.outside("upstream");
-    let sources = [format!("git = '{upstream}'\nref = ':worktree'"), format!("path = '{upstream}'")];
+    let sources =
+        [format!("git = '{upstream}'\nref = ':worktree'"), format!("path = '{upstream}'")];
     for source in sources {
-        it.project.recipe(&it.recipe.replace(&format!("git = \"file://{upstream}\"\nref = \"main\""), &source));
+        it.project.recipe(
+            &it.recipe.replace(&format!("git = \"file://{upstream}\"\nref = \"main\""), &source),
+        );
         std::fs::write(format!("{upstream}/version"), "edited").unwrap();
         let before = it.cache.objects("");
         it.publish(&["tool"]).exits(2).says("`src` has uncommitted changes");
@@ -167,7 +178,10 @@ fn only_trusted_entries_in_their_own_place_count() {
     assert_eq!(seen, "v2 lib case ");
     ran.says("entry 3 is refused: its signature is wrong");
     let runner = it.project.machine("runner");
-    runner.frit(&["test", "--cache", &it.cache.url, "--channel", "main"]).exits(3).says("not trusted");
+    runner
+        .frit(&["test", "--cache", &it.cache.url, "--channel", "main"])
+        .exits(3)
+        .says("not trusted");
     it.cache.frit(&runner, &["test", "--channel", "absent"]).exits(3).says("no cache has it");
     it.cache.frit(&runner, &["test", "--channel", "../main"]).exits(2).says("not a channel");
     runner.frit(&["test", "--channel", "main"]).exits(2).says("needs a cache");

@@ -24,7 +24,8 @@ fn finish(child: Child) -> Ran {
 fn one_of_many_builds(backend: Backend, count: usize) {
     let project = Project::new(SLOW);
     let cache = Cache::new(&project, backend);
-    let jobs: Vec<_> = (0..count).map(|index| start(&project, &cache, &format!("job{index}"), "60s")).collect();
+    let jobs: Vec<_> =
+        (0..count).map(|index| start(&project, &cache, &format!("job{index}"), "60s")).collect();
     let runs: Vec<_> = jobs.into_iter().map(|job| finish(job).ok()).collect();
     assert_eq!(runs.iter().filter(|run| run.ran() == ["slow"]).count(), 1);
     assert!(runs.iter().all(|run| run.field("slow", "output") == runs[0].field("slow", "output")));
@@ -98,9 +99,12 @@ fn a_holder_renews_its_lease() {
     let cache = Cache::folder(&project);
     let mut holder = start(&project, &cache, "holder", "600ms");
     let renewals = |file: &std::path::PathBuf| {
-        serde_json::from_slice::<serde_json::Value>(&std::fs::read(file).ok()?).ok()?["renewals"].as_u64()
+        serde_json::from_slice::<serde_json::Value>(&std::fs::read(file).ok()?).ok()?["renewals"]
+            .as_u64()
     };
-    wait_until("the lease is renewed", || cache.objects("leases").iter().any(|file| renewals(file) > Some(2)));
+    wait_until("the lease is renewed", || {
+        cache.objects("leases").iter().any(|file| renewals(file) > Some(2))
+    });
     holder.kill().unwrap();
     holder.wait().unwrap();
 }

@@ -20,13 +20,16 @@ fn served(project: &Project, options: &[&str]) -> (Served, Cache) {
 
 #[test]
 fn a_read_token_cannot_write_and_no_token_leaks() {
-    let project = Project::new(&format!("{RANDOM}[build.env]\nroot = ['sh']\nrun = 'env | tee /out/env'"));
+    let project =
+        Project::new(&format!("{RANDOM}[build.env]\nroot = ['sh']\nrun = 'env | tee /out/env'"));
     project.write("read", "old-r34d\nr34d\n");
     project.write("write", "wr1te\n");
     let (server, cache) = served(&project, &["--read-tokens", "read", "--write-tokens", "write"]);
     let run = |name: &str, token: &str, arguments: &[&str]| {
         let mut command = cache.command(&project.machine(name), arguments);
-        let ran = Ran::from(command.env("FRIT_TOKENS", format!("{}={token}", server.url)).output().unwrap());
+        let ran = Ran::from(
+            command.env("FRIT_TOKENS", format!("{}={token}", server.url)).output().unwrap(),
+        );
         assert!(!ran.to_string().contains("r34d") && !ran.to_string().contains("wr1te"), "{ran}");
         ran
     };
@@ -63,7 +66,10 @@ fn it_speaks_tls() {
     };
     run("builder", &["build", "--push"]).ok();
     run("runner", &["build", "--no-build", "*"]).ok();
-    cache.frit(&project.machine("wary"), &["build", "--no-build", "*"]).exits(3).says("certificate");
+    cache
+        .frit(&project.machine("wary"), &["build", "--no-build", "*"])
+        .exits(3)
+        .says("certificate");
     project.frit(&["serve", "x", "--tls-cert", "key.pem", "--tls-key", "key.pem"]).exits(2);
 }
 
@@ -71,7 +77,9 @@ fn it_speaks_tls() {
 fn uploads_are_checked() {
     let project = Project::new("");
     let server = Served::start(&project, &[]);
-    let status = |method, path: &str, headers, body| request(server.address(), method, path, headers, body).0;
+    let status = |method, path: &str, headers, body| {
+        request(server.address(), method, path, headers, body).0
+    };
     assert_eq!(status("PUT", ABC, &[], b"abd"), 400);
     assert_eq!(status("PUT", &ABC.replace("blobs", "records"), &[], b"{}\n"), 400);
     assert_eq!(status("PUT", ABC, &["Content-Length: 99999999"], b""), 413);
@@ -92,7 +100,9 @@ fn the_least_recently_used_is_evicted() {
     let (server, cache) = served(&project, &["--max-size", "1MiB"]);
     let push = |seed| {
         project.write("src/file", noise(seed, 400_000));
-        cache.record(&cache.frit(&project.here, &["build", "tool", "--push"]).ok().field("tool", "key"))
+        cache.record(
+            &cache.frit(&project.here, &["build", "tool", "--push"]).ok().field("tool", "key"),
+        )
     };
     let (used, unused) = (push(1), push(2));
     // The newest record of a cell is read by its next push, so `unused` must not be that.
@@ -102,9 +112,13 @@ fn the_least_recently_used_is_evicted() {
     project.write("src/file", noise(3, 400_000));
     cache.frit(&project.here, &["build", "other", "--push"]).ok();
     let metrics = || request(server.address(), "GET", "/metrics", &[], b"").1;
-    wait_until("a record is evicted", || metrics().contains("\nfrit_cache_evicted_records_total 1\n"));
+    wait_until("a record is evicted", || {
+        metrics().contains("\nfrit_cache_evicted_records_total 1\n")
+    });
     assert!(used.exists() && !unused.exists());
-    assert!(cache.objects("").iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() < 1 << 20);
+    assert!(
+        cache.objects("").iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() < 1 << 20
+    );
     assert!(metrics().contains("frit_cache_requests_total{method=\"PUT\",status=\"201\"}"));
 }
 
