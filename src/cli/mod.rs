@@ -1,11 +1,13 @@
 //! The command line: a file for each command.
 
 mod bench;
+mod bisect;
 mod build;
 mod channel;
 mod copies;
 mod diff;
 mod doctor;
+mod export;
 mod farm;
 mod gc;
 mod graph;
@@ -29,6 +31,7 @@ mod session;
 mod shell;
 mod stamps;
 mod verify;
+mod why;
 mod worker;
 
 use std::ffi::OsString;
@@ -70,12 +73,18 @@ enum Command {
     Graph(graph::Args),
     /// Show what would run and what is cached
     Plan(plan::Args),
+    /// Say why a step would run, or why it ran
+    Why(why::Args),
     /// Print the log of a step
     Log(log::Args),
     /// Run a program from a step's output, in a sandbox
     Run(run::Args),
     /// Open a shell in a step's sandbox
     Shell(shell::Args),
+    /// Find the commit that broke a step, or tripped a diff's gate
+    Bisect(bisect::Args),
+    /// Write an output with its runtime as a tar file or an OCI image
+    Export(export::Args),
     /// Merge the outcomes of a CI run's jobs into one grid
     Report(report::Args),
     /// Pin what frit.lock lacks, and remove the pins that nothing uses
@@ -153,6 +162,9 @@ pub(crate) fn main() -> ExitCode {
         Command::List(args) => list::run(&common, &args),
         Command::Graph(args) => graph::run(&common, &args),
         Command::Plan(args) => plan::run(&common, &args),
+        Command::Why(args) => why::run(&common, &args),
+        Command::Bisect(args) => bisect::run(&common, &args),
+        Command::Export(args) => export::run(&common, &args),
         Command::Log(args) => log::run(&common, &args),
         Command::Run(args) => run::run(&common, &args),
         Command::Report(args) => report::run(&common, &args),

@@ -55,7 +55,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
 pub(super) fn only_cell<'a>(run: &'a Run, reference: &str) -> Result<Option<&'a Selected>> {
     if let [first, _, ..] = &run.selected[..] {
         let fault = Fault::user(format!(
-            "`{reference}` has {} cells, and only one can be entered",
+            "`{reference}` has {} cells, and this command takes one",
             run.selected.len()
         ));
         return Err(fault

@@ -184,6 +184,8 @@ impl Session {
             no_build: no_build.build().map_err(Fault::user)?,
             stand_ins: Default::default(),
             published: Vec::new(),
+            explain: false,
+            revisions: Default::default(),
         })
     }
 

@@ -1,7 +1,7 @@
 //! The built-in derivations of a diff: a `compare` for each partition and head, and one `merge`.
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::derivation::Builtin;
 use crate::digest::Digest;
@@ -163,7 +163,7 @@ pub(crate) struct Merge {
     pub(crate) parts: Vec<Part>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Part {
     /// Pairs of axis and value. A map would lose their order in the key, and the summary shows it.
     pub(crate) cell: Vec<(String, String)>,

@@ -1,12 +1,14 @@
 //! Shows a run to people and to programs.
 
 mod closing;
+pub(crate) mod export;
 mod grid;
 mod junit;
 mod markdown;
 mod outcomes;
 mod progress;
 mod shared;
+pub(crate) mod why;
 
 pub(crate) use closing::{closing, describe_fault, duration};
 pub(crate) use junit::junit;

@@ -27,6 +27,7 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 use globset::GlobSet;
 pub(crate) use outcome::{Run, Settled};
+pub(crate) use script::UNKNOWN;
 
 use crate::cache::{Caches, Keys};
 use crate::diagnostic::Diagnostic;
@@ -83,6 +84,10 @@ pub(crate) struct Options {
     pub(crate) stand_ins: HashMap<String, Hit>,
     /// Those of them that come from channels, for the planner.
     pub(crate) published: Vec<plan::Published>,
+    /// For `frit why`: a look also makes sources, and outlines the derivations that it cannot know.
+    pub(crate) explain: bool,
+    /// For `frit bisect`: commits that stand for the `ref` of git sources, by the cell's reference.
+    pub(crate) revisions: HashMap<String, String>,
 }
 
 /// How far the selected cells are taken.

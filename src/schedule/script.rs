@@ -1,11 +1,14 @@
 //! Cells of steps that have a script: their derivations, and the judgement of what came of them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::cells::State;
 use super::inputs::{Unresolved, gather};
 use super::tasks::{Action, Eager, Outcome, Task};
 use super::{Scheduler, Settled};
 use crate::derivation::{self, Builtin, Derivation, SANDBOX_VERSION, ScriptKind, Shard};
+use crate::digest::Digest;
 use crate::event::Status;
 use crate::exec::farm::Step;
 use crate::exec::{Attached, EMULATOR, judge_report};
@@ -14,6 +17,9 @@ use crate::plan::{self, NodeId, Work};
 use crate::recipe::{Kind, ScriptSpec};
 use crate::results::Report;
 use crate::tree::{Name, Node};
+
+/// In an outlined derivation, stands for an input that has no result yet.
+pub(crate) const UNKNOWN: Digest = Digest::from_bytes([0; 32]);
 
 impl Scheduler<'_> {
     /// What this host lacks for the cell, or what the farm's workers do.
@@ -54,7 +60,29 @@ impl Scheduler<'_> {
                 tasks.iter_mut().for_each(|task| task.barred |= seeks_plain);
                 self.work_on(id, tasks);
             }
-            Err(why) => self.give_way(id, why),
+            Err(why) => {
+                self.give_way(id, why);
+                if self.cx.options.explain {
+                    self.outline(id, script);
+                }
+            }
+        }
+    }
+
+    /// Notes as much of a settled cell's derivations as is known without all its inputs.
+    fn outline(&mut self, id: NodeId, script: &plan::Script) {
+        let root = script.root.iter().map(|layer| self.resolve_layer(layer).unwrap_or(UNKNOWN));
+        let inputs = script.inputs.iter().map(|(name, input)| {
+            (text_of(name.as_bytes()), self.resolve_input(input).unwrap_or(Node::Dir(UNKNOWN)))
+        });
+        let Ok((whole, attached)) = self.derive_from(id, script, root.collect(), inputs.collect())
+        else {
+            return;
+        };
+        let tasks = self.script_tasks(id, script, whole, &attached);
+        if let State::Settled(settled) = &mut self.cells[id.index()].state {
+            settled.derivations =
+                tasks.into_iter().map(|task| (task.label, task.derivation)).collect();
         }
     }
 
@@ -86,14 +114,23 @@ impl Scheduler<'_> {
         id: NodeId,
         script: &plan::Script,
     ) -> Result<(derivation::Script, Arc<Attached>), Unresolved> {
-        let (spec, kind) = (&script.spec, self.graph()[id].kind);
         let root =
             script.root.iter().map(|layer| self.resolve_layer(layer)).collect::<Result<_, _>>()?;
         let inputs = script
             .inputs
             .iter()
             .map(|(name, input)| Ok((text_of(name.as_bytes()), self.resolve_input(input)?)));
-        let inputs = inputs.collect::<Result<_, Unresolved>>()?;
+        self.derive_from(id, script, root, inputs.collect::<Result<_, Unresolved>>()?)
+    }
+
+    fn derive_from(
+        &self,
+        id: NodeId,
+        script: &plan::Script,
+        root: Vec<Digest>,
+        inputs: BTreeMap<String, Node>,
+    ) -> Result<(derivation::Script, Arc<Attached>), Unresolved> {
+        let (spec, kind) = (&script.spec, self.graph()[id].kind);
         let attached = match self.on_farm(id) {
             Some(_) => Attached::only(Step::blanks(spec)),
             None => self.cx.host.attach(spec)?,

@@ -8,6 +8,7 @@ use super::{Scheduler, Settled};
 use crate::event::Event;
 use crate::fault::Fault;
 use crate::plan::{NodeId, Work};
+use crate::recipe::{Kind, Origin, Source};
 
 impl Scheduler<'_> {
     pub(super) fn start_source(&mut self, id: NodeId) {
@@ -24,7 +25,13 @@ impl Scheduler<'_> {
             let resolved = match &node.work {
                 _ if cx.events.is_interrupted() => Err(Fault::interrupted()),
                 Work::Source(source) => {
-                    cx.sources.resolve_source(&node.name, source).map_err(Fault::from)
+                    let mut source = Source::clone(source);
+                    if let Origin::Git { reference, .. } = &mut source.origin
+                        && let Some(commit) = cx.options.revisions.get(&node.label())
+                    {
+                        reference.clone_from(commit);
+                    }
+                    cx.sources.resolve_source(&node.name, &source).map_err(Fault::from)
                 }
                 Work::Packages(packages) => {
                     cx.sources.resolve_packages(&node.name, packages).map_err(Fault::from)
@@ -40,12 +47,19 @@ impl Scheduler<'_> {
                 let (derivation, local) = (resolved.derivation.clone(), resolved.local);
                 let mut task = scheduler.task(id, derivation, Action::Source(Box::new(resolved)));
                 // A local source is at hand, so even a run that only looks can know its output.
-                task.held_back &= !local;
+                task.held_back &= !local && !scheduler.is_compared(&task);
                 // Only a farm's workers have a use for it in a cache.
                 task.shared &= !local || scheduler.cx.farm.is_some();
                 scheduler.work_on(id, vec![task]);
             }
         });
+    }
+
+    /// Whether `frit why` may have an earlier tree to hold this source's files against.
+    fn is_compared(&self, task: &Task) -> bool {
+        self.cx.options.explain
+            && self.graph()[task.node].kind == Kind::Source
+            && !(self.last.is_empty() && self.cx.caches.is_empty())
     }
 }
 

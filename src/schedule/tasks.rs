@@ -333,6 +333,8 @@ impl<'a> Scheduler<'a> {
         let old = self.last.get(&task.label).copied();
         let (key, output, seconds) = match outcome {
             _ if matches!(self.goal, Goal::Look) || task.checks.is_some() => return,
+            // A bisection's trials are not the project's state.
+            _ if !self.cx.options.revisions.is_empty() => return,
             Outcome::Done(done) => (done.hit.key, Some(done.hit.output), done.hit.seconds),
             Outcome::Failed(failed) => match (&failed.record, old) {
                 (None, _) => return,

@@ -25,12 +25,13 @@ use context::Context;
 use debian::Debian;
 use download::{Download, Location};
 pub(crate) use error::Error;
-pub(crate) use git::{Revision, uncommitted};
+pub(crate) use git::{Ancestor, Revision, uncommitted};
 use lock::Lock;
 pub(crate) use lock::Pins;
 pub(crate) use network::{HostNetwork, host_network};
 use patch::Patch;
 use path::{OwnFiles, Snapshot};
+pub(crate) use program::without_passwords;
 use select::Selection;
 
 use crate::derivation::{Builtin, Derivation};
@@ -176,6 +177,21 @@ impl<'a> Sources<'a> {
             }
             Work::Packages(pin) => debian.install(context, pin),
         }
+    }
+
+    /// The commits that `references` name in a git repository now, whatever the lock says.
+    pub(crate) fn commits(&self, url: &str, references: &[&str]) -> Result<Vec<String>, Error> {
+        git::commits(&self.context, url, references)
+    }
+
+    /// `tip` and its first parents, oldest first, less all that `known` descend from.
+    pub(crate) fn first_parents(
+        &self,
+        url: &str,
+        tip: &str,
+        known: &[String],
+    ) -> Result<Vec<Ancestor>, Error> {
+        git::first_parents(&self.context, url, tip, known)
     }
 
     /// What the `fetch` cell with this key must yield.

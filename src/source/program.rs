@@ -81,7 +81,7 @@ fn collect(stream: Option<impl Read + Send + 'static>) -> mpsc::Receiver<io::Res
 }
 
 /// Drops the user and password of each HTTP URL in `text`. Either may be a token.
-pub(super) fn without_passwords(text: &str) -> String {
+pub(crate) fn without_passwords(text: &str) -> String {
     let mut parts = text.split("://");
     let mut clean = parts.next().unwrap_or_default().to_owned();
     for part in parts {

@@ -135,6 +135,15 @@ impl Store {
         Ok(hit)
     }
 
+    /// The keys whose records have this output, newest first. It reads the whole table.
+    pub(crate) fn keys_with_output(&self, output: Digest) -> Result<Vec<Digest>, Error> {
+        let index = locked(&self.index);
+        let mut query =
+            index.prepare_cached("SELECT key FROM records WHERE output = ? ORDER BY rowid DESC")?;
+        let keys = query.query_map([output], |row| row.get(0))?;
+        Ok(keys.collect::<Result<_, _>>()?)
+    }
+
     /// Removes every record of `key`.
     pub(crate) fn withdraw(&self, key: Digest) {
         self.committer.change(move |index| {

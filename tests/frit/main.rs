@@ -3,6 +3,7 @@
 
 mod archives;
 mod benches;
+mod bisect;
 mod building;
 mod cache;
 mod cache_faults;
@@ -15,6 +16,7 @@ mod devices;
 mod diffs;
 mod dynamic_axes;
 mod emulation;
+mod export;
 mod farm;
 mod git;
 mod grid;
@@ -34,3 +36,4 @@ mod sources;
 mod store;
 mod test_results;
 mod trees;
+mod why;

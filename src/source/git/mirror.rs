@@ -89,7 +89,7 @@ impl<'a> Mirror<'a> {
         Ok(self.fetch(&[], &[&refspec])?.is_ok())
     }
 
-    fn fetch_all(&self) -> Result<(), Error> {
+    pub(super) fn fetch_all(&self) -> Result<(), Error> {
         let is_shallow = self.repository.own_path(OsStr::new("shallow"))?.exists();
         let options = if is_shallow { &["--prune", "--unshallow"][..] } else { &["--prune"] };
         let all = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];

@@ -5,6 +5,7 @@
 
 mod blobs;
 mod export;
+mod history;
 mod mirror;
 mod repository;
 mod worktree;
@@ -15,6 +16,8 @@ use std::path::{Path, PathBuf};
 
 pub(super) use export::Export;
 use export::{Checkout, Home};
+pub(crate) use history::Ancestor;
+pub(super) use history::{commits, first_parents};
 use mirror::Mirror;
 use repository::Repository;
 

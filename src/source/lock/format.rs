@@ -168,6 +168,16 @@ impl From<Date> for String {
     }
 }
 
+impl Pins {
+    /// The version of the Debian source package whose tarball has this digest.
+    pub(crate) fn source_version(&self, sha256: Digest) -> Option<&str> {
+        self.0.values().find_map(|pin| match pin {
+            Pin::Source(pin) if pin.file.sha256 == sha256 => Some(pin.file.version.as_str()),
+            _ => None,
+        })
+    }
+}
+
 impl Pin {
     pub(in crate::source) fn question(&self) -> Question {
         match self {

@@ -1,0 +1,143 @@
+//! Runs the step with a git source at one commit, and judges what came of it.
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::search::Verdict;
+use crate::cli::session::Session;
+use crate::cli::{Error, Result};
+use crate::event::Status;
+use crate::fault::{Blame, Fault};
+use crate::plan::{self, Target};
+use crate::recipe::Kind;
+use crate::schedule::{Context, Goal, Options, Run, Settled};
+
+/// How many commits are looked up for each one that is tried. A look-up costs a few requests.
+const MOST_LOOKS: usize = 256;
+
+#[derive(Clone, Serialize)]
+pub(super) struct Trial {
+    pub(super) commit: String,
+    pub(super) verdict: Verdict,
+    pub(super) reason: Option<String>,
+    /// How many builds ran for it.
+    pub(super) builds: usize,
+}
+
+pub(super) struct Trials<'a> {
+    pub(super) session: &'a Session,
+    pub(super) cx: &'a Context<'a>,
+    pub(super) targets: &'a [Target],
+    /// The cells of the source that follow the commit.
+    pub(super) moving: Vec<String>,
+    pub(super) done: Vec<Trial>,
+    /// For each commit that was looked up, how many builds it lacked.
+    pub(super) lacking: HashMap<String, usize>,
+}
+
+impl Trials<'_> {
+    /// The place of the first of `commits` that needs the fewest builds.
+    pub(super) fn cheapest<'c>(
+        &mut self,
+        commits: impl Iterator<Item = (usize, &'c str)>,
+    ) -> Result<Option<usize>> {
+        let (mut best, mut looks) = (None, 0);
+        for (at, commit) in commits {
+            let lacking = match self.lacking.get(commit) {
+                Some(lacking) => *lacking,
+                None if looks < MOST_LOOKS => {
+                    looks += 1;
+                    self.look(commit)?
+                }
+                None => continue,
+            };
+            if best.is_none_or(|(_, fewest)| lacking < fewest) {
+                best = Some((at, lacking));
+            }
+            if lacking == 0 {
+                break;
+            }
+        }
+        Ok(best.map(|(at, _)| at))
+    }
+
+    fn look(&mut self, commit: &str) -> Result<usize> {
+        let run = self.at(commit, Goal::Look)?;
+        let lacking = builds(&run).filter(|settled| settled.usable().is_none()).count();
+        self.lacking.insert(commit.to_owned(), lacking);
+        Ok(lacking)
+    }
+
+    pub(super) fn judge(&mut self, commit: &str) -> Result<Trial> {
+        if let Some(trial) = self.done.iter().find(|trial| trial.commit == commit) {
+            return Ok(trial.clone());
+        }
+        let run = self.at(commit, Goal::Results)?;
+        if self.says_nothing_of_the_commit(&run) {
+            self.cx.events.note(format!("the bisection stopped at {commit}"));
+            self.session.close(&run)?;
+            return Err(Error::Shown(Blame::Machine));
+        }
+        let (verdict, reason) = verdict(&run);
+        let has_run = |settled: &&Settled| {
+            matches!(settled.status, Status::Ran | Status::Failed) && !settled.hits.is_empty()
+        };
+        let builds = builds(&run).filter(has_run).count();
+        let word = format!("{verdict:?}").to_lowercase();
+        let detail = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        self.cx.events.note(format!("{commit:.12} is {word}{detail}"));
+        let trial = Trial { commit: commit.to_owned(), verdict, reason, builds };
+        self.done.push(trial.clone());
+        Ok(trial)
+    }
+
+    fn at(&self, commit: &str, goal: Goal) -> Result<Run> {
+        let revisions = self.moving.iter().map(|cell| (cell.clone(), commit.to_owned())).collect();
+        let options = &Options { revisions, ..self.cx.options.clone() };
+        let run = self.session.schedule(&Context { options, ..*self.cx }, self.targets, goal)?;
+        if self.cx.events.is_interrupted() { Err(Fault::interrupted().into()) } else { Ok(run) }
+    }
+
+    /// A full disk or a cache that is down must not be blamed on a commit, nor stepped over.
+    fn says_nothing_of_the_commit(&self, run: &Run) -> bool {
+        let is_excused = |node: &plan::Node, fault: &Fault| match fault.blame {
+            Blame::Step => true,
+            // A diff passes on the fault of a side, which is judged where it arose.
+            _ if node.kind == Kind::Diff => true,
+            Blame::User => self.moving.contains(&node.label()),
+            _ => self.cx.options.no_build.is_match(&*node.name),
+        };
+        run.recipe_error.is_some()
+            || run.faults.iter().any(|fault| fault.blame != Blame::Step)
+            || run.settled().any(|(_, node, settled)| {
+                settled.fault.as_ref().is_some_and(|fault| !is_excused(node, fault))
+            })
+    }
+}
+
+fn builds(run: &Run) -> impl Iterator<Item = &Settled> {
+    run.settled().filter(|(_, node, _)| node.kind == Kind::Build).map(|(_, _, settled)| settled)
+}
+
+/// Bad takes a script of the step's own that failed, or a gate that tripped on whole results.
+fn verdict(run: &Run) -> (Verdict, Option<String>) {
+    let describe = |node: &plan::Node, settled: &Settled| {
+        Some(format!("`{}` failed: {}", node.label(), settled.fault.as_ref()?))
+    };
+    let own = run.selected.iter().find_map(|one| {
+        let (node, settled) = (&run.graph[one.node], run.cell(one.node)?);
+        let is_judged = match node.kind {
+            Kind::Diff => settled.usable().is_some(),
+            _ => !settled.hits.is_empty(),
+        };
+        describe(node, settled).filter(|_| is_judged)
+    });
+    if own.is_some() {
+        return (Verdict::Bad, own);
+    }
+    let of_input = run.settled().find_map(|(_, node, settled)| describe(node, settled));
+    match of_input.or(run.faults.first().map(Fault::to_string)) {
+        None => (Verdict::Good, None),
+        reason => (Verdict::Skipped, reason),
+    }
+}

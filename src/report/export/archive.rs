@@ -1,0 +1,134 @@
+//! Writes a tree as a tar file whose bytes depend on the tree alone.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use tar::{EntryType, Header};
+
+use crate::event::Events;
+use crate::fault::Fault;
+use crate::store::Store;
+use crate::tree::{FILE_TIME, Name, Node, Tree, TreePath};
+
+/// A link's target fits its header up to this length.
+const SHORT_TARGET: usize = 100;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Compression {
+    None,
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    /// Nothing if the name promises a compression that frit does not write.
+    pub(crate) fn for_name(path: &Path) -> Option<Self> {
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("gz" | "tgz") => Some(Self::Gzip),
+            Some("zst" | "tzst") => Some(Self::Zstd),
+            Some("xz" | "txz" | "bz2" | "tbz2" | "zip") => None,
+            _ => Some(Self::None),
+        }
+    }
+
+    pub(super) fn wrap(
+        self,
+        out: &mut dyn Write,
+        write: impl FnOnce(&mut dyn Write) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        match self {
+            Self::None => write(out),
+            Self::Gzip => {
+                let mut out = flate2::write::GzEncoder::new(out, flate2::Compression::default());
+                write(&mut out)?;
+                Ok(out.try_finish()?)
+            }
+            Self::Zstd => {
+                let mut out = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                write(&mut out)?;
+                Ok(out.finish().map(drop)?)
+            }
+        }
+    }
+}
+
+pub(crate) fn write_tar(
+    store: &Store,
+    events: &Events,
+    tree: &Tree,
+    compression: Compression,
+    out: &mut dyn Write,
+) -> Result<(), Fault> {
+    compression
+        .wrap(out, |out| write_entries(store, events, tree, |_, node| Ok(Some(mode(node))), out))
+}
+
+pub(super) fn mode(node: &Node) -> u32 {
+    match node {
+        Node::File(file) if !file.executable => 0o644,
+        Node::Link(_) => 0o777,
+        _ => 0o755,
+    }
+}
+
+/// Writes, in path order, the entries that `mode_of` gives a mode.
+pub(super) fn write_entries(
+    store: &Store,
+    events: &Events,
+    tree: &Tree,
+    mode_of: impl Fn(&[Name], &Node) -> Result<Option<u32>, Fault>,
+    out: &mut dyn Write,
+) -> Result<(), Fault> {
+    let mut archive = tar::Builder::new(out);
+    tree.visit(|names, node| {
+        if events.is_interrupted() {
+            return Err(Fault::interrupted());
+        }
+        let Some(mode) = mode_of(names, node)? else { return Ok(()) };
+        let path = TreePath::from(names).to_path_buf();
+        match node {
+            Node::Dir(_) => {
+                let mut header = header(EntryType::Directory, mode, 0);
+                archive.append_data(&mut header, path.join(""), io::empty())?;
+            }
+            Node::File(file) => {
+                let mut header = header(EntryType::Regular, mode, file.size);
+                archive.append_data(&mut header, path, store.open_file(file)?)?;
+            }
+            Node::Link(target) => append_link(&mut archive, &path, target.as_bytes(), mode)?,
+        }
+        Ok(())
+    })?;
+    Ok(archive.finish()?)
+}
+
+pub(super) fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(FILE_TIME as u64);
+    header
+}
+
+/// The tar crate's own way tidies the target as a path, and a link must keep its bytes.
+fn append_link(
+    archive: &mut tar::Builder<impl Write>,
+    path: &Path,
+    target: &[u8],
+    mode: u32,
+) -> io::Result<()> {
+    if target.len() > SHORT_TARGET {
+        let whole = [target, b"\0"].concat();
+        let mut long = header(EntryType::GNULongLink, 0o644, whole.len() as u64);
+        long.as_old_mut().name[..13].copy_from_slice(b"././@LongLink");
+        long.set_cksum();
+        archive.append(&long, &whole[..])?;
+    }
+    let mut link = header(EntryType::Symlink, mode, 0);
+    let short = &target[..target.len().min(SHORT_TARGET)];
+    link.as_old_mut().linkname[..short.len()].copy_from_slice(short);
+    archive.append_data(&mut link, path, io::empty())
+}

@@ -1,0 +1,161 @@
+//! Writes an OCI image layout as one tar file.
+
+use std::io::{BufWriter, Read, Seek, Write};
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tar::EntryType;
+
+use super::archive::{self, Compression};
+use crate::digest::{Digest, Hashing};
+use crate::event::Events;
+use crate::fault::Fault;
+use crate::platform::System;
+use crate::store::Store;
+use crate::tree::{FILE_TIME, Name, Node, Tree, TreePath};
+
+const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+pub(crate) struct Image<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) events: &'a Events,
+    /// The whole root as it is after each layer. A layer is what its root adds to the one before,
+    /// so a folder never hides a lower link, as it would if a runtime laid frit's trees together.
+    pub(crate) roots: &'a [Tree],
+    pub(crate) system: &'a System,
+    pub(crate) tag: &'a str,
+    pub(crate) entrypoint: &'a [String],
+}
+
+type Archive<'a> = tar::Builder<&'a mut dyn Write>;
+
+impl Image<'_> {
+    /// Gives the manifest's digest. Layers wait in `scratch` until theirs are known.
+    pub(crate) fn write(
+        &self,
+        compression: Compression,
+        scratch: &Path,
+        out: &mut dyn Write,
+    ) -> Result<Option<Digest>, Fault> {
+        let mut manifest = None;
+        compression.wrap(out, |out| {
+            manifest = Some(self.write_layout(&mut tar::Builder::new(out), scratch)?);
+            Ok(())
+        })?;
+        Ok(manifest)
+    }
+
+    fn write_layout(&self, archive: &mut Archive, scratch: &Path) -> Result<Digest, Fault> {
+        add_json(archive, "oci-layout", &json!({"imageLayoutVersion": "1.0.0"}))?;
+        let (mut layers, mut diff_ids, mut below) = (Vec::new(), Vec::new(), None);
+        for root in self.roots {
+            let (layer, diff_id) = self.add_layer(archive, below, root, scratch)?;
+            layers.push(layer);
+            diff_ids.push(format!("sha256:{diff_id}"));
+            below = Some(root);
+        }
+        let mut config = self.platform();
+        config["created"] = super::timestamp(FILE_TIME as u64).into();
+        config["rootfs"] = json!({"type": "layers", "diff_ids": diff_ids});
+        config["config"] = json!({"Env": ["PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"]});
+        if !self.entrypoint.is_empty() {
+            config["config"]["Entrypoint"] = json!(self.entrypoint);
+        }
+        let (config, _) =
+            add_document(archive, "application/vnd.oci.image.config.v1+json", &config)?;
+        let manifest =
+            json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": layers});
+        let (mut manifest, digest) = add_document(archive, MANIFEST, &manifest)?;
+        manifest["platform"] = self.platform();
+        manifest["annotations"] = json!({"org.opencontainers.image.ref.name": self.tag});
+        let index = json!({
+            "schemaVersion": 2,
+            "mediaType": "application/vnd.oci.image.index.v1+json",
+            "manifests": [manifest],
+        });
+        add_json(archive, "index.json", &index)?;
+        archive.finish()?;
+        Ok(digest)
+    }
+
+    /// Gives its descriptor, and its digest before compression.
+    fn add_layer(
+        &self,
+        archive: &mut Archive,
+        below: Option<&Tree>,
+        root: &Tree,
+        scratch: &Path,
+    ) -> Result<(Value, Digest), Fault> {
+        let mode_of = |names: &[Name], node: &Node| {
+            let path = TreePath::from(names);
+            if names.last().is_some_and(|name| name.as_bytes().starts_with(b".wh.")) {
+                let fault =
+                    format!("an image cannot hold `{path}`: there, `.wh.` marks a deletion");
+                return Err(Fault::step(fault).help("`--format tar` can"));
+            }
+            Ok(match node {
+                _ if below.is_some_and(|below| below.get(&path).is_ok_and(|old| old == *node)) => {
+                    None
+                }
+                Node::Dir(_) if names == [Name::fixed("tmp")] => Some(0o1777),
+                _ => Some(archive::mode(node)),
+            })
+        };
+        let mut packed = Hashing::new(BufWriter::new(tempfile::tempfile_in(scratch)?));
+        let mut diff_id = Digest::of(b"");
+        Compression::Gzip.wrap(&mut packed, |out| {
+            let mut plain = Hashing::new(out);
+            archive::write_entries(self.store, self.events, root, mode_of, &mut plain)?;
+            diff_id = plain.digest();
+            Ok(())
+        })?;
+        let (digest, size) = (packed.digest(), packed.len());
+        let mut file = packed.into_inner().into_inner().map_err(|error| error.into_error())?;
+        file.rewind()?;
+        let kind = "application/vnd.oci.image.layer.v1.tar+gzip";
+        Ok((add_blob(archive, kind, digest, size, file)?, diff_id))
+    }
+
+    /// Images use Go's names for architectures.
+    fn platform(&self) -> Value {
+        let architecture = match self.system.arch() {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            "i686" => "386",
+            "armv7" | "armv7l" => "arm",
+            "powerpc64le" => "ppc64le",
+            "loongarch64" => "loong64",
+            same => same,
+        };
+        json!({"architecture": architecture, "os": self.system.os()})
+    }
+}
+
+fn add_json(archive: &mut Archive, path: &str, value: &Value) -> Result<(), Fault> {
+    let text = value.to_string();
+    let mut header = archive::header(EntryType::Regular, 0o644, text.len() as u64);
+    Ok(archive.append_data(&mut header, path, text.as_bytes())?)
+}
+
+fn add_document(
+    archive: &mut Archive,
+    kind: &str,
+    value: &Value,
+) -> Result<(Value, Digest), Fault> {
+    let text = value.to_string();
+    let digest = Digest::of(text.as_bytes());
+    Ok((add_blob(archive, kind, digest, text.len() as u64, text.as_bytes())?, digest))
+}
+
+/// Gives its descriptor.
+fn add_blob(
+    archive: &mut Archive,
+    kind: &str,
+    digest: Digest,
+    size: u64,
+    bytes: impl Read,
+) -> Result<Value, Fault> {
+    let mut header = archive::header(EntryType::Regular, 0o644, size);
+    archive.append_data(&mut header, format!("blobs/sha256/{digest}"), bytes)?;
+    Ok(json!({"mediaType": kind, "digest": format!("sha256:{digest}"), "size": size}))
+}

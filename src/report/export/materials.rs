@@ -1,0 +1,150 @@
+//! What an output was made from, read from the records of its inputs.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use url::Url;
+
+use super::escaped;
+use crate::derivation::Derivation;
+use crate::digest::Digest;
+use crate::fault::Fault;
+use crate::plan::{self, NodeId, Work};
+use crate::recipe::Origin;
+use crate::schedule::{Context, Run, Settled};
+use crate::source::without_passwords;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    /// Its files are in the export.
+    Shipped,
+    Source,
+    #[default]
+    Tool,
+}
+
+/// A Debian package, a source, or the output of another step.
+#[derive(Default)]
+pub(crate) struct Material {
+    pub(super) name: String,
+    pub(super) role: Role,
+    pub(super) version: Option<String>,
+    pub(super) purl: Option<String>,
+    /// Where anyone could get it. Never a path on this machine, and never with credentials.
+    pub(super) location: Option<String>,
+    /// Of the file that was downloaded.
+    pub(super) sha256: Option<Digest>,
+    pub(super) commit: Option<String>,
+    /// The cell's output, after any patches. A single package has none.
+    pub(super) tree: Option<Digest>,
+    /// Its files differ from what `sha256` or `commit` names.
+    pub(super) is_modified: bool,
+}
+
+/// All that `own` and the `runtime` beside it were made from, each once, in a fixed order.
+pub(crate) fn materials(
+    cx: &Context,
+    run: &Run,
+    own: NodeId,
+    runtime: &[NodeId],
+) -> Result<Vec<Material>, Fault> {
+    let mut found = BTreeMap::new();
+    for id in run.graph.closure(runtime.iter().copied().chain([own])) {
+        let (node, Some(settled)) = (&run.graph[id], run.cell(id)) else { continue };
+        if cx.options.stand_ins.contains_key(&node.label()) {
+            let label = node.label();
+            cx.events.warn(format!("`{label}` comes from a channel, so its inputs are not listed"));
+        }
+        if id == own && !matches!(node.work, Work::Source(_) | Work::Packages(_)) {
+            continue;
+        }
+        for mut material in of_cell(cx, node, settled)? {
+            if id == own || runtime.contains(&id) {
+                material.role = Role::Shipped;
+            }
+            let identity = (material.name.clone(), material.sha256, material.tree);
+            let role = material.role;
+            let known = found.entry(identity).or_insert(material);
+            known.role = known.role.min(role);
+        }
+    }
+    Ok(found.into_values().collect())
+}
+
+fn of_cell(cx: &Context, node: &plan::Node, settled: &Settled) -> Result<Vec<Material>, Fault> {
+    let step = Material { name: node.label(), tree: settled.usable(), ..Material::default() };
+    let (Work::Source(_) | Work::Packages(_), [hit]) = (&node.work, &settled.hits[..]) else {
+        return Ok(vec![step]);
+    };
+    let derivation = cx.store.record(hit)?.0.derivation().map_err(Fault::machine)?;
+    let Derivation::Builtin(builtin) = derivation else { return Ok(vec![step]) };
+    let text = |name: &str| builtin.parameters.get(name).and_then(Value::as_str);
+    let Work::Source(source) = &node.work else {
+        let packages = builtin.parameters.get("packages").and_then(Value::as_object);
+        return Ok(packages.into_iter().flatten().filter_map(package).collect());
+    };
+    let mut material = Material {
+        role: Role::Source,
+        sha256: text("sha256").and_then(|digest| digest.parse().ok()),
+        commit: text("commit").map(str::to_owned),
+        is_modified: ["patches", "edits"].iter().any(|name| builtin.parameters.contains_key(*name)),
+        ..step
+    };
+    match &source.origin {
+        Origin::Path(_) => {}
+        Origin::Url { mirrors, .. } => {
+            material.location = mirrors.iter().find_map(|url| public(url))
+        }
+        Origin::Git { url, .. } => {
+            material.version.clone_from(&material.commit);
+            let place = public(url).zip(material.commit.as_ref());
+            material.location = place.map(|(url, commit)| format!("git+{url}@{commit}"));
+        }
+        Origin::Debian { package, .. } => {
+            let pins = cx.sources.pins();
+            let version = material.sha256.and_then(|sha256| pins.source_version(sha256));
+            material.purl = version.map(|version| purl(package, version) + "?arch=source");
+            (material.name, material.version) = (package.clone(), version.map(str::to_owned));
+        }
+    }
+    Ok(vec![material])
+}
+
+fn package((name, described): (&String, &Value)) -> Option<Material> {
+    let (version, sha256) = described.as_str()?.split_once(' ')?;
+    Some(Material {
+        name: name.clone(),
+        version: Some(version.to_owned()),
+        purl: Some(purl(name, version)),
+        sha256: sha256.parse().ok(),
+        ..Material::default()
+    })
+}
+
+fn purl(name: &str, version: &str) -> String {
+    format!("pkg:deb/debian/{}@{}", escaped(name), escaped(version))
+}
+
+/// A query may hold a token, and a host with no domain means nothing elsewhere.
+fn public(url: &str) -> Option<String> {
+    let mut url = Url::parse(&without_passwords(url)).ok()?;
+    url.set_query(None);
+    url.set_fragment(None);
+    let is_public = matches!(url.scheme(), "http" | "https") && url.domain()?.contains('.');
+    is_public.then(|| url.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_location_holds_no_secret_and_nothing_local() {
+        let url = public("https://me:token@example.org/a.tar?signature=secret");
+        assert_eq!(url.as_deref(), Some("https://example.org/a.tar"));
+        for local in ["/home/me/repo", "file:///a.tar", "http://localhost/a", "http://127.0.0.1/a"]
+        {
+            assert_eq!(public(local), None);
+        }
+    }
+}

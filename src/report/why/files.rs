@@ -1,0 +1,98 @@
+//! Names the files that differ between two outputs, with the lines that changed.
+
+use std::time::Duration;
+
+use super::{About, Explainer, Reason};
+use crate::fault::Fault;
+use crate::plan::{Edge, Work};
+use crate::recipe::Origin;
+use crate::source;
+use crate::store::Store;
+use crate::tree::{Change, File, Node, TreePath};
+
+/// Only the first few files get a diff, and only small ones.
+const MOST_DIFFS: usize = 3;
+const MOST_BYTES: u64 = 4 << 20;
+
+impl Explainer<'_> {
+    /// `old` and `new` are what `edge` named then and names now.
+    pub(super) fn files(&self, edge: &Edge, old: &Node, new: &Node) -> Result<Vec<Reason>, Fault> {
+        let store = self.cx.store;
+        let changes = match (old, new) {
+            (Node::Dir(old), Node::Dir(new)) => match store.tree(*old) {
+                Err(error) if error.is_missing() => return self.without_listing(edge),
+                old => old?.changes_to(&store.tree(*new)?),
+            },
+            _ => {
+                let (old, new) = (Some(old.clone()), Some(new.clone()));
+                vec![Change { path: TreePath::default(), old, new }]
+            }
+        };
+        let describe = |(index, change): (usize, Change)| {
+            let path: TreePath =
+                edge.sub_path.names().iter().chain(change.path.names()).cloned().collect();
+            let mut reason = Reason::new(About::File, &path, format!("{path}{}", how(&change)));
+            if let (Some(Node::File(old)), Some(Node::File(new)), ..MOST_DIFFS) =
+                (&change.old, &change.new, index)
+                && let Some((old, new)) = text_of(store, old).zip(text_of(store, new))
+            {
+                reason.diff = line_diff(&old, &new);
+            }
+            reason
+        };
+        Ok(changes.into_iter().enumerate().map(describe).collect())
+    }
+
+    /// Says what is not known. For a folder in a repository, git has a good guess.
+    fn without_listing(&self, edge: &Edge) -> Result<Vec<Reason>, Fault> {
+        let folder = match &self.run.graph[edge.node].work {
+            Work::Source(source) => match &source.origin {
+                Origin::Path(path) => Some(path.join(source.subdir.to_path_buf())),
+                _ => None,
+            },
+            _ => None,
+        };
+        let Some(folder) = folder else {
+            let text = "which files differ is not known: the earlier tree is not in this store";
+            return Ok(vec![Reason::note(text)]);
+        };
+        let mut reasons = vec![Reason::note(
+            "which files differ is not known: the earlier tree is not in this store, \
+             and a path source is pushed only for a farm",
+        )];
+        let edited = source::uncommitted(&folder, self.cx.events).unwrap_or_default();
+        let edited = edited.iter().filter(|path| path.names().starts_with(edge.sub_path.names()));
+        reasons.extend(edited.map(|path| {
+            Reason::new(About::File, path, format!("{path} differs from the last commit"))
+        }));
+        Ok(reasons)
+    }
+}
+
+fn how(change: &Change) -> String {
+    match (&change.old, &change.new) {
+        (None, Some(Node::Dir(_))) => "/ is new".into(),
+        (Some(Node::Dir(_)), None) => "/ is gone".into(),
+        (None, _) => " is new".into(),
+        (_, None) => " is gone".into(),
+        (Some(Node::File(old)), Some(Node::File(new))) if old.digest == new.digest => {
+            format!(" is {} executable", if new.executable { "now" } else { "no longer" })
+        }
+        (Some(Node::Link(old)), Some(Node::Link(new))) => {
+            format!(" led to {old}, and now leads to {new}")
+        }
+        _ => " changed".into(),
+    }
+}
+
+/// Nothing is downloaded for a diff.
+fn text_of(store: &Store, file: &File) -> Option<String> {
+    let bytes = (file.size <= MOST_BYTES).then(|| store.read_file(file).ok())??;
+    String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))
+}
+
+pub(super) fn line_diff(old: &str, new: &str) -> Vec<String> {
+    let diff = similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(old, new);
+    let diff = diff.unified_diff().context_radius(0).missing_newline_hint(false).to_string();
+    diff.lines().map(|line| format!("{line:.200}")).collect()
+}

@@ -1,0 +1,146 @@
+//! The earlier results of cells, in this store and in the caches.
+
+use foldhash::HashMap;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::fields;
+use crate::digest::Digest;
+use crate::fault::Fault;
+use crate::record::Record;
+use crate::schedule::Context;
+use crate::store::LastResult;
+use crate::tree::{Node, TreePath};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Place {
+    /// What this checkout last built
+    Store,
+    /// What was last pushed to a cache
+    Cache,
+}
+
+#[derive(Clone)]
+pub(super) struct Past {
+    pub(super) record: Record,
+    /// Those of its derivation.
+    pub(super) fields: Value,
+    pub(super) failure: Option<String>,
+    pub(super) place: Place,
+}
+
+impl Past {
+    fn new(record: Record, failure: Option<String>, place: Place) -> Self {
+        Self { fields: fields::of(&record.derivation), record, failure, place }
+    }
+}
+
+pub(super) struct History<'a> {
+    cx: &'a Context<'a>,
+    only: Option<Place>,
+    last: HashMap<String, LastResult>,
+    read: HashMap<String, Vec<Past>>,
+}
+
+impl<'a> History<'a> {
+    pub(super) fn new(cx: &'a Context<'a>, only: Option<Place>) -> Result<Self, Fault> {
+        let last = match only {
+            Some(Place::Cache) => HashMap::default(),
+            _ => cx.store.last_results(&cx.project.dir)?,
+        };
+        Ok(Self { cx, only, last, read: HashMap::default() })
+    }
+
+    /// Newest first. The store's keep the order in which the task had them, whenever they were made.
+    pub(super) fn of(&mut self, task: &str) -> Result<Vec<Past>, Fault> {
+        if let Some(known) = self.read.get(task) {
+            return Ok(known.clone());
+        }
+        let mut all = Vec::new();
+        if let Some(last) = self.last_of(task) {
+            for key in [last.key].into_iter().chain(last.previous) {
+                all.extend(self.stored(key)?);
+            }
+        }
+        if self.only != Some(Place::Store) {
+            for record in self.cx.caches.recent(task)? {
+                if all.iter().all(|past| past.record.key != record.key) {
+                    let newer =
+                        all.iter().rposition(|past| past.record.finished >= record.finished);
+                    all.insert(newer.map_or(0, |at| at + 1), Past::new(record, None, Place::Cache));
+                }
+            }
+        }
+        self.read.insert(task.to_owned(), all.clone());
+        Ok(all)
+    }
+
+    /// A test that is now cut into another number of shards has had other names for its tasks.
+    fn last_of(&self, task: &str) -> Option<LastResult> {
+        let cell = task.split_once(" (shard ").map_or(task, |(cell, _)| cell);
+        let first_shard = format!("{cell} (shard 1 of ");
+        let renamed = || {
+            let shards = self.last.iter().filter(|(label, _)| label.starts_with(&first_shard));
+            shards.min_by_key(|(label, _)| *label).map(|(_, last)| last)
+        };
+        self.last.get(task).or_else(|| self.last.get(cell)).or_else(renamed).copied()
+    }
+
+    fn stored(&self, key: Digest) -> Result<Option<Past>, Fault> {
+        let Context { store, keys, .. } = self.cx;
+        if let Some(failure) = store.failure(key)? {
+            return Ok(Some(Past::new(failure.record, Some(failure.reason), Place::Store)));
+        }
+        let Some(hit) = store.find(key, &|signer| keys.trusts(signer))? else { return Ok(None) };
+        Ok(Some(Past::new(store.record(&hit)?.0, None, Place::Store)))
+    }
+
+    /// The earlier result of `cell` that had `part` at `path`.
+    pub(super) fn maker(
+        &mut self,
+        cell: &str,
+        path: &TreePath,
+        part: &Node,
+    ) -> Result<Option<Past>, Fault> {
+        for past in self.of(cell)? {
+            if past.failure.is_none() && self.part(&past, path)?.as_ref() == Some(part) {
+                return Ok(Some(past));
+            }
+        }
+        // The cell may have been built several times since, or under another name.
+        if let Node::Dir(output) = part {
+            for key in self.cx.store.keys_with_output(*output)? {
+                if let Some(past) = self.stored(key)?.filter(|_| path.is_empty()) {
+                    return Ok(Some(past));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// What a result had at `path`, if its listings can be had.
+    pub(super) fn part(&self, past: &Past, path: &TreePath) -> Result<Option<Node>, Fault> {
+        if !path.is_empty() {
+            self.fetch_listings(past)?;
+        }
+        Ok(self.cx.store.node_at(past.record.output, path).ok())
+    }
+
+    pub(super) fn fetch_listings(&self, past: &Past) -> Result<(), Fault> {
+        if past.place == Place::Cache && self.cx.store.dir(past.record.output)?.is_none() {
+            self.cx.caches.lookup(past.record.key)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn nothing_found(&self, is_open: bool) -> String {
+        let result = if is_open { "no earlier result" } else { "no other result" };
+        let places = match self.only {
+            Some(Place::Cache) => "in a cache",
+            None if !self.cx.caches.is_empty() => "in this store or in a cache",
+            _ => "in this store",
+        };
+        format!("it has {result} {places} to compare with")
+    }
+}

@@ -1,0 +1,233 @@
+//! Follows the inputs that differ back to the cells that made them, and on to the first cause.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::history::Past;
+use super::{About, Explainer, Reason};
+use crate::derivation::Script;
+use crate::digest::Digest;
+use crate::event::Status;
+use crate::exec::Part;
+use crate::fault::Fault;
+use crate::plan::{self, Edge, Input};
+use crate::recipe::{Cell, Kind};
+use crate::schedule::UNKNOWN;
+use crate::tree::{Name, Node, TreePath};
+
+fn inputs_of(past: &Past) -> BTreeMap<String, Node> {
+    Deserialize::deserialize(&past.fields["inputs"]).unwrap_or_default()
+}
+
+impl Explainer<'_> {
+    /// A derivation has no names for its layers, so an old one is known by the cell that made it.
+    pub(super) fn root(
+        &mut self,
+        layers: &[Input],
+        now: &[Digest],
+        past: &Past,
+    ) -> Result<Vec<Reason>, Fault> {
+        let then: Vec<Digest> = Deserialize::deserialize(&past.fields["root"]).unwrap_or_default();
+        let mut gone: Vec<Digest> = then.iter().filter(|old| !now.contains(old)).copied().collect();
+        let (mut reasons, mut strangers) = (Vec::new(), Vec::new());
+        for (layer, _) in layers.iter().zip(now).filter(|(_, new)| !then.contains(new)) {
+            match self.earlier_layer(layer, &gone)? {
+                Some(at) => reasons.extend(self.input(layer, &Node::Dir(gone.remove(at)), past)?),
+                None => strangers.push(layer),
+            }
+        }
+        if strangers.len() == gone.len() {
+            for (layer, old) in strangers.drain(..).zip(gone.drain(..)) {
+                reasons.extend(self.input(layer, &Node::Dir(old), past)?);
+            }
+        }
+        let about_root = |text| Reason::new(About::Field, "root", text);
+        for edge in strangers.into_iter().flat_map(Input::edges) {
+            reasons
+                .push(about_root(format!("`{}` is new in the root", self.run.graph.label(edge))));
+        }
+        for old in gone {
+            reasons.push(about_root(format!("the layer {} has left the root", old.short())));
+        }
+        if reasons.is_empty() && then != now && !now.contains(&UNKNOWN) {
+            reasons.push(about_root("the root has its layers in another order".into()));
+        }
+        Ok(reasons)
+    }
+
+    fn earlier_layer(&mut self, layer: &Input, old: &[Digest]) -> Result<Option<usize>, Fault> {
+        let Input::One(edge) = layer else { return Ok(None) };
+        for past in self.history.of(&self.run.graph[edge.node].label())? {
+            if let Some(Node::Dir(part)) = self.history.part(&past, &edge.sub_path)?
+                && let Some(at) = old.iter().position(|old| *old == part)
+            {
+                return Ok(Some(at));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn inputs(
+        &mut self,
+        planned: &plan::Script,
+        now: &Script,
+        past: &Past,
+    ) -> Result<Vec<Reason>, Fault> {
+        let (mut then, mut reasons) = (inputs_of(past), Vec::new());
+        let about = |name: &str, how: &str| {
+            Reason::new(About::Field, format!("inputs.{name}"), format!("/in/{name} {how}"))
+        };
+        for (name, input) in &planned.inputs {
+            let name = String::from_utf8_lossy(name.as_bytes());
+            match then.remove(&*name) {
+                None => reasons.push(about(&name, "is new")),
+                Some(old) if now.inputs.get(&*name) == Some(&old) => {}
+                Some(old) => match self.input(input, &old, past)? {
+                    none if none.is_empty() => reasons.push(about(&name, "changed")),
+                    found => reasons.extend(found),
+                },
+            }
+        }
+        reasons.extend(then.keys().map(|name| about(name, "is gone")));
+        Ok(reasons)
+    }
+
+    /// `user` is the earlier result that was given `old`.
+    fn input(&mut self, input: &Input, old: &Node, user: &Past) -> Result<Vec<Reason>, Fault> {
+        let (entries, old) = match (input, old) {
+            (Input::One(edge), _) => return Ok(Vec::from_iter(self.follow(edge, Some(old))?)),
+            (Input::Gather(entries), Node::Dir(old)) => (entries, *old),
+            _ => return Ok(Vec::new()),
+        };
+        let mut reasons = Vec::new();
+        for (path, edge) in entries.iter() {
+            let label = self.run.graph.label(edge);
+            match self.cx.store.node_at(old, &path[..].into()) {
+                Ok(part) => reasons.extend(self.follow(edge, Some(&part))?),
+                // A gathered folder is listed only on the machine that gathered it.
+                Err(error) if error.is_missing() => {
+                    let part = self.part_before(edge, user)?;
+                    reasons.extend(self.follow(edge, part.as_ref())?);
+                }
+                Err(_) => {
+                    reasons.push(Reason::new(About::Step, &label, format!("`{label}` is new")))
+                }
+            }
+        }
+        let is_kept = |name: &Name| entries.iter().any(|(path, _)| path.first() == Some(name));
+        let listing = self.cx.store.dir(old)?.unwrap_or_default();
+        reasons.extend((listing.0.keys().filter(|name| !is_kept(name))).map(|name| {
+            Reason::new(About::File, name, format!("the gathered value {name} is gone"))
+        }));
+        Ok(reasons)
+    }
+
+    /// What `edge` named when `user` ran, going by the clock.
+    fn part_before(&mut self, edge: &Edge, user: &Past) -> Result<Option<Node>, Fault> {
+        let history = self.history.of(&self.run.graph[edge.node].label())?;
+        let before = history.iter().find(|past| past.record.finished <= user.record.finished);
+        before.map_or(Ok(None), |past| self.history.part(past, &edge.sub_path))
+    }
+
+    /// `merged` is an earlier result of the diff, which lists the comparisons of that time.
+    pub(super) fn partitions(
+        &mut self,
+        label: &str,
+        diff: &plan::Diff,
+        merged: &Past,
+    ) -> Result<Vec<Reason>, Fault> {
+        let parts: Vec<Part> =
+            Deserialize::deserialize(&merged.fields["parameters"]["diff"]["parts"])
+                .unwrap_or_default();
+        let named = |part: Part| (Cell::from_iter(part.cell).label(&part.head), part.compared.ok());
+        let mut then: BTreeMap<String, Option<Digest>> = parts.into_iter().map(named).collect();
+        let about = |pair: &str, how: &str| {
+            Reason::new(
+                About::Field,
+                "parameters.diff.parts",
+                format!("the comparison of {pair} {how}"),
+            )
+        };
+        let mut reasons = Vec::new();
+        for partition in &diff.partitions {
+            let heads = diff.spec.heads.iter().zip(&partition.heads);
+            for (name, &head) in heads.filter(|(_, head)| head.or(partition.base).is_some()) {
+                let pair = partition.cell.label(name);
+                let Some(output) = then.remove(&pair) else {
+                    reasons.push(about(&pair, "is new"));
+                    continue;
+                };
+                let history = self.history.of(&format!("{label} ({pair})"))?;
+                let compared = history.iter().find(|past| Some(past.record.output) == output);
+                let sides = compared.map(inputs_of).unwrap_or_default();
+                for (side, node) in [("base", partition.base), ("head", head)] {
+                    let Some(node) = node else { continue };
+                    let edge = Edge { node, sub_path: TreePath::default() };
+                    reasons.extend(self.follow(&edge, sides.get(side))?);
+                }
+            }
+        }
+        reasons.extend(then.keys().map(|pair| about(pair, "is gone")));
+        Ok(reasons)
+    }
+
+    /// Nothing if `edge` still names `old`.
+    fn follow(&mut self, edge: &Edge, old: Option<&Node>) -> Result<Option<Reason>, Fault> {
+        let (label, settled) = (self.run.graph.label(edge), self.run.cell(edge.node));
+        let output = settled.and_then(|settled| settled.usable());
+        let new = output.and_then(|output| self.cx.store.node_at(output, &edge.sub_path).ok());
+        if old.is_some() && old == new.as_ref() {
+            return Ok(None);
+        }
+        let how = match settled {
+            _ if new.is_some() && old.is_some() => "changed",
+            _ if new.is_some() => "is new, or its earlier output is not known",
+            Some(it) if it.status == Status::Pending && it.because.is_some() => "may run",
+            Some(it) if it.status == Status::Pending => "will run",
+            _ => "has no result",
+        };
+        let mut reason = Reason::new(About::Step, &label, format!("`{label}` {how}"));
+        if !self.followed.insert((edge.clone(), old.cloned())) {
+            reason.text += ", as above";
+        } else if old.is_some() || new.is_none() {
+            reason.reasons = self.causes(edge, old, new.as_ref())?;
+        }
+        Ok(Some(reason))
+    }
+
+    fn causes(
+        &mut self,
+        edge: &Edge,
+        old: Option<&Node>,
+        new: Option<&Node>,
+    ) -> Result<Vec<Reason>, Fault> {
+        let node = &self.run.graph[edge.node];
+        let maker = match old {
+            Some(old) => self.history.maker(&node.label(), &edge.sub_path, old)?,
+            None => None,
+        };
+        let mut reasons = Vec::new();
+        if let Some(maker) = &maker {
+            reasons = self.compare(edge.node, maker)?;
+        }
+        let Some((old, new)) = old.zip(new) else {
+            return if reasons.is_empty() {
+                Ok(self.since_last(edge.node)?.1)
+            } else {
+                Ok(reasons)
+            };
+        };
+        // What a script changed in its output is an effect, and is told only for want of a cause.
+        if node.kind == Kind::Source || reasons.is_empty() {
+            if let Some(maker) = &maker {
+                self.history.fetch_listings(maker)?;
+                if matches!(node.work, plan::Work::Script(_)) {
+                    reasons.push(Reason::note("it made another output of the same inputs"));
+                }
+            }
+            reasons.extend(self.files(edge, old, new)?);
+        }
+        Ok(reasons)
+    }
+}
