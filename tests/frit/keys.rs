@@ -56,7 +56,7 @@ const CASES: &[Case] = &[
     ("test", "shards", "", ["2", "3"], Changes),
     ("test", "retries", "", ["", "2"], LeftOut),
     ("test", "xfail", "results = 'a.xml'", ["", "[{ tests = '*' }]"], LeftOut),
-    ("test bench", "devices", "", ["", "['null']"], NoHit),
+    ("test bench", "devices", "", ["", "['null']"], Changes),
     ("bench", "rounds", "", ["", "3"], Changes),
     ("bench", "revision", "", ["", "'files'"], LeftOut),
     ("source", "path", "", ["'files/a'", "'files/b'"], Changes),

@@ -37,3 +37,4 @@ mod store;
 mod test_results;
 mod trees;
 mod why;
+mod tutorial;
