@@ -43,7 +43,7 @@ pub(crate) struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) because: Option<String>,
     /// It stands for cells that are not known, because the step that lists an axis has no result.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) unlisted: bool,
     #[serde(skip)]
     pub(crate) cases: Vec<JudgedCase>,
