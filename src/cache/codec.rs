@@ -1,7 +1,7 @@
 //! How files are cut into zstd frames, plain or as deltas against an older file.
 
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 use zstd::zstd_safe::{self, CParameter, DCtx};
 
@@ -17,7 +17,8 @@ pub(super) const PART: u64 = 4 << 20;
 const REACH: u64 = 6 << 20;
 pub(super) const WINDOW: u64 = PART + 2 * REACH;
 
-const LEVEL: i32 = 3;
+/// On a compiler's root, level 3 saves a tenth of the bytes and takes over twice the time.
+const LEVEL: i32 = 1;
 const DELTA_LEVEL: i32 = 9;
 
 pub(super) fn is_large(file: &File) -> bool {
@@ -50,10 +51,15 @@ pub(super) fn read_into(
     buffer: &mut Vec<u8>,
 ) -> Result<()> {
     let path = store.file_path(file)?;
-    let start = buffer.len();
-    buffer.resize(start + (range.end - range.start) as usize, 0);
-    let handle = std::fs::File::open(&path).at("open", &path)?;
-    Ok(handle.read_exact_at(&mut buffer[start..], range.start).at("read", &path)?)
+    let length = range.end - range.start;
+    buffer.reserve(length as usize);
+    let mut read = || {
+        let mut handle = std::fs::File::open(&path)?;
+        handle.seek(SeekFrom::Start(range.start))?;
+        let whole = handle.take(length).read_to_end(buffer)? as u64 == length;
+        if whole { Ok(()) } else { Err(io::Error::from(io::ErrorKind::UnexpectedEof)) }
+    };
+    Ok(read().at("read", &path)?)
 }
 
 pub(super) fn read(store: &Store, file: &File, range: Range<u64>) -> Result<Vec<u8>> {

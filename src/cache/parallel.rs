@@ -13,7 +13,7 @@ use super::locked;
 pub(super) const TRANSFERS: usize = 8;
 pub(super) const QUESTIONS: usize = 32;
 
-const BUDGET: u64 = 112 << 20;
+const BUDGET: u64 = 96 << 20;
 
 /// Shared by all transfers of the process, however many threads start them.
 static SPENT: (Mutex<u64>, Condvar) = (Mutex::new(0), Condvar::new());
