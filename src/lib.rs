@@ -1,5 +1,4 @@
 //! Frit: a hermetic build and test runner. See `docs/architecture.md` for the order of the modules.
-#![allow(dead_code, unused_imports)]
 
 mod cache;
 mod cli;

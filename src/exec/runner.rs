@@ -68,13 +68,15 @@ pub(crate) struct Stage {
     _kept: Option<Kept>,
 }
 
+type Checkout = OnceLock<Result<PathBuf, Fault>>;
+
 pub(crate) struct Runner<'a> {
     store: &'a Store,
     events: Events,
     /// Started on first need: fetching works where sandboxes do not.
     sandbox: OnceLock<Result<Sandbox, Fault>>,
     cancelled: Mutex<bool>,
-    checkouts: Mutex<HashMap<Digest, Arc<OnceLock<Result<PathBuf, Fault>>>>>,
+    checkouts: Mutex<HashMap<Digest, Arc<Checkout>>>,
     memory_warning: Once,
     newest_log: Mutex<Option<PathBuf>>,
 }
@@ -219,9 +221,7 @@ impl<'a> Runner<'a> {
         if script.kind == ScriptKind::Fetch {
             let host = crate::source::host_network();
             let files = host.files.into_iter();
-            mounts.extend(
-                files.map(|(target, contents)| Mount::File { target: target.into(), contents }),
-            );
+            mounts.extend(files.map(|(target, contents)| Mount::File { target, contents }));
             env.extend(host.env);
             network = Network::Host;
         }

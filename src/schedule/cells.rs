@@ -233,8 +233,12 @@ impl Scheduler<'_> {
 
     pub(super) fn settle(&mut self, id: NodeId, settled: Settled) {
         let Some(settled) = self.unless_a_worker_joins(id, settled) else { return };
-        if matches!(settled.status, Status::Ran | Status::Fetched | Status::Failed)
-            && !matches!(self.goal, Goal::Look)
+        // Of a fetched source only the record has come, and a line would read as a download.
+        let is_source = matches!(self.graph()[id].kind, Kind::Source | Kind::Packages);
+        if matches!(
+            (settled.status, is_source),
+            (Status::Ran | Status::Failed, _) | (Status::Fetched, false)
+        ) && !matches!(self.goal, Goal::Look)
         {
             let tests = settled.tests.as_ref().map(|judged| judged.counts.to_string());
             let detail = settled.fault.as_ref().map(Fault::to_string).or(tests).unwrap_or_default();

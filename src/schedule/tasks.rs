@@ -46,8 +46,10 @@ pub(super) enum Action {
     },
     Source(Box<Resolved>),
     /// Work on one core that returns its output.
-    Builtin(Box<dyn Fn(&Store) -> Result<Digest, Fault> + Send + Sync>),
+    Builtin(Box<BuiltinWork>),
 }
+
+type BuiltinWork = dyn Fn(&Store) -> Result<Digest, Fault> + Send + Sync;
 
 /// What the cell itself reads of the result. A record counts only once this is in the store.
 #[derive(Clone, Copy, PartialEq)]

@@ -28,7 +28,7 @@ pub(crate) use error::Error;
 pub(crate) use git::{Ancestor, Revision, uncommitted};
 use lock::Lock;
 pub(crate) use lock::Pins;
-pub(crate) use network::{HostNetwork, host_network};
+pub(crate) use network::host_network;
 use patch::Patch;
 use path::{OwnFiles, Snapshot};
 pub(crate) use program::without_passwords;
@@ -227,11 +227,6 @@ impl<'a> Sources<'a> {
     /// The pins that this run has used.
     pub(crate) fn pins(&self) -> Pins {
         self.context.lock.used()
-    }
-
-    /// Takes these pins in place of the lock's, for this run only.
-    pub(crate) fn adopt_pins(&self, pins: Pins) {
-        self.context.lock.adopt(pins);
     }
 }
 

@@ -8,7 +8,7 @@ use super::Error;
 use super::error::shown;
 use crate::digest::Digest;
 use crate::store::Store;
-use crate::tree::{Builder, Entry, LinkTarget, Name, Node, Tree, TreePath};
+use crate::tree::{Builder, Entry, LinkTarget, Node, Tree, TreePath};
 
 /// A patch as it was when the step was resolved, so that the key and the tree agree.
 pub(super) struct Patch {

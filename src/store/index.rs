@@ -46,7 +46,9 @@ pub(super) fn open(root: &Path) -> Result<Connection, Error> {
         VERSION => {}
         later => return Err(Error::Version(later)),
     }
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;")?;
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY;",
+    )?;
     Ok(connection)
 }
 

@@ -233,8 +233,6 @@ pub struct Faulty {
 }
 
 pub struct Exchange {
-    /// The request line and the headers, in lower case.
-    pub head: String,
     pub path: String,
     /// What an honest server would send.
     pub file: Option<Vec<u8>>,
@@ -268,8 +266,8 @@ impl Faulty {
             let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
             let Some(path) = head.split(' ').nth(1).map(str::to_owned) else { return };
             let (head, file) = (head.to_lowercase(), std::fs::read(folder.join(&path[1..])).ok());
-            seen.lock().unwrap().push(head.clone());
-            answer(&mut Exchange { head, path, file, stream });
+            seen.lock().unwrap().push(head);
+            answer(&mut Exchange { path, file, stream });
         });
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {

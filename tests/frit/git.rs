@@ -152,6 +152,27 @@ fn a_clean_work_tree_is_its_head_and_a_dirty_one_is_the_disk() {
 }
 
 #[test]
+fn an_edit_that_keeps_size_and_time_is_seen_in_a_work_tree() {
+    let project = Project::new("");
+    let repository = Repository::new(&project, "repo");
+    source(&project, "../repo", ":worktree", "");
+    let backdated = |text: &str| {
+        repository.write("f", text);
+        let file = fs::File::options().write(true).open(repository.0.join("f")).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_000_000_000))
+            .unwrap();
+    };
+    // Git misses it only within one second, which most of these rounds keep to.
+    for round in 0..3 {
+        backdated(&format!("old{round}"));
+        repository.commit("other", &round.to_string());
+        backdated(&format!("new{round}"));
+        project.frit(&["build", "src"]).ok();
+        assert_eq!(project.read("frit-out/src/f"), format!("new{round}"));
+    }
+}
+
+#[test]
 fn a_project_in_its_own_work_tree_stays_clean() {
     let project = Project::new("[source.src]\ngit = \".\"\nref = \":worktree\"\n");
     git(project.dir(), &["init"]);

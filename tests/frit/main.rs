@@ -1,5 +1,4 @@
 //! Tests that drive the real `frit` program: a file for each behaviour.
-#![allow(dead_code)]
 
 mod archives;
 mod benches;
@@ -36,5 +35,5 @@ mod sources;
 mod store;
 mod test_results;
 mod trees;
-mod why;
 mod tutorial;
+mod why;

@@ -17,7 +17,7 @@ mod tests;
 mod total;
 
 pub(crate) use compare::{Partition, Side, compare};
-pub(crate) use gate::{Tripped, gate};
+pub(crate) use gate::gate;
 pub(crate) use highlights::{Change, Highlights, Ranking, RowName};
 pub(crate) use merge::{Compared, merge};
 pub(crate) use rounds::compare_rounds;

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+
+use rayon::prelude::*;
 
 use super::export::{Checkout, Edit, Home};
 use super::repository::{Repository, records};
@@ -84,6 +86,10 @@ impl Reader<'_> {
                 suspects.entry(path).or_default();
             }
         }
+        let stamps = repository.read(["ls-files", "-z", "--debug"])?;
+        for path in changed_within_a_second(&top, &stamps) {
+            suspects.entry(TreePath::parse(path)?).or_default();
+        }
         Ok(suspects)
     }
 
@@ -146,6 +152,28 @@ impl Reader<'_> {
         }
         Ok(Some(if suspect.is_submodule { Edit::Put(Leaf::Folder) } else { Edit::Remove }))
     }
+}
+
+/// Git notes change times to the nanosecond, and compares them by whole seconds. So it misses an
+/// edit that keeps a file's size and modification time, within the second of its last change.
+/// `listing` has each path, a NUL, and five lines, of which the first is `ctime: SECONDS:NANOS`.
+fn changed_within_a_second<'a>(top: &Path, listing: &'a [u8]) -> Vec<&'a [u8]> {
+    let parts: Vec<&[u8]> = listing.split(|&byte| byte == 0).collect();
+    let changed = |index: usize| {
+        let path = if index == 0 {
+            parts[0]
+        } else {
+            parts[index].splitn(6, |&byte| byte == b'\n').nth(5)?
+        };
+        let line = parts[index + 1].split(|&byte| byte == b'\n').next()?;
+        let (seconds, nanos) =
+            std::str::from_utf8(line).ok()?.trim().strip_prefix("ctime: ")?.split_once(':')?;
+        let (seconds, nanos): (i64, i64) = (seconds.parse().ok()?, nanos.parse().ok()?);
+        let found = top.join(std::ffi::OsStr::from_bytes(path)).symlink_metadata().ok()?;
+        (found.is_file() && found.ctime() == seconds && nanos != 0 && found.ctime_nsec() != nanos)
+            .then_some(path)
+    };
+    (0..parts.len() - 1).into_par_iter().filter_map(changed).collect()
 }
 
 /// A record of `git status --porcelain=v2`: changed, unmerged or untracked.

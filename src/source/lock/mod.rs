@@ -170,10 +170,6 @@ impl Lock {
         pins
     }
 
-    pub(super) fn adopt(&self, pins: Pins) {
-        locked(&self.state).pins.0.extend(pins.0);
-    }
-
     pub(super) fn prune(&self) -> Result<usize, Error> {
         let mut state = locked(&self.state);
         let State { pins, used, unsaved, .. } = &mut *state;
