@@ -39,8 +39,11 @@ impl Scheduler<'_> {
         let node = &self.graph()[id];
         let Work::Script(script) = &node.work else { return false };
         (script.spec.host_cpu || !script.spec.devices.is_empty() || node.kind == Kind::Bench)
-            && self.on_farm(id).is_none()
-            && !self.lacks(id).is_empty()
+            && match self.on_farm(id) {
+                // Its inputs are of use only if it is to be sent.
+                Some(_) => self.cells[id.index()].demand < super::cells::Demand::Build,
+                None => !self.lacks(id).is_empty(),
+            }
     }
 
     pub(super) fn start_script(&mut self, id: NodeId, script: &plan::Script) {

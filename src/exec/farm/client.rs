@@ -183,7 +183,7 @@ impl<'a> Farm<'a> {
             return chosen;
         };
         if !state.vacant.contains_key(wanted) {
-            let missing = wanted.missing(&state.roster.workers).join(" and ");
+            let missing = wanted.missing(&state.roster.workers).join(", ");
             let what = if missing.is_empty() {
                 "joined".into()
             } else {

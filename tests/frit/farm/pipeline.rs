@@ -69,6 +69,7 @@ run = "cat /proc/sys/kernel/random/uuid"
 
 [test.late]
 requires = ["intel"]
+host = ["cpu"]
 root = ["sh"]
 inputs = { name = "toolchain:compiler=dxc/name" }
 run = "cat /in/name"
@@ -194,7 +195,8 @@ fn diffs_and_benches_run(lab: &Lab) {
 
 /// The toolchain's files are gone from the cache by then, so the builder must also make them anew.
 fn a_missing_worker_is_named_and_awaited(lab: &Lab) {
-    lab.json(&["test", "late", "--farm-wait=0s"]).exits(3).has("late", "unplaced");
+    let unplaced = lab.json(&["test", "late", "--farm-wait=0s"]).exits(3).has("late", "unplaced");
+    assert_eq!(unplaced.steps().len(), 1, "its inputs were resolved: {unplaced}");
     let client = lab.start(&lab.project.here, &["test", "late", "--farm-wait=2m"]);
     client.await_saying("no worker has intel, which `late` needs");
     let blobs = files_under(lab.project.outside("cache/v1/blobs").as_ref());
