@@ -16,6 +16,8 @@ SETTINGS = {
     "DOTNET_JitDisasm": "*",
     "DOTNET_JitDisasmDiffable": "1",
     "DOTNET_EnableDiagnostics": "0",
+    # A collection would wake the finaliser thread, whose listings would mix with the others.
+    "DOTNET_GCgen0size": "0x20000000",
 }
 LISTING = re.compile(
     r"^; Assembly listing for method (?P<name>[^(\n]+)[^\n]+\n; Emitting[^\n]+\n"
@@ -42,6 +44,8 @@ def main() -> None:
             (OUT / opt).mkdir()
             seen: Counter[str] = Counter()
             for number, method in enumerate(replay(opt)):
+                if "; Assembly listing" in method["text"]:
+                    raise RuntimeError(f"two threads wrote the listing of {method['name']}")
                 # Releases spell signatures differently, so overloads are told apart by their order.
                 name = method["name"]
                 seen[name] += 1

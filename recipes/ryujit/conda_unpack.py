@@ -21,3 +21,5 @@ async def unpack(spec: str, folder: Path) -> None:
 
 if __name__ == "__main__":
     asyncio.run(unpack(sys.argv[1], Path(sys.argv[2]).resolve()))
+    # Rattler's own threads are still alive, and an orderly exit of Python can crash under them.
+    os._exit(0)
