@@ -8,6 +8,7 @@ mod digest;
 mod event;
 mod exec;
 mod fault;
+mod history;
 mod http;
 mod plan;
 mod platform;

@@ -134,6 +134,11 @@ impl<'a> Caches<'a> {
         self.remotes.is_empty()
     }
 
+    /// Of the cache that writes go to. It holds no credentials.
+    pub(crate) fn first_url(&self) -> Result<&str> {
+        Ok(&self.first()?.url)
+    }
+
     fn first(&self) -> Result<&Arc<Remote>> {
         self.remotes.first().ok_or(Error::NoCache("this"))
     }

@@ -17,7 +17,7 @@ use crate::schedule::{Context, Settled};
 use crate::store::{Hit, LastResult, Store};
 use crate::tree::{File, Node};
 
-const LINES_OF_A_FAILURE: usize = 20;
+const BYTES_OF_A_FAILURE: u64 = 32 * 1024;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -172,13 +172,13 @@ pub(super) fn end_of_failure(store: &Store, settled: &Settled) -> String {
         let hit = settled.hits.iter().find(failed).or(settled.hits.first())?;
         let file = tries(store, hit.notes).ok()?.pop()?;
         let (mut log, mut bytes) = (store.open_file(&file).ok()?, Vec::new());
-        log.seek(SeekFrom::Start(file.size.saturating_sub(8 * 1024)))
+        log.seek(SeekFrom::Start(file.size.saturating_sub(BYTES_OF_A_FAILURE)))
             .and_then(|_| log.read_to_end(&mut bytes))
             .ok()?;
         let text = String::from_utf8_lossy(&bytes);
         // A line that was drawn over, as progress meters do, shows as it ended.
         let lines: Vec<&str> = text.lines().filter_map(|line| line.rsplit('\r').next()).collect();
-        Some(lines[lines.len().saturating_sub(LINES_OF_A_FAILURE)..].join("\n"))
+        Some(lines.join("\n"))
     };
     read().unwrap_or_default()
 }

@@ -11,6 +11,7 @@ mod export;
 mod farm;
 mod gc;
 mod graph;
+mod history;
 mod init;
 mod key;
 mod list;
@@ -22,6 +23,7 @@ mod outline;
 mod output;
 mod plan;
 mod publish;
+mod recording;
 mod report;
 mod reports;
 mod run;
@@ -85,7 +87,9 @@ enum Command {
     Bisect(bisect::Args),
     /// Write an output with its runtime as a tar file or an OCI image
     Export(export::Args),
-    /// Merge the outcomes of a CI run's jobs into one grid
+    /// List earlier measurements and test results
+    History(history::Args),
+    /// Write an HTML page of results and trends, or merge the jobs of a CI run
     Report(report::Args),
     /// Pin what frit.lock lacks, and remove the pins that nothing uses
     Lock(lock::Args),
@@ -167,6 +171,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Export(args) => export::run(&common, &args),
         Command::Log(args) => log::run(&common, &args),
         Command::Run(args) => run::run(&common, &args),
+        Command::History(args) => history::run(&common, &args),
         Command::Report(args) => report::run(&common, &args),
         Command::Lock(args) => lock::run(&common, &args),
         Command::Key(args) => key::run(&common, &args),

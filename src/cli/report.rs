@@ -1,44 +1,115 @@
 //! `frit report`.
 
+use std::path::PathBuf;
+
+use super::history::Choice;
 use super::options::Common;
 use super::reports::{self, Reports};
 use super::session::{self, Session};
 use super::{Error, Result, output};
+use crate::event::Status;
 use crate::fault::Fault;
+use crate::history::{Filter, History};
 use crate::plan::{Graph, Planner, Selected, Target};
 use crate::recipe::{Cell, Kind};
-use crate::report::{self, Outcomes};
+use crate::report::{self, Outcomes, Preference, SavedRuns};
+
+const DEFAULT_PAGE: &str = "frit-out/report.html";
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The cells that some job should have reported [default: every test]
+    /// The cells to show; with --run-id, those that some job should have reported
     #[arg(value_name = "REFERENCE")]
     references: Vec<String>,
-    /// Merge the outcomes that jobs pushed under this id
-    #[arg(long, value_name = "ID", required = true)]
-    run_id: String,
+    /// The HTML file [default: frit-out/report.html; with --run-id, none]
+    #[arg(long, value_name = "PATH")]
+    out: Option<PathBuf>,
+    /// Plot one line, which takes the first of these values that a revision has
+    #[arg(long, value_name = "AXIS=VALUE,...")]
+    prefer: Option<Preference>,
+    /// Merge the outcomes that jobs pushed under this id [default: show the last runs here]
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
     /// Fail if no job could run some cell
-    #[arg(long)]
+    #[arg(long, requires = "run_id")]
     require_all: bool,
     #[command(flatten)]
     reports: Reports,
+    #[command(flatten, next_help_heading = "The history in the page")]
+    history: Choice,
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let session = Session::open(common)?;
-    let mut outcomes = merged(&session, &args.references, &args.run_id)?;
-    let unplaced = outcomes.count(crate::event::Status::Unplaced);
+    match &args.run_id {
+        Some(run_id) => of_jobs(&session, args, run_id),
+        None => of_last_runs(&session, args),
+    }
+}
+
+/// Only shows what happened, so a failed test does not fail it.
+fn of_last_runs(session: &Session, args: &Args) -> Result {
+    let Session { project, store, events, .. } = session;
+    let filter = args.history.filter(&args.references)?;
+    let outcomes = SavedRuns::of(store, &project.dir).latest(events, |entry| {
+        let mut named = filter.references.iter();
+        project.steps().any(|(_, step)| *step.name == *entry.name)
+            && (named.len() == 0 || named.any(|it| it.selects(&entry.name, &entry.cell)))
+    });
+    let page = args.out.clone().unwrap_or_else(|| project.dir.join(DEFAULT_PAGE));
+    write(session, args, &outcomes, Some((page, filter)))
+}
+
+fn of_jobs(session: &Session, args: &Args, run_id: &str) -> Result {
+    let mut outcomes = merged(session, &args.references, run_id)?;
+    let unplaced = outcomes.count(Status::Unplaced);
     if args.require_all && unplaced > 0 {
         outcomes.fail(Fault::machine(format!(
             "no job could run {unplaced} of the cells, and --require-all was given"
         )));
     }
-    args.reports.write(&outcomes, &[])?;
-    if common.json {
-        output::json(&outcomes)?;
-    }
+    write(session, args, &outcomes, args.out.clone().zip(Some(args.history.filter(&[])?)))?;
     output::tell(&report::closing(&outcomes));
     outcomes.merged_blame().map_or(Ok(()), |blame| Err(Error::Shown(blame)))
+}
+
+fn write(
+    session: &Session,
+    args: &Args,
+    outcomes: &Outcomes,
+    page: Option<(PathBuf, Filter)>,
+) -> Result {
+    args.reports.write(outcomes)?;
+    if let Some((path, filter)) = page {
+        let page = html(session, outcomes, &filter, args.prefer.as_ref())?;
+        reports::replace(&path, page.as_bytes())?;
+        output::tell(&format!("wrote {}\n", path.display()));
+    }
+    if session.common.json {
+        output::json(outcomes)?;
+    }
+    Ok(())
+}
+
+fn html(
+    session: &Session,
+    outcomes: &Outcomes,
+    filter: &Filter,
+    prefer: Option<&Preference>,
+) -> Result<String> {
+    let Session { project, store, events, .. } = session;
+    let history = History::open(store, &project.name)?;
+    history.pull(&session.caches(false)?, events)?;
+    let entries = history.entries(filter)?;
+    if entries.is_empty() && outcomes.steps.is_empty() {
+        events.warn("there is nothing to report; run `frit test`, `frit diff` or `frit bench`");
+    }
+    if let Some(Preference { axis, .. }) = prefer
+        && !entries.iter().any(|entry| entry.cell.get(axis).is_some())
+    {
+        events.warn(format!("--prefer: nothing in the history has the axis `{axis}`"));
+    }
+    Ok(report::html(&project.name, outcomes, &entries, prefer))
 }
 
 fn merged(session: &Session, references: &[String], run_id: &str) -> Result<Outcomes> {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use crate::fault::Fault;
 use crate::report::{self, Outcomes};
-use crate::results::diff::Summary;
 
 #[derive(Clone, Default, clap::Args)]
 pub(super) struct Reports {
@@ -15,18 +14,25 @@ pub(super) struct Reports {
     /// Write the grid and the failures as Markdown
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
+    /// Write when each step ran, as a trace that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
 }
 
 impl Reports {
-    pub(super) fn write(&self, outcomes: &Outcomes, diffs: &[&Summary]) -> Result<(), Fault> {
+    pub(super) fn write(&self, outcomes: &Outcomes) -> Result<(), Fault> {
         if let Some(path) = &self.junit {
             replace(path, &report::junit(outcomes)?)?;
+        }
+        if let Some(path) = &self.trace {
+            replace(path, &report::trace(outcomes))?;
         }
         let job_summary = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty());
         if self.markdown.is_none() && job_summary.is_none() {
             return Ok(());
         }
-        let text = diffs.iter().map(|diff| diff.to_markdown() + "\n").collect::<String>()
+        let diffs = outcomes.steps.iter().filter_map(|entry| entry.summary.as_ref());
+        let text = diffs.map(|diff| diff.to_markdown() + "\n").collect::<String>()
             + &report::markdown(outcomes);
         if let Some(path) = &self.markdown {
             replace(path, text.as_bytes())?;

@@ -19,8 +19,7 @@ use crate::fault::{Blame, Fault};
 use crate::plan::{Planner, Target};
 use crate::platform;
 use crate::recipe::{Kind, Project};
-use crate::report::{self, Outcomes, Progress};
-use crate::results::diff::Summary;
+use crate::report::{self, Outcomes, Progress, SavedRuns};
 use crate::schedule::{self, Context, Goal, Run};
 use crate::settings::Settings;
 use crate::source::{self, Sources};
@@ -268,9 +267,12 @@ impl Session {
     pub(super) fn close(&self, run: &Run) -> Result {
         let mut outcomes = self.outcomes(run);
         let shared = self.share(&outcomes);
-        let summaries: Vec<&Summary> =
-            run.settled().filter_map(|(_, _, settled)| settled.summary.as_deref()).collect();
-        let late: Vec<Fault> = [shared, self.reports.write(&outcomes, &summaries)]
+        if !self.events.is_interrupted()
+            && let Err(fault) = SavedRuns::of(&self.store, &self.project.dir).add(&outcomes)
+        {
+            self.events.warn(format!("`frit report` will not know of this run: {fault}"));
+        }
+        let late: Vec<Fault> = [shared, self.reports.write(&outcomes)]
             .into_iter()
             .filter_map(std::result::Result::err)
             .collect();

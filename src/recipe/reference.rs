@@ -56,6 +56,15 @@ impl Reference {
         Ok(Self { name, selectors, sub_path: relative_path(&filler.fill(sub_path))? })
     }
 
+    /// Whether it names this cell of `step`, as on the command line.
+    pub(crate) fn selects(&self, step: &str, cell: &super::Cell) -> bool {
+        let fits = |(axis, pick): &(String, Pick)| match pick {
+            Pick::All => true,
+            Pick::One(value) => cell.get(axis) == Some(value.as_str()),
+        };
+        self.name == step && self.selectors.iter().all(fits)
+    }
+
     pub(crate) fn pick(&self, axis: &str) -> Option<&Pick> {
         self.selectors.iter().find(|(name, _)| name == axis).map(|(_, pick)| pick)
     }

@@ -110,7 +110,7 @@ fn describe_failure(entry: &Entry, text: &mut String) {
     if count > MOST_CASES {
         let _ = writeln!(text, "  and {} more", count - MOST_CASES);
     }
-    for line in entry.log.lines() {
+    for line in entry.last_lines().lines() {
         let _ = writeln!(
             text,
             "  {} {}",

@@ -44,7 +44,7 @@ fn describe_failure(entry: &Entry, text: &mut String) {
         let _ = writeln!(
             text,
             "\n<details><summary>The end of its log</summary>\n\n{}\n</details>",
-            code_block("text", &entry.log)
+            code_block("text", entry.last_lines())
         );
     }
     text.push('\n');

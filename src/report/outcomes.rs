@@ -1,14 +1,22 @@
 //! A finished run as plain data: the `--json` document, from which every other view is made.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::timeline::Timeline;
 use crate::digest::Digest;
 use crate::event::{Direction, Events, Status};
 use crate::fault::Fault;
 use crate::plan::Node;
 use crate::recipe::{Cell, Kind};
+use crate::results::diff::Summary;
 use crate::results::{Counts, JudgedCase, Outcome};
 use crate::schedule::{Run, Settled};
+
+/// How much of a log a terminal or a comment gets.
+const LAST_LINES: usize = 20;
+const LAST_BYTES: usize = 8 * 1024;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Outcomes {
@@ -20,6 +28,9 @@ pub(crate) struct Outcomes {
     pub(crate) steps: Vec<Entry>,
     /// What went wrong that is no step's result.
     pub(crate) errors: Vec<Fault>,
+    /// One for each run or job in which something ran.
+    #[serde(skip)]
+    pub(super) timelines: Vec<Timeline>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,12 +64,23 @@ pub(crate) struct Entry {
     /// It failed for a reason that its cases do not show, such as a timeout.
     #[serde(skip)]
     pub(crate) cut_short: bool,
+    #[serde(skip)]
+    pub(crate) summary: Option<Arc<Summary>>,
 }
 
 impl Outcomes {
     pub(super) fn empty() -> Self {
-        let (steps, errors) = Default::default();
-        Self { version: 1, ok: true, bytes_down: 0, bytes_up: 0, seconds: 0.0, steps, errors }
+        let (steps, errors, timelines) = Default::default();
+        Self {
+            version: 1,
+            ok: true,
+            bytes_down: 0,
+            bytes_up: 0,
+            seconds: 0.0,
+            steps,
+            errors,
+            timelines,
+        }
     }
 
     /// A run that could not begin.
@@ -93,6 +115,7 @@ impl Outcomes {
             bytes_down: events.bytes(Direction::Down),
             bytes_up: events.bytes(Direction::Up),
             seconds: run.seconds,
+            timelines: Timeline::of(run).into_iter().collect(),
             steps,
             errors: run
                 .recipe_error
@@ -141,19 +164,11 @@ impl Entry {
             cases,
             log,
             cut_short: false,
+            summary: None,
         }
     }
 
     fn of(run: &Run, node: &Node, settled: &Settled, log_of: &impl Fn(&Settled) -> String) -> Self {
-        // A test with no report is one case, which its exit status decides.
-        let by_status = || match settled.status {
-            Status::Ran | Status::Cached | Status::Fetched => {
-                Counts { passed: 1, ..Counts::default() }
-            }
-            Status::Failed => Counts { failed: 1, ..Counts::default() },
-            _ => Counts::default(),
-        };
-        let counts = || settled.tests.as_ref().map_or_else(by_status, |judged| judged.counts);
         let by_cases = settled.tests.as_ref().and_then(|judged| judged.failure(0));
         let explains = |fault: &Fault| by_cases.is_some_and(|why| fault.message.ends_with(&why));
         Self {
@@ -162,7 +177,8 @@ impl Entry {
             output: settled.output,
             host: settled.host().map(str::to_owned),
             seconds: settled.seconds,
-            tests: (node.kind == Kind::Test).then(counts),
+            tests: (node.kind == Kind::Test).then(|| counts_of(settled)),
+            summary: settled.summary.clone(),
             error: settled.fault.clone(),
             needs: settled.needs.clone(),
             because: settled.because.map(|input| run.graph[input].label()),
@@ -181,7 +197,25 @@ impl Entry {
         })
     }
 
+    pub(super) fn last_lines(&self) -> &str {
+        let end =
+            &self.log[self.log.ceil_char_boundary(self.log.len().saturating_sub(LAST_BYTES))..];
+        end.rmatch_indices('\n').nth(LAST_LINES - 1).map_or(end, |(at, _)| &end[at + 1..])
+    }
+
     pub(crate) fn label(&self) -> String {
         self.cell.label(&self.name)
+    }
+}
+
+/// A test with no report is one case, which its exit status decides.
+pub(crate) fn counts_of(settled: &Settled) -> Counts {
+    match (&settled.tests, settled.status) {
+        (Some(judged), _) => judged.counts,
+        (None, Status::Ran | Status::Cached | Status::Fetched) => {
+            Counts { passed: 1, ..Counts::default() }
+        }
+        (None, Status::Failed) => Counts { failed: 1, ..Counts::default() },
+        (None, _) => Counts::default(),
     }
 }

@@ -1,45 +1,62 @@
 //! The outcomes of CI jobs that belong to one run: the form in which each is stored, and their merger.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::timeline::Timeline;
 use super::{Entry, Outcomes};
 use crate::event::Status;
 use crate::fault::{Blame, Fault};
 use crate::recipe::{Cell, Kind};
 use crate::results::JudgedCase;
+use crate::results::diff::Summary;
 
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-struct Part<O, D> {
+struct Part<O, D, T> {
     version: u32,
     outcomes: O,
     /// For each step, what `--json` leaves out.
     details: Vec<D>,
+    /// For each step.
+    summaries: Vec<Option<Arc<Summary>>>,
+    timelines: T,
 }
 
 impl Outcomes {
     pub(crate) fn to_part(&self) -> Vec<u8> {
         let details =
             self.steps.iter().map(|entry| (&entry.cases, &entry.log, entry.cut_short)).collect();
-        serde_json::to_vec(&Part { version: VERSION, outcomes: self, details })
-            .expect("outcomes are plain data")
+        let summaries = self.steps.iter().map(|entry| entry.summary.clone()).collect();
+        let timelines = &self.timelines;
+        serde_json::to_vec(&Part {
+            version: VERSION,
+            outcomes: self,
+            details,
+            summaries,
+            timelines,
+        })
+        .expect("outcomes are plain data")
     }
 
     pub(crate) fn from_part(bytes: &[u8]) -> Result<Self, Fault> {
         let unreadable = |cause: String| {
-            Fault::machine(format!("the outcome of a job is not readable: {cause}"))
+            Fault::machine(format!("the outcome of a run is not readable: {cause}"))
                 .help("was it written by a later frit?")
         };
-        let part: Part<Self, (Vec<JudgedCase>, String, bool)> =
+        let part: Part<Self, (Vec<JudgedCase>, String, bool), Vec<Timeline>> =
             serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))?;
-        let Part { version: VERSION, mut outcomes, details } = part else {
+        let Part { version: VERSION, mut outcomes, details, summaries, timelines } = part else {
             return Err(unreadable(format!("it has format {}", part.version)));
         };
-        for (entry, details) in outcomes.steps.iter_mut().zip(details) {
+        for ((entry, details), summary) in outcomes.steps.iter_mut().zip(details).zip(summaries) {
             (entry.cases, entry.log, entry.cut_short) = details;
+            entry.summary = summary;
         }
+        outcomes.timelines = timelines;
         Ok(outcomes)
     }
 
@@ -58,6 +75,7 @@ impl Outcomes {
             merged.bytes_down += job.bytes_down;
             merged.bytes_up += job.bytes_up;
             merged.seconds += job.seconds;
+            merged.timelines.extend(job.timelines);
             for entry in job.steps {
                 if cells.get(&entry.label()).is_none_or(|known| supersedes(&entry, known)) {
                     cells.insert(entry.label(), entry);

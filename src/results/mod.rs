@@ -21,4 +21,4 @@ pub(crate) use report::{
     read_report, write_junit,
 };
 pub(crate) use stats::{Estimate, Verdict, median};
-pub(crate) use text::printable;
+pub(crate) use text::{plain, printable};

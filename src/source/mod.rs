@@ -25,7 +25,7 @@ use context::Context;
 use debian::Debian;
 use download::{Download, Location};
 pub(crate) use error::Error;
-pub(crate) use git::{Ancestor, Revision, uncommitted};
+pub(crate) use git::{Ancestor, Revision, checked_out, uncommitted};
 use lock::Lock;
 pub(crate) use lock::Pins;
 pub(crate) use network::host_network;

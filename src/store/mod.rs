@@ -77,6 +77,11 @@ impl Store {
         self.root.parent().unwrap_or(&self.root)
     }
 
+    /// A place in the store for another module's own data. `gc` leaves it alone.
+    pub(crate) fn own_path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
     /// Waits until all that was added is durable, and visible to other processes.
     pub(crate) fn flush(&self) -> Result<(), Error> {
         self.committer.flush()

@@ -20,10 +20,10 @@ pub(super) enum Block {
     Folded(String, Vec<Block>),
 }
 
-pub(super) struct Table {
+pub(crate) struct Table {
     /// Each column's title and alignment. A column whose cells are all empty is not shown.
-    pub(super) columns: Vec<(&'static str, Alignment)>,
-    pub(super) rows: Vec<Vec<String>>,
+    pub(crate) columns: Vec<(&'static str, Alignment)>,
+    pub(crate) rows: Vec<Vec<String>>,
 }
 
 impl Block {
@@ -86,7 +86,7 @@ impl Table {
         (0..self.rows.len() + 2).map(line).collect()
     }
 
-    fn to_terminal(&self) -> String {
+    pub(crate) fn to_terminal(&self) -> String {
         let mut lines = vec![String::new(); self.rows.len() + 1];
         for (alignment, cells) in
             self.shown(|cell| printable(&shorten(cell, TERMINAL_CELL_BYTES)).into_owned())

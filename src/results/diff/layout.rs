@@ -355,7 +355,7 @@ fn with_unit(metric: &str, total: &Total) -> String {
 }
 
 /// Seconds get the prefix that suits their size.
-pub(super) fn quantity(value: f64, unit: Option<&str>) -> String {
+pub(crate) fn quantity(value: f64, unit: Option<&str>) -> String {
     let (factor, unit) = match unit {
         Some("s" | "second" | "seconds") => [(1.0, "s"), (1e3, "ms"), (1e6, "µs")]
             .into_iter()

@@ -17,8 +17,10 @@ mod tests;
 mod total;
 
 pub(crate) use compare::{Partition, Side, compare};
+pub(crate) use document::Table;
 pub(crate) use gate::gate;
 pub(crate) use highlights::{Change, Highlights, Ranking, RowName};
+pub(crate) use layout::quantity;
 pub(crate) use merge::{Compared, merge};
 pub(crate) use rounds::compare_rounds;
 pub(crate) use samples::describe_rounds;

@@ -121,6 +121,15 @@ pub(crate) fn uncommitted(path: &Path, events: &Events) -> Result<Vec<TreePath>,
     Ok(changed.collect())
 }
 
+/// The commit of the repository that `folder` lies in. It is dirty if a tracked file differs.
+pub(crate) fn checked_out(folder: &Path, events: &Events) -> Option<Revision> {
+    let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
+    let repository = Repository::at(top, events);
+    let (commit, time) = repository.commit("HEAD").ok()??;
+    let changes = repository.read(["status", "--porcelain", "--untracked-files=no"]).ok()?;
+    Some(Revision { commit: commit.to_string(), dirty: !changes.is_empty(), time })
+}
+
 /// The paths in the index of the work tree at `top`, sorted.
 pub(super) fn tracked_files(top: &Path, events: &Events) -> Result<Vec<Vec<u8>>, Error> {
     let listing = Repository::at(top, events).read(["ls-files", "-z"])?;

@@ -1,0 +1,122 @@
+//! `frit history`.
+
+use std::path::{Path, PathBuf};
+
+use globset::{Glob, GlobSet};
+
+use super::options::Common;
+use super::output::{self, Document};
+use super::session::Session;
+use super::{Error, Result};
+use crate::fault::Fault;
+use crate::history::{self, Entry, Filter, History, Time};
+use crate::recipe::Reference;
+use crate::report;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// NAME[:axis=value,...] [default: every bench and test]
+    #[arg(value_name = "REFERENCE")]
+    references: Vec<String>,
+    #[command(flatten)]
+    choice: Choice,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Add the entries of a file like the one that --json prints
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["references", "csv"])]
+    import: Option<PathBuf>,
+    /// Push this store's own entries to the first cache
+    #[arg(long)]
+    push: bool,
+}
+
+/// The part of the history that is wanted.
+#[derive(clap::Args)]
+pub(super) struct Choice {
+    /// Only this series
+    #[arg(long, value_name = "NAME")]
+    series: Vec<String>,
+    /// Only what this machine ran
+    #[arg(long, value_name = "NAME")]
+    machine: Vec<String>,
+    /// Only the commit whose name starts so
+    #[arg(long, value_name = "COMMIT")]
+    commit: Vec<String>,
+    /// Only what ran since then: 2026-03-01, 2026-03-01T14:00:00Z, or an age such as 30d
+    #[arg(long, value_name = "TIME")]
+    since: Option<Time>,
+    /// Only what ran before then
+    #[arg(long, value_name = "TIME")]
+    until: Option<Time>,
+    /// Only benchmarks, and failed or flaky test cases, whose name matches
+    #[arg(long, value_name = "GLOB")]
+    name: Vec<Glob>,
+    /// Only benchmarks of this metric
+    #[arg(long, value_name = "NAME")]
+    metric: Vec<String>,
+}
+
+impl Choice {
+    pub(super) fn filter(&self, references: &[String]) -> Result<Filter> {
+        let mut names = GlobSet::builder();
+        for glob in &self.name {
+            names.add(glob.clone());
+        }
+        let references = references.iter().map(|text| Reference::parse(text).map_err(Error::from));
+        Ok(Filter {
+            references: references.collect::<Result<_>>()?,
+            series: self.series.clone(),
+            machines: self.machine.clone(),
+            commits: self.commit.clone(),
+            since: self.since,
+            until: self.until,
+            names: names.build().map_err(Fault::user)?,
+            metrics: self.metric.clone(),
+        })
+    }
+}
+
+pub(super) fn run(common: &Common, args: &Args) -> Result {
+    let filter = args.choice.filter(&args.references)?;
+    let session = Session::open(common)?;
+    let caches = session.caches(args.push)?;
+    let history = History::open(&session.store, &session.project.name)?;
+    let added = args.import.as_deref().map(|path| import(&history, path)).transpose()?;
+    if args.push {
+        history.push(&caches)?;
+    }
+    if let Some(added) = added {
+        output::tell(&format!("new entries: {added}\n"));
+        if common.json {
+            output::json(&Document::new(true, &serde_json::json!({"added": added})))?;
+        }
+        return Ok(());
+    }
+    history.pull(&caches, &session.events)?;
+    print(history.entries(&filter)?, args.csv, common.json)
+}
+
+fn import(history: &History, path: &Path) -> Result<usize> {
+    let entries = history::read_document(&fs_err::read(path).map_err(Fault::user)?);
+    let refuse = |why| Fault::user(format!("cannot import {}: {why}", path.display()));
+    Ok(history.add(&entries.map_err(refuse)?)?)
+}
+
+fn print(entries: Vec<Entry>, csv: bool, json: bool) -> Result {
+    #[derive(serde::Serialize)]
+    struct Listed {
+        entries: Vec<Entry>,
+    }
+    if entries.is_empty() {
+        output::tell("nothing in the history matches; `frit bench` and `frit test` add to it\n");
+    }
+    if json {
+        output::json(&Document::new(true, &Listed { entries }))?;
+    } else if csv {
+        output::data(|out| report::history_csv(&entries, out))?;
+    } else {
+        output::print(&report::history_tables(&entries))?;
+    }
+    Ok(())
+}

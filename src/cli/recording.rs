@@ -1,0 +1,109 @@
+//! Adds a run's measurements and test results to the history.
+
+use std::cell::LazyCell;
+
+use crate::event::Status;
+use crate::exec::Measured;
+use crate::fault::Fault;
+use crate::history::{self, Benchmark, Commit, Entry, Finding, History, Time};
+use crate::plan::{Node, NodeId, Work};
+use crate::recipe::{Kind, Origin};
+use crate::report::counts_of;
+use crate::results::Outcome;
+use crate::schedule::{Context, Run, Settled};
+use crate::source::{self, Revision};
+use crate::tree;
+
+/// A run in which no test or bench ran does not open the history, unless it is to push.
+pub(super) fn record(cx: &Context, run: &Run, series: &str) -> Result<(), Fault> {
+    let entries = entries(cx, run, series)?;
+    if entries.is_empty() && !(cx.options.push && History::exists(cx.store)) {
+        return Ok(());
+    }
+    let history = History::open(cx.store, &cx.project.name)?;
+    history.add(&entries)?;
+    if cx.options.push && !cx.events.is_interrupted() {
+        history.push(cx.caches)?;
+    }
+    Ok(())
+}
+
+fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
+    let has_run = |settled: &Settled| settled.status == Status::Ran || settled.span.is_some();
+    let tests = run.settled().filter(|(_, node, it)| node.kind == Kind::Test && has_run(it));
+    // Equal test cells run once, and the result is that of each.
+    let tested: foldhash::HashSet<_> = tests.filter_map(|(_, _, settled)| settled.key).collect();
+    let own_commit = LazyCell::new(|| source::checked_out(&cx.project.dir, cx.events).map(commit));
+    let (date, mut entries) = (Time::now(), Vec::new());
+    for (id, node, settled) in run.settled() {
+        let Some(machine) = settled.host() else { continue };
+        let (benchmarks, test) = match node.kind {
+            Kind::Bench if settled.status == Status::Ran => {
+                (measurements(cx, node, settled)?, None)
+            }
+            Kind::Test if settled.key.is_some_and(|key| tested.contains(&key)) => {
+                (Vec::new(), Some(finding(settled)))
+            }
+            _ => continue,
+        };
+        entries.push(Entry {
+            date,
+            series: series.to_owned(),
+            machine: machine.to_owned(),
+            step: node.name.to_string(),
+            cell: node.cell.clone(),
+            commit: source_commit(run, id).or_else(|| Option::clone(&own_commit)),
+            key: settled.key,
+            seconds: settled.seconds,
+            incremental: settled.tainted,
+            benchmarks,
+            test,
+        });
+    }
+    Ok(entries)
+}
+
+fn measurements(cx: &Context, node: &Node, settled: &Settled) -> Result<Vec<Benchmark>, Fault> {
+    let Some(hit) = settled.hits.first() else { return Ok(Vec::new()) };
+    // A worker's output is still in the cache.
+    let whole = tree::Node::Dir(hit.output);
+    if !cx.store.holds(&whole)? {
+        cx.caches.fetch(hit, &whole, &node.label())?;
+    }
+    Ok(history::benchmarks(&Measured::new(node, hit.output).read(cx.store)?))
+}
+
+fn finding(settled: &Settled) -> Finding {
+    let cases = settled.tests.iter().flat_map(|judged| &judged.cases);
+    let notable = cases
+        .filter(|case| matches!(case.outcome, Outcome::Failed | Outcome::Flaky | Outcome::Xpass));
+    Finding {
+        ok: settled.usable().is_some(),
+        counts: counts_of(settled),
+        cases: notable.map(|case| (case.name.clone(), case.outcome)).collect(),
+    }
+}
+
+/// That of the source that `revision` names; without that key, the newest among all inputs.
+fn source_commit(run: &Run, id: NodeId) -> Option<Commit> {
+    let of_source = |id: NodeId| {
+        let node = &run.graph[id];
+        let Work::Source(source) = &node.work else { return None };
+        let Origin::Git { written, .. } = &source.origin else { return None };
+        let name = written.trim_end_matches('/').rsplit(['/', '@']).next().unwrap_or_default();
+        // With patches, an axis may choose more than the commit.
+        let axes = node.cell.iter().filter(|_| source.patches.is_empty());
+        Some(Commit {
+            repository: Some(name.trim_end_matches(".git").to_owned()),
+            axes: axes.map(|(axis, _)| axis.to_owned()).collect(),
+            ..commit(run.cell(id)?.revision.clone()?)
+        })
+    };
+    let Work::Script(script) = &run.graph[id].work else { return None };
+    let sources = script.revision.map_or_else(|| run.graph.closure([id]), |named| vec![named]);
+    sources.into_iter().filter_map(of_source).max_by_key(|commit| (commit.dirty, commit.date))
+}
+
+fn commit(Revision { commit, dirty, time }: Revision) -> Commit {
+    Commit { id: commit, date: Time::from_seconds(time), dirty, repository: None, axes: Vec::new() }
+}

@@ -1,0 +1,144 @@
+//! The SQLite file that holds a store's history.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use super::{Entry, Filter};
+use crate::digest::Digest;
+use crate::fault::Fault;
+use crate::store::Store;
+
+const FILE: &str = "history.sqlite";
+const VERSION: u32 = 1;
+
+const SCHEMA: &str = "
+-- `shareable` is false for what came from a cache, and for what rests on an incremental build.
+CREATE TABLE entries (
+    project TEXT NOT NULL, id BLOB NOT NULL, date INTEGER NOT NULL, shareable INTEGER NOT NULL,
+    entry TEXT NOT NULL, UNIQUE (project, id));
+CREATE INDEX by_date ON entries (project, date);
+CREATE TABLE pushed (
+    project TEXT, cache TEXT, id BLOB, PRIMARY KEY (project, cache, id)) WITHOUT ROWID;
+";
+
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error(transparent)]
+    Database(#[from] rusqlite::Error),
+    #[error("an entry is not readable: {0}")]
+    Entry(#[from] serde_json::Error),
+    #[error("it has format {0}, which a later frit wrote; upgrade frit")]
+    Version(u32),
+}
+
+/// The history of one project.
+pub(crate) struct History {
+    connection: Connection,
+    path: PathBuf,
+    pub(super) project: String,
+}
+
+impl History {
+    pub(crate) fn exists(store: &Store) -> bool {
+        store.own_path(FILE).exists()
+    }
+
+    pub(crate) fn open(store: &Store, project: &str) -> Result<Self, Fault> {
+        let path = store.own_path(FILE);
+        let connection = connect(&path).map_err(|problem| fault(&path, problem))?;
+        Ok(Self { connection, path, project: project.to_owned() })
+    }
+
+    /// Gives how many of them were new.
+    pub(crate) fn add(&self, entries: &[Entry]) -> Result<usize, Fault> {
+        self.insert(entries, true)
+    }
+
+    pub(super) fn insert(&self, entries: &[Entry], own: bool) -> Result<usize, Fault> {
+        self.attempt(|| {
+            let transaction = begin(&self.connection)?;
+            let sql = "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?)";
+            let mut added = 0;
+            for entry in entries {
+                let (id, date) = (entry.identity(), entry.date.millis());
+                let (shareable, text) = (own && !entry.incremental, serde_json::to_string(entry)?);
+                let row = (&self.project, id, date, shareable, text);
+                added += transaction.prepare_cached(sql)?.execute(row)?;
+            }
+            transaction.commit()?;
+            Ok(added)
+        })
+    }
+
+    /// Oldest first.
+    pub(crate) fn entries(&self, filter: &Filter) -> Result<Vec<Entry>, Fault> {
+        self.attempt(|| {
+            let sql = "SELECT entry FROM entries WHERE project = ? ORDER BY date, rowid";
+            let (mut query, mut entries) = (self.connection.prepare(sql)?, Vec::new());
+            for text in query.query_map([&self.project], |row| row.get::<_, String>(0))? {
+                entries.extend(filter.apply(serde_json::from_str(&text?)?));
+            }
+            Ok(entries)
+        })
+    }
+
+    /// The identity and the text of each entry that `cache` should get and has not got from here.
+    pub(super) fn unpushed(&self, cache: &str) -> Result<Vec<(Digest, String)>, Fault> {
+        self.attempt(|| {
+            let mut query = self.connection.prepare(
+                "SELECT id, entry FROM entries WHERE project = ?1 AND shareable
+                 AND id NOT IN (SELECT id FROM pushed WHERE project = ?1 AND cache = ?2)
+                 ORDER BY date, rowid",
+            )?;
+            let rows =
+                query.query_map((&self.project, cache), |row| Ok((row.get(0)?, row.get(1)?)))?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        })
+    }
+
+    pub(super) fn mark_pushed(&self, cache: &str, ids: &[Digest]) -> Result<(), Fault> {
+        self.attempt(|| {
+            let transaction = begin(&self.connection)?;
+            let sql = "INSERT OR IGNORE INTO pushed VALUES (?, ?, ?)";
+            for id in ids {
+                transaction.prepare_cached(sql)?.execute((&self.project, cache, id))?;
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    fn attempt<T>(&self, work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Fault> {
+        work().map_err(|problem| fault(&self.path, problem))
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection, Problem> {
+    let connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_secs(600))?;
+    let version = || connection.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0));
+    if version()? == 0 {
+        let transaction = begin(&connection)?;
+        // Another process may have been first.
+        if version()? == 0 {
+            transaction.execute_batch(&format!("{SCHEMA} PRAGMA user_version = {VERSION};"))?;
+        }
+        transaction.commit()?;
+    }
+    let found = version()?;
+    if found == VERSION { Ok(connection) } else { Err(Problem::Version(found)) }
+}
+
+/// Takes the write lock at once: SQLite does not wait for a lock that it has to upgrade.
+fn begin(connection: &Connection) -> rusqlite::Result<Transaction<'_>> {
+    Transaction::new_unchecked(connection, TransactionBehavior::Immediate)
+}
+
+fn fault(path: &Path, problem: Problem) -> Fault {
+    let fault = Fault::machine(format!("cannot use the history in {}: {problem}", path.display()));
+    match problem {
+        Problem::Version(_) => fault,
+        _ => fault.help("if the file is damaged, move it aside; what was pushed will come back"),
+    }
+}

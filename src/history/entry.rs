@@ -1,0 +1,106 @@
+//! What one cell of a bench or a test came to, once. Scripts rely on these fields.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+use crate::digest::Digest;
+use crate::recipe::Cell;
+use crate::results::{Better, Counts, Labels, Metrics, Outcome, median};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    /// When its run ended.
+    pub(crate) date: Time,
+    pub(crate) series: String,
+    pub(crate) machine: String,
+    pub(crate) step: String,
+    #[serde(default)]
+    pub(crate) cell: Cell,
+    pub(crate) commit: Option<Commit>,
+    pub(crate) key: Option<Digest>,
+    #[serde(default)]
+    pub(crate) seconds: f64,
+    /// It rests on an incremental build, and so never leaves this store.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) incremental: bool,
+    /// A bench has some.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) benchmarks: Vec<Benchmark>,
+    /// A test has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) test: Option<Finding>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Commit {
+    pub(crate) id: String,
+    pub(crate) date: Time,
+    #[serde(default)]
+    pub(crate) dirty: bool,
+    /// The last part of the git source's address. Nothing for the project's own repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) repository: Option<String>,
+    /// The axes of that source. They chose the commit, so they are no part of a configuration.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) axes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Benchmark {
+    pub(crate) name: String,
+    pub(crate) metric: String,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub(crate) tags: Labels,
+    pub(crate) unit: Option<String>,
+    #[serde(default)]
+    pub(crate) better: Better,
+    /// The value of each round.
+    pub(crate) rounds: Vec<f64>,
+}
+
+/// What a test cell found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Finding {
+    /// False also for a timeout, which its counts do not show.
+    pub(crate) ok: bool,
+    pub(crate) counts: Counts,
+    /// Those that failed, were flaky, or passed unexpectedly.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) cases: BTreeMap<String, Outcome>,
+}
+
+impl Entry {
+    /// Leaves out the values, which need not survive a trip through text to the last bit.
+    pub(super) fn identity(&self) -> Digest {
+        let cell: BTreeMap<_, _> = self.cell.iter().collect();
+        let commit = self.commit.as_ref().map(|commit| &commit.id);
+        let parts = (self.date, &self.series, &self.machine, &self.step, cell, commit, self.key);
+        Digest::of(&serde_json::to_vec(&parts).expect("an entry is plain data"))
+    }
+}
+
+impl Benchmark {
+    pub(crate) fn median(&self) -> Option<f64> {
+        median(&self.rounds)
+    }
+}
+
+/// Lines up the files of a bench's rounds.
+pub(crate) fn benchmarks(rounds: &[Metrics]) -> Vec<Benchmark> {
+    let mut found = BTreeMap::new();
+    for row in rounds.iter().flat_map(Metrics::measurements) {
+        let new = || Benchmark {
+            name: row.name.to_owned(),
+            metric: row.metric.to_owned(),
+            tags: row.tags.clone(),
+            unit: row.scale.unit.clone(),
+            better: row.scale.better,
+            rounds: Vec::new(),
+        };
+        let benchmark = found.entry((row.metric, row.name, row.tags)).or_insert_with(new);
+        benchmark.rounds.push(row.value.to_f64());
+    }
+    found.into_values().collect()
+}

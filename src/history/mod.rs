@@ -1,0 +1,16 @@
+//! Every measurement and test result, with its commit, date, cell, machine and series.
+//!
+//! Entries never change, and each has an identity, so histories merge by plain union: in any order,
+//! and any number of times. They have a database of their own, which `gc` does not touch.
+
+mod database;
+mod entry;
+mod filter;
+mod sharing;
+mod time;
+
+pub(crate) use database::History;
+pub(crate) use entry::{Benchmark, Commit, Entry, Finding, benchmarks};
+pub(crate) use filter::Filter;
+pub(crate) use sharing::read_document;
+pub(crate) use time::Time;

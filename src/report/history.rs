@@ -1,0 +1,126 @@
+//! The history as tables for a terminal, and as CSV.
+
+use std::io::{self, Write};
+
+use console::Alignment::{Left, Right};
+
+use crate::history::{Entry, Finding};
+use crate::results::Outcome;
+use crate::results::diff::{Table, quantity};
+
+const SHORT_COMMIT: usize = 10;
+
+const CSV_COLUMNS: &str =
+    "date,commit,commit_date,dirty,series,machine,step,cell,name,tags,metric,value,unit,rounds";
+
+/// One table of measurements, and one of test results.
+pub(crate) fn history_tables(entries: &[Entry]) -> String {
+    let (mut measured, mut tested) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let commit = entry.commit.as_ref().map_or("-".to_owned(), |commit| {
+            let short: String = commit.id.chars().take(SHORT_COMMIT).collect();
+            if commit.dirty { short + "-dirty" } else { short }
+        });
+        let (series, machine) = (entry.series.clone(), entry.machine.clone());
+        let start =
+            [entry.date.to_minute(), commit, series, machine, entry.cell.label(&entry.step)];
+        for it in &entry.benchmarks {
+            let median = it.median().map(|median| quantity(median, it.unit.as_deref()));
+            let (median, rounds) = (median.unwrap_or_default(), it.rounds.len().to_string());
+            let rest = [it.name.clone(), it.tags.values(), it.metric.clone(), median, rounds];
+            measured.push([&start[..], &rest].concat());
+        }
+        if let Some(test) = &entry.test {
+            let cases: Vec<&str> = test.cases.keys().map(String::as_str).collect();
+            tested.push([&start[..], &[verdict(test), cases.join(", ")]].concat());
+        }
+    }
+    let table = |rest: &[_], rows: Vec<_>| {
+        let start = ["date", "commit", "series", "machine", "cell"].map(|title| (title, Left));
+        let columns = [&start[..], rest].concat();
+        (!rows.is_empty()).then(|| Table { columns, rows }.to_terminal())
+    };
+    let of_benches = [
+        ("benchmark", Left),
+        ("tags", Left),
+        ("metric", Left),
+        ("median", Right),
+        ("rounds", Right),
+    ];
+    let tables =
+        [table(&of_benches, measured), table(&[("result", Left), ("cases", Left)], tested)];
+    tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn verdict(Finding { ok, counts, .. }: &Finding) -> String {
+    let is_explained = *ok || counts.failed + counts.xpass > 0;
+    if is_explained { counts.to_string() } else { format!("FAILED after {counts}") }
+}
+
+/// A row for each benchmark. A test has one for each of its counts, and one for each notable case.
+pub(crate) fn history_csv(entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
+    let mut csv = csv::Writer::from_writer(out);
+    csv.write_record(CSV_COLUMNS.split(',')).map_err(cause)?;
+    for entry in entries {
+        let commit = entry.commit.as_ref();
+        let start = [
+            entry.date.to_string(),
+            commit.map(|commit| inert(&commit.id)).unwrap_or_default(),
+            commit.map(|commit| commit.date.to_string()).unwrap_or_default(),
+            commit.map(|commit| commit.dirty.to_string()).unwrap_or_default(),
+            inert(&entry.series),
+            inert(&entry.machine),
+            inert(&entry.step),
+            inert(&entry.cell.to_string()),
+        ];
+        let measured = entry.benchmarks.iter().map(|it| {
+            let [name, tags, metric] = [&*it.name, &it.tags.to_string(), &it.metric].map(inert);
+            let value = it.median().map(|median| median.to_string()).unwrap_or_default();
+            let unit = inert(it.unit.as_deref().unwrap_or_default());
+            [name, tags, metric, value, unit, it.rounds.len().to_string()]
+        });
+        for rest in measured.chain(entry.test.iter().flat_map(test_rows)) {
+            csv.write_record(start.iter().chain(&rest)).map_err(cause)?;
+        }
+    }
+    csv.flush()
+}
+
+fn test_rows(Finding { ok, counts, cases }: &Finding) -> Vec<[String; 6]> {
+    let row = |name: &str, metric: &str, value: usize| {
+        [name, "", metric, &value.to_string(), "", ""].map(inert)
+    };
+    let totals = [
+        ("ok", usize::from(*ok)),
+        ("passed", counts.passed),
+        ("failed", counts.failed),
+        ("skipped", counts.skipped),
+        ("xfail", counts.xfail),
+        ("xpass", counts.xpass),
+        ("flaky", counts.flaky),
+    ];
+    let cases = cases.iter().map(|(name, outcome)| match outcome {
+        Outcome::Flaky => row(name, "flaky", 1),
+        Outcome::Xpass => row(name, "xpass", 1),
+        _ => row(name, "failed", 1),
+    });
+    totals.into_iter().map(|(metric, count)| row("", metric, count)).chain(cases).collect()
+}
+
+/// A spreadsheet takes a field that starts with an apostrophe as text, never as a formula.
+fn inert(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if is_formula || text.starts_with(['\t', '\r', '\n']) {
+        format!("'{text}")
+    } else {
+        text.into()
+    }
+}
+
+/// Keeps the kind of an I/O error, by which a closed pipe is known.
+fn cause(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(inner) => io::Error::new(inner.kind(), inner.to_string()),
+        _ => io::Error::other(error),
+    }
+}

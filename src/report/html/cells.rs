@@ -1,0 +1,119 @@
+//! The cells of a run as the page shows them: grids of tests, diffs, and whatever else failed.
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::event::Status;
+use crate::history::{self, Time};
+use crate::recipe::Kind;
+use crate::report::{Entry, Outcomes, grid};
+use crate::results::diff::Summary;
+use crate::results::{JudgedCase, Outcome, plain};
+
+/// Of one cell. A suite that fails as a whole must not make the page too large to open.
+const MOST_CASES: usize = 500;
+const EARLIER_RESULTS: usize = 40;
+
+#[derive(Serialize)]
+pub(super) struct Cells<'a> {
+    grids: Vec<Grid<'a>>,
+    diffs: Vec<Diff<'a>>,
+    /// Those that are no tests, and have no summary.
+    failures: Vec<Cell<'a>>,
+}
+
+#[derive(Serialize)]
+struct Grid<'a> {
+    step: &'a str,
+    columns: Vec<&'a str>,
+    rows: Vec<(Vec<&'a str>, Vec<Option<Cell<'a>>>)>,
+}
+
+#[derive(Serialize)]
+struct Diff<'a> {
+    label: String,
+    error: Option<&'a str>,
+    summary: &'a Summary,
+}
+
+#[derive(Serialize)]
+struct Cell<'a> {
+    #[serde(flatten)]
+    entry: &'a Entry,
+    label: String,
+    verdict: String,
+    log: String,
+    /// Those that did not simply pass, bad news first.
+    cases: Vec<&'a JudgedCase>,
+    cases_left_out: usize,
+    earlier: Vec<Earlier<'a>>,
+}
+
+#[derive(Serialize)]
+struct Earlier<'a> {
+    date: Time,
+    commit: Option<&'a history::Commit>,
+    ok: bool,
+    verdict: String,
+}
+
+impl<'a> Cells<'a> {
+    pub(super) fn of(outcomes: &'a Outcomes, history: &'a [history::Entry]) -> Self {
+        let mut pasts: HashMap<String, Vec<&history::Entry>> = HashMap::default();
+        for entry in history.iter().filter(|entry| entry.test.is_some()) {
+            pasts.entry(entry.cell.label(&entry.step)).or_default().push(entry);
+        }
+        let cell = |entry: &'a Entry| {
+            Cell::of(entry, pasts.get(&entry.label()).map(Vec::as_slice).unwrap_or_default())
+        };
+        let grids = grid::grids(outcomes).into_iter().map(|grid| {
+            let columns: Vec<&str> = grid.columns.into_iter().collect();
+            let rows = grid.rows.into_iter().map(|(values, row)| {
+                (values, columns.iter().map(|column| row.get(column).copied().map(cell)).collect())
+            });
+            Grid { step: grid.step, rows: rows.collect(), columns }
+        });
+        let diffs = outcomes.steps.iter().filter_map(|entry| {
+            let error = entry.error.as_ref().map(|fault| fault.message.as_str());
+            Some(Diff { summary: entry.summary.as_deref()?, label: entry.label(), error })
+        });
+        let failures = outcomes.steps.iter().filter(|entry| {
+            entry.kind != Kind::Test && entry.summary.is_none() && entry.status == Status::Failed
+        });
+        Self {
+            grids: grids.collect(),
+            diffs: diffs.collect(),
+            failures: failures.map(cell).collect(),
+        }
+    }
+}
+
+impl<'a> Cell<'a> {
+    fn of(entry: &'a Entry, past: &[&'a history::Entry]) -> Self {
+        let mut cases: Vec<&JudgedCase> =
+            entry.cases.iter().filter(|case| case.outcome != Outcome::Passed).collect();
+        cases.sort_by_key(|case| match case.outcome {
+            Outcome::Failed | Outcome::Xpass => 0,
+            Outcome::Flaky => 1,
+            Outcome::Xfail => 2,
+            Outcome::Skipped | Outcome::Passed => 3,
+        });
+        let cases_left_out = cases.len().saturating_sub(MOST_CASES);
+        cases.truncate(MOST_CASES);
+        let recent = &past[past.len().saturating_sub(EARLIER_RESULTS)..];
+        let earlier = recent.iter().copied().filter_map(|entry| {
+            let test = entry.test.as_ref()?;
+            let verdict = crate::report::history::verdict(test);
+            Some(Earlier { date: entry.date, commit: entry.commit.as_ref(), ok: test.ok, verdict })
+        });
+        Self {
+            entry,
+            label: entry.label(),
+            verdict: grid::verdict(entry),
+            log: plain(&entry.log),
+            cases,
+            cases_left_out,
+            earlier: earlier.collect(),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+
+// The grids of test cells, and what is known of one cell.
+
+function moodOf(cell) {
+  if (cell.status === "failed" || cell.status === "missing") return "bad";
+  if (["skipped", "unplaced", "pending"].includes(cell.status)) return "idle";
+  return cell.tests?.flaky ? "shaky" : "good";
+}
+
+function cellsOf(grid) {
+  return grid.rows.flatMap(([, cells]) => cells).filter(Boolean);
+}
+
+/** The first failure is open from the start. */
+function gridView(grid) {
+  const [panel, buttons] = [html("div"), new Map()];
+  function choose(cell) {
+    const wasOpen = buttons.get(cell).getAttribute("aria-pressed") === "true";
+    buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === cell && !wasOpen));
+    refill(panel, !wasOpen && cellView(cell));
+  }
+  for (const cell of cellsOf(grid)) {
+    const attributes = { click: () => choose(cell), title: cell.label, "aria-pressed": false };
+    buttons.set(cell, html(`button.cell.${moodOf(cell)}`, attributes, cell.verdict));
+  }
+  const head = html("tr", html("th", html("h3", grid.step)), grid.columns.map((column) => html("th", column)));
+  const rows = grid.rows.map(([values, cells]) =>
+    html("tr", html("th", values.join(" · ")), cells.map((cell) => html("td", buttons.get(cell)))));
+  const failure = cellsOf(grid).find((cell) => cell.status === "failed");
+  if (failure) choose(failure);
+  return html("article", html("div.scroll", html("table.grid", html("thead", head), html("tbody", rows))), panel);
+}
+
+const CASE_MOODS = { failed: "bad", xpass: "bad", flaky: "shaky", xfail: "idle", skipped: "idle" };
+
+const CASE_COLUMNS = [
+  { title: "Test", style: "name", value: (it) => it.name },
+  { title: "Outcome", value: (it) => it.outcome, show: (it) => html(`span.pill.${CASE_MOODS[it.outcome]}`, it.outcome) },
+  { title: "Reason", value: (it) => it.reason ?? "" },
+  { title: "Time", style: "number", value: (it) => it.seconds || "", show: (it) => quantity(it.seconds, "s") },
+];
+
+function cellView(cell) {
+  const facts = [
+    cell.status,
+    cell.host && `${duration(cell.seconds)} on ${cell.host}`,
+    cell.key && `key ${cell.key.slice(0, 12)}`,
+    cell.because && `for want of ${cell.because}`,
+    cell.needs && `needs ${cell.needs.join(", ")}`,
+  ];
+  const earlier = cell.earlier.map(({ ok, commit, date, verdict }) => {
+    const title = `${minute(date)}, ${commitName(commit?.id, commit?.dirty)}: ${verdict}`;
+    return html(`i.${ok ? "good" : "bad"}`, { title });
+  });
+  const more = (it) => it.message && (() => html("pre", it.message));
+  return html(
+    "div.detail",
+    html("h4.name", cell.label),
+    html("p.quiet", facts.filter(Boolean).join(" · ")),
+    earlier.length > 1 && html("p.earlier.quiet", "Results so far ", earlier),
+    cell.error && faultView(cell.error),
+    cell.cases.length > 0 && table(CASE_COLUMNS, cell.cases, { more }),
+    cell.cases_left_out > 0 && html("p.quiet", `${cell.cases_left_out} more are left out; --junit lists them all.`),
+    cell.log !== "" && [html("h4", "The end of its log"), html("div.log", html("pre", cell.log))],
+  );
+}
+
+function faultView({ message, help }) {
+  return html("p.notice.bad", message, help && html("small", help));
+}

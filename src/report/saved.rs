@@ -1,0 +1,106 @@
+//! The outcomes of a project's last runs, kept in the store for `frit report`.
+//!
+//! A file is named for the results in it, and its time says when they were last seen. So a run with
+//! nothing to do only touches one.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use indexmap::IndexMap;
+
+use super::{Entry, Outcomes};
+use crate::digest::Digest;
+use crate::event::{Events, Status};
+use crate::fault::Fault;
+use crate::store::Store;
+
+const KEPT_RUNS: usize = 30;
+const EXTENSION: &str = "zst";
+
+pub(crate) struct SavedRuns(PathBuf);
+
+impl SavedRuns {
+    pub(crate) fn of(store: &Store, project_folder: &Path) -> Self {
+        let project = Digest::of(project_folder.as_os_str().as_bytes());
+        Self(store.own_path("runs").join(project.to_string()))
+    }
+
+    pub(crate) fn add(&self, outcomes: &Outcomes) -> Result<(), Fault> {
+        let path = self.0.join(format!("{:016x}.{EXTENSION}", fingerprint(outcomes)));
+        // The kernel's own time stamps are too coarse to order two quick runs.
+        let touch = || std::fs::File::open(&path)?.set_modified(SystemTime::now());
+        if outcomes.timelines.is_empty() && touch().is_ok() {
+            return Ok(());
+        }
+        fs_err::create_dir_all(&self.0)?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+        file.write_all(&zstd::bulk::compress(&outcomes.to_part(), 1)?)?;
+        file.persist(&path).map_err(|failed| failed.error)?;
+        touch()?;
+        for old in self.files().iter().rev().skip(KEPT_RUNS) {
+            // Another process may be removing it too.
+            let _ = std::fs::remove_file(old);
+        }
+        Ok(())
+    }
+
+    /// The latest word on each cell that is `wanted`, and the timelines of all the runs.
+    pub(crate) fn latest(&self, events: &Events, wanted: impl Fn(&Entry) -> bool) -> Outcomes {
+        let (mut merged, mut cells) = (Outcomes::empty(), IndexMap::new());
+        for path in self.files() {
+            let run = read(&path).unwrap_or_else(|fault| {
+                events.warn(format!("the run in {} is left out: {fault}", path.display()));
+                Outcomes::empty()
+            });
+            for entry in run.steps.into_iter().filter(&wanted) {
+                // That one run lacked a label says nothing against another run's result.
+                if entry.status != Status::Unplaced || !cells.contains_key(&entry.label()) {
+                    cells.insert(entry.label(), entry);
+                }
+            }
+            merged.timelines.extend(run.timelines);
+            merged.errors = run.errors;
+        }
+        // A placeholder for unknown cells gives way to the cells.
+        let listed = cells.values().filter(|entry| !entry.unlisted);
+        let listed: foldhash::HashSet<String> = listed.map(|entry| entry.name.clone()).collect();
+        cells.retain(|_, entry| !entry.unlisted || !listed.contains(&entry.name));
+        merged.timelines.sort_by_key(|timeline| timeline.ended);
+        merged.steps = cells.into_values().collect();
+        merged.ok = merged.merged_blame().is_none();
+        merged
+    }
+
+    /// Oldest first.
+    fn files(&self) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let mut files: Vec<(SystemTime, PathBuf)> = entries
+            .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
+            .filter(|(_, path)| path.extension().is_some_and(|found| found == EXTENSION))
+            .collect();
+        files.sort();
+        files.into_iter().map(|(_, path)| path).collect()
+    }
+}
+
+fn read(path: &Path) -> Result<Outcomes, Fault> {
+    Outcomes::from_part(&zstd::decode_all(std::fs::File::open(path)?)?)
+}
+
+/// The same whether a result was made or reused. It need not last: a change costs one more file.
+fn fingerprint(outcomes: &Outcomes) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for entry in &outcomes.steps {
+        let is_result = matches!(entry.status, Status::Ran | Status::Cached | Status::Fetched);
+        let status = if is_result { "" } else { entry.status.as_str() };
+        let error = entry.error.as_ref().map(|fault| &fault.message);
+        let expected = entry.tests.map(|counts| counts.xfail);
+        (&entry.name, &entry.cell, entry.key, entry.output, status, error, expected)
+            .hash(&mut hasher);
+    }
+    outcomes.errors.iter().for_each(|fault| fault.message.hash(&mut hasher));
+    hasher.finish()
+}
