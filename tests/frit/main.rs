@@ -3,6 +3,7 @@
 mod archives;
 mod benches;
 mod bisect;
+mod browser;
 mod building;
 mod cache;
 mod cache_faults;
@@ -20,6 +21,8 @@ mod farm;
 mod git;
 mod grid;
 mod harness;
+mod history;
+mod html_report;
 mod keys;
 mod layout;
 mod leases;
