@@ -34,7 +34,10 @@ pub(super) struct Args {
 pub(super) fn run(common: &Common, args: &Args, kind: Kind) -> Result {
     let session = open(common, args)?;
     let run = bring_up_to_date(&session, args, kind)?;
-    session.close(&run)
+    let closed = session.close(&run);
+    // The process is about to end, and freeing a large graph piece by piece would only delay that.
+    std::mem::forget((run, session.project));
+    closed
 }
 
 pub(super) fn open(common: &Common, args: &Args) -> Result<Session> {
@@ -62,7 +65,8 @@ fn deliver(
     if kind == Kind::Test && args.out.is_none() {
         return session.schedule(cx, targets, Goal::Results);
     }
-    let copies = Copies::open(cx.store, &cx.project.dir, args.out.as_deref())?;
+    let copies =
+        Copies::open(cx.store, &cx.project.dir, args.out.as_deref(), args.references.is_empty())?;
     let mut run = session.schedule(
         cx,
         targets,

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::stamps::{self, Stamp};
+use super::stamps::{self, Stamp, Survey};
 use crate::digest::Digest;
+use crate::event::Status;
 use crate::fault::Fault;
 use crate::plan::{self, Selected, folder_name};
 use crate::schedule::Run;
@@ -23,31 +24,22 @@ pub(super) struct Copies<'a> {
     top: PathBuf,
     /// Under `--out` the user may have files of their own, so only an untouched copy is replaced.
     chosen_by_user: bool,
-    stamps: HashMap<PathBuf, Stamp>,
+    survey: Survey,
     /// The copies that were found to be right already, and what each holds.
     current: RefCell<HashSet<(PathBuf, Digest)>>,
 }
 
 impl<'a> Copies<'a> {
+    /// `all` says that most earlier copies are likely to be asked for again.
     pub(super) fn open(
         store: &'a Store,
         project: &Path,
         out: Option<&Path>,
+        all: bool,
     ) -> Result<Self, Fault> {
         let top = out.map_or_else(|| Ok(project.join(FOLDER)), std::path::absolute)?;
-        let mut copies = Self {
-            store,
-            top,
-            chosen_by_user: out.is_some(),
-            stamps: HashMap::default(),
-            current: RefCell::default(),
-        };
-        copies.stamps = stamps::read(&copies.area()?.path().join(STAMPS));
-        Ok(copies)
-    }
-
-    fn area(&self) -> Result<crate::store::Area, Fault> {
-        Ok(self.store.area("copies", Digest::of(self.top.as_os_str().as_bytes()))?)
+        let survey = Survey::begin(area(store, &top)?.path().join(STAMPS), all && out.is_none());
+        Ok(Self { store, top, chosen_by_user: out.is_some(), survey, current: RefCell::default() })
     }
 
     /// Whether `write` will need the bytes of `part`.
@@ -57,10 +49,7 @@ impl<'a> Copies<'a> {
             return true;
         };
         let holds = identity(part);
-        let is_current = self
-            .stamps
-            .get(&path)
-            .is_some_and(|stamp| stamp.holds == holds && stamp.is_untouched(&path));
+        let is_current = self.survey.is_current(&path, holds);
         if is_current {
             self.current.borrow_mut().insert((path, holds));
         }
@@ -88,11 +77,18 @@ impl<'a> Copies<'a> {
     }
 
     /// Copies each selected output, and also what a failed cell left.
-    pub(super) fn write(mut self, run: &Run) -> Result<(), Fault> {
+    pub(super) fn write(self, run: &Run) -> Result<(), Fault> {
         let step = |one: &Selected| (run.graph[one.node].name.clone(), one.sub_path.clone());
         let by_step = !self.chosen_by_user
             || run.selected.iter().any(|one| step(one) != step(&run.selected[0]));
         let current = self.current.take();
+        // Nothing can have changed in a run that only found records.
+        let is_cached = |one: &Selected| {
+            run.cell(one.node).is_some_and(|settled| settled.status == Status::Cached)
+        };
+        if current.len() == run.selected.len() && run.selected.iter().all(is_cached) {
+            return Ok(());
+        }
         let mut due = Vec::new();
         for one in &run.selected {
             let Some(output) = run.cell(one.node).and_then(|settled| settled.output) else {
@@ -127,14 +123,14 @@ impl<'a> Copies<'a> {
         let turn = self.top.parent().and_then(|folder| std::fs::File::open(folder).ok());
         let _ = turn.as_ref().map(std::fs::File::lock);
         due.iter().try_for_each(|(path, _)| self.make_parents(path))?;
-        let writer =
-            Writer { store: self.store, stamps: &self.stamps, careful: self.chosen_by_user };
+        let mut stamps = self.survey.into_stamps();
+        let writer = Writer { store: self.store, stamps: &stamps, careful: self.chosen_by_user };
         let made: Vec<_> = due
             .into_par_iter()
             .map(|(path, part)| Ok((writer.copy(&part, &path)?, path)))
             .collect::<Result<_, Fault>>()?;
-        self.stamps.extend(made.into_iter().filter_map(|(stamp, path)| Some((path, stamp?))));
-        Ok(stamps::write(&self.area()?.path().join(STAMPS), &self.stamps)?)
+        stamps.extend(made.into_iter().filter_map(|(stamp, path)| Some((path, stamp?))));
+        Ok(stamps::write(&area(self.store, &self.top)?.path().join(STAMPS), &stamps)?)
     }
 
     /// An earlier copy may have left a link on the way, which could lead anywhere.
@@ -157,6 +153,10 @@ impl<'a> Copies<'a> {
         }
         Ok(())
     }
+}
+
+fn area(store: &Store, top: &Path) -> Result<crate::store::Area, Fault> {
+    Ok(store.area("copies", Digest::of(top.as_os_str().as_bytes()))?)
 }
 
 struct Writer<'a> {

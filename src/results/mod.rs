@@ -14,11 +14,11 @@ mod text;
 
 pub(crate) use input::Error;
 pub(crate) use labels::Labels;
-pub(crate) use metrics::{Better, Measurement, Metrics, Scale, read_metrics};
+pub(crate) use metrics::{Better, Metrics, Scale, read_metrics};
 pub(crate) use number::Number;
 pub(crate) use report::{
-    Case, Counts, Judged, JudgedCase, Outcome, Report, Status, Suite, SuiteProblem, judge,
-    read_report, write_junit,
+    Counts, Judged, JudgedCase, Outcome, Report, Suite, SuiteProblem, judge, read_report,
+    write_junit,
 };
 pub(crate) use stats::{Estimate, Verdict, median};
 pub(crate) use text::{plain, printable};

@@ -39,7 +39,7 @@ use crate::fault::Fault;
 use crate::plan::{self, Graph, NodeId, Planner, Progress, Target};
 use crate::recipe::Project;
 use crate::source::Sources;
-use crate::store::{Hit, LastResult, Store};
+use crate::store::{Finder, Hit, LastResult, Store};
 use crate::tree::{Node, TreePath};
 
 /// What every job can use.
@@ -128,6 +128,7 @@ struct Scheduler<'a> {
     queue: queue::Queue<'a>,
     pool: pool::Pool<'a>,
     held: std::sync::Arc<work::Held>,
+    finder: Finder<'a>,
     last: HashMap<String, LastResult>,
     began: Instant,
     stopping: bool,
@@ -143,7 +144,7 @@ pub(crate) fn run(
     targets: &[Target],
     goal: Goal,
 ) -> Result<Run, Fault> {
-    let last = cx.store.last_results(&cx.project.dir)?;
+    let (finder, last) = (cx.store.finder()?, cx.store.last_results(&cx.project.dir)?);
     let mut run = std::thread::scope(|scope| {
         let mut scheduler = Scheduler {
             cx,
@@ -163,6 +164,7 @@ pub(crate) fn run(
             queue: queue::Queue::new(cx.options.cores, cx.options.memory),
             pool: pool::Pool::new(scope),
             held: Default::default(),
+            finder,
             last,
             began: Instant::now(),
             stopping: false,
@@ -202,6 +204,7 @@ impl Scheduler<'_> {
             while let Some(id) = self.ready.pop_front() {
                 self.start(id);
             }
+            self.finder.refresh();
             if self.deliver() {
                 continue;
             }

@@ -184,8 +184,7 @@ impl<'a> Scheduler<'a> {
             }
             _ => {}
         }
-        let local =
-            if task.fresh { Ok(work::Local::None) } else { work::look_here(self.cx, &task) };
+        let local = if task.fresh { Ok(work::Local::None) } else { self.look_here(&task) };
         if let Ok(work::Local::Whole(done)) = &local
             && !self.pushes(&task)
         {
@@ -208,6 +207,12 @@ impl<'a> Scheduler<'a> {
             Ok(None) => scheduler.enqueue(task),
             Err(fault) => scheduler.end(&task, fault.into()),
         });
+    }
+
+    /// A miss may be out of date; a job looks again once it holds the key's lock.
+    fn look_here(&self, task: &Task) -> Result<work::Local, Fault> {
+        let found = self.finder.find(task.key, &|signer| self.cx.keys.trusts(signer))?;
+        work::weigh(self.cx, task, found)
     }
 
     fn enqueue(&mut self, task: Arc<Task>) {

@@ -31,9 +31,12 @@ pub(super) enum Local {
 }
 
 pub(super) fn look_here(cx: &Context, task: &Task) -> Result<Local, Fault> {
-    let Some(hit) = cx.store.find(task.key, &|signer| cx.keys.trusts(signer))? else {
-        return Ok(Local::None);
-    };
+    weigh(cx, task, cx.store.find(task.key, &|signer| cx.keys.trusts(signer))?)
+}
+
+/// What the store's record, if it has one, is worth to the task.
+pub(super) fn weigh(cx: &Context, task: &Task, found: Option<Hit>) -> Result<Local, Fault> {
+    let Some(hit) = found else { return Ok(Local::None) };
     Ok(match eager_part(cx, task, &hit) {
         _ if !agrees_with_pin(cx, task, &hit)? => Local::None,
         Ok(Some(part)) if !cx.store.holds(&part)? => Local::Partial(hit),

@@ -32,7 +32,7 @@ pub(crate) use files::NewFile;
 pub(crate) use folders::remove_tree;
 use foldhash::{HashMap, HashSet};
 pub(crate) use lock::KeyLock;
-pub(crate) use records::{Failure, Hit};
+pub(crate) use records::{Failure, Finder, Hit};
 pub(crate) use session::Scratch;
 
 use crate::digest::Digest;

@@ -1,6 +1,6 @@
 //! Records and failures by key. A failure lives in a table of its own, and can never be a hit.
 
-use rusqlite::OptionalExtension;
+use rusqlite::{Connection, OptionalExtension};
 
 use super::{Error, Store, locked};
 use crate::digest::Digest;
@@ -41,6 +41,33 @@ pub(crate) struct Failure {
     pub(crate) reason: String,
 }
 
+/// For many look-ups in a row: they share one view of the index, and so one round of locking.
+pub(crate) struct Finder<'a> {
+    store: &'a Store,
+    index: Connection,
+}
+
+impl Finder<'_> {
+    /// Like `Store::find`, but blind to what was committed since the first look-up after `refresh`.
+    pub(crate) fn find(
+        &self,
+        key: Digest,
+        trusts: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<Hit>, Error> {
+        if self.index.is_autocommit() {
+            self.index.execute_batch("BEGIN")?;
+        }
+        self.store.find_in(&self.index, key, trusts)
+    }
+
+    pub(crate) fn refresh(&self) {
+        if !self.index.is_autocommit() {
+            // Nothing was written, so nothing can be lost.
+            let _ = self.index.execute_batch("ROLLBACK");
+        }
+    }
+}
+
 impl Store {
     /// The newest committed record of `key` that was made here or has a signer whom this run trusts.
     pub(crate) fn find(
@@ -48,8 +75,20 @@ impl Store {
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Hit>, Error> {
+        self.find_in(&locked(&self.index), key, trusts)
+    }
+
+    pub(crate) fn finder(&self) -> Result<Finder<'_>, Error> {
+        Ok(Finder { store: self, index: super::index::open(&self.root)? })
+    }
+
+    fn find_in(
+        &self,
+        index: &Connection,
+        key: Digest,
+        trusts: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<Hit>, Error> {
         let mut newest: Option<(i64, i64, Hit)> = None;
-        let index = locked(&self.index);
         let mut query = index.prepare_cached(
             "SELECT rowid, used, signer, output, notes, builder, seconds
              FROM records INDEXED BY hits WHERE key = ?",

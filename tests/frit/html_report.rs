@@ -178,9 +178,14 @@ fn long_history() -> String {
     for revision in 0..1000 {
         let time = std::time::UNIX_EPOCH + std::time::Duration::from_hours(480_000 + revision * 6);
         let date = humantime::format_rfc3339_seconds(time);
-        for tier in ["interp", "tier2", "jit"].into_iter().filter(|it| *it != "jit" || revision >= 600) {
+        for tier in
+            ["interp", "tier2", "jit"].into_iter().filter(|it| *it != "jit" || revision >= 600)
+        {
             let benchmark = |index| {
-                format!(r#"{{"name":"b{index}","metric":"time","unit":"s","rounds":[{}]}}"#, tier.len())
+                format!(
+                    r#"{{"name":"b{index}","metric":"time","unit":"s","rounds":[{}]}}"#,
+                    tier.len()
+                )
             };
             entries.push(format!(
                 r#"{{"date":"{date}","series":"main","machine":"lab","step":"perf",
@@ -202,9 +207,12 @@ fn a_thousand_revisions_are_plotted_by_configuration_or_by_preference() {
     project.frit(&["report", "--out", "report.html", "--prefer", "tier=jit,tier2,interp"]).ok();
     assert!(project.read("report.html").len() < 4 << 20);
     let mut page = Page::open(&project.path("report.html"));
-    let points = "[...it.querySelectorAll('.line')].map(line => line.getAttribute('d').split('L').length)";
+    let points =
+        "[...it.querySelectorAll('.line')].map(line => line.getAttribute('d').split('L').length)";
     let reading = |page: &mut Page, side: &str| {
-        let event = format!("new PointerEvent('pointermove', {{clientX: it.getBoundingClientRect().{side}}})");
+        let event = format!(
+            "new PointerEvent('pointermove', {{clientX: it.getBoundingClientRect().{side}}})"
+        );
         page.with(".large .lines", "", &format!("it.dispatchEvent({event})"));
         page.texts(".tip div")[1..].to_vec()
     };
