@@ -4,7 +4,7 @@ use super::tasks::{Outcome, Task};
 use super::{Goal, Scheduler, Settled};
 use crate::event::{Event, Status};
 use crate::fault::Fault;
-use crate::plan::{NodeId, Work};
+use crate::plan::{Input, NodeId, Work};
 use crate::recipe::Kind;
 
 /// What this run has stored is pinned, so a cell that keeps losing its output has a sick disk.
@@ -62,7 +62,12 @@ impl Scheduler<'_> {
         for selected in planned.selected.iter().filter(|_| !matches!(self.goal, Goal::Lists)) {
             self.cells[selected.node.index()].selected = true;
             let runs_here = self.lacks(selected.node).is_empty();
-            roots.push((selected.node, if runs_here { Demand::Build } else { Demand::Lookup }));
+            let demand = if runs_here { Demand::Build } else { Demand::Lookup };
+            roots.push((selected.node, demand));
+            // A pushed output is no use to a runner without its runtime.
+            let runtime =
+                self.graph()[selected.node].runtime().iter().filter(|_| self.cx.options.push);
+            roots.extend(runtime.flat_map(Input::edges).map(|edge| (edge.node, demand)));
         }
         roots.extend(self.order_deliveries(&planned).into_iter().map(|id| (id, Demand::Build)));
         self.planned = planned;

@@ -196,3 +196,16 @@ fn a_step_of_another_system_fails_the_run_only_if_it_is_needed() {
     project.recipe(&format!("{foreign}[build.native]\nroot = ['sh', 'foreign']\nrun = 'true'"));
     project.json(&["build"]).exits(3).has("native", "skipped").says("another step needs it");
 }
+
+#[test]
+fn a_pushed_build_takes_its_runtime_with_it() {
+    let project = Project::new(
+        "[build.libs]\nroot = ['sh']\nrun = 'touch /out/lib'\n\
+         [build.tool]\nroot = ['sh']\nruntime = ['sh', 'libs']\nrun = 'touch /out/tool'\n\
+         [test.uses]\nroot = ['tool']\nrun = 'cat /lib /tool'",
+    );
+    let (cache, key) = (project.outside("cache"), project.here.key());
+    project.frit(&["build", "tool", "--cache", &cache, "--push"]).ok();
+    let arguments = ["test", "--cache", &cache, "--trust", &key, "--no-build", "libs"];
+    assert_eq!(project.machine("runner").json(&arguments).ok().ran(), ["uses"]);
+}

@@ -95,7 +95,7 @@ fn units_must_agree_between_sides_and_between_partitions() {
 fn a_gate_trips_only_beyond_its_limit_and_in_the_worse_direction() {
     let trips = |base: &str, head: &str| -> Vec<String> {
         let limits = BTreeMap::from([("m".to_owned(), 0.7 / 100.0)]);
-        gate(&single(base, head), &limits).iter().map(Tripped::to_string).collect()
+        gate(&single(base, head), &limits).iter().map(ToString::to_string).collect()
     };
     assert!(trips("a,m,1000", "a,m,1007\nnew,m,500").is_empty());
     assert_eq!(
