@@ -51,33 +51,27 @@ pub(crate) fn verdict(entry: &Entry) -> String {
 }
 
 impl Grid<'_> {
-    /// Columns that do not fit in `width` go on in another table below.
+    /// A table that is too wide is turned on its side, if that makes it fit.
     pub(super) fn to_terminal(&self, width: usize) -> String {
         let step = style(printable(self.step)).for_stderr().bold().to_string();
-        let names = self.rows.keys().map(|values| format!("  {}", printable(&values.join(" "))));
-        let heads: Vec<String> = std::iter::once(step).chain(names).collect();
-        let columns = self.columns.iter().map(|column| {
-            let cells = self
-                .rows
-                .values()
-                .map(|row| row.get(column).map_or("-".into(), |entry| coloured(entry)));
-            std::iter::once(printable(column).to_string()).chain(cells).collect::<Vec<_>>()
-        });
-        if let [only] = &self.rows.keys().collect::<Vec<_>>()[..]
-            && only.is_empty()
+        let rows: Vec<String> =
+            self.rows.keys().map(|values| printable(&values.join(" ")).to_string()).collect();
+        let columns: Vec<String> =
+            self.columns.iter().map(|name| printable(name).to_string()).collect();
+        let cell = |row: usize, column: usize| {
+            self.rows[row].get(self.columns[column]).map_or("-".into(), |entry| coloured(entry))
+        };
+        if self.rows.keys().all(Vec::is_empty) {
+            return format!("{step}{GAP}{}\n", cell(0, 0));
+        }
+        let upright = tables(&step, &rows, &columns, cell, width);
+        if upright.len() > 1
+            && let [turned] =
+                &tables(&step, &columns, &rows, |row, column| cell(column, row), width)[..]
         {
-            return format!("{}{GAP}{}\n", heads[0], columns.flatten().collect::<String>());
+            return turned.clone();
         }
-        let (mut text, mut lines) = (String::new(), padded(&heads));
-        let margin = measure_text_width(&lines[0]);
-        for column in columns.map(|column| padded(&column)) {
-            let used = measure_text_width(&lines[0]);
-            if used > margin && used + GAP.len() + measure_text_width(&column[0]) > width {
-                text += &(joined(&std::mem::replace(&mut lines, padded(&heads))) + "\n");
-            }
-            lines.iter_mut().zip(column).for_each(|(line, cell)| *line += &format!("{GAP}{cell}"));
-        }
-        text + &joined(&lines)
+        upright.join("\n")
     }
 
     pub(super) fn to_markdown(&self) -> String {
@@ -97,6 +91,30 @@ impl Grid<'_> {
         }
         text
     }
+}
+
+/// Columns that do not fit in `width` go on in another table.
+fn tables(
+    corner: &str,
+    rows: &[String],
+    columns: &[String],
+    cell: impl Fn(usize, usize) -> String,
+    width: usize,
+) -> Vec<String> {
+    let names = rows.iter().map(|name| format!("  {name}"));
+    let margin = padded(&Vec::from_iter(std::iter::once(corner.to_owned()).chain(names)));
+    let (mut tables, mut lines) = (Vec::new(), margin.clone());
+    for (index, name) in columns.iter().enumerate() {
+        let cells = (0..rows.len()).map(|row| cell(row, index));
+        let column = padded(&Vec::from_iter(std::iter::once(name.clone()).chain(cells)));
+        let needed = measure_text_width(&lines[0]) + GAP.len() + measure_text_width(&column[0]);
+        if index > 0 && needed > width {
+            tables.push(joined(&std::mem::replace(&mut lines, margin.clone())));
+        }
+        lines.iter_mut().zip(column).for_each(|(line, cell)| *line += &format!("{GAP}{cell}"));
+    }
+    tables.push(joined(&lines));
+    tables
 }
 
 fn coloured(entry: &Entry) -> String {

@@ -57,6 +57,7 @@ pub(super) fn compare(
             Fault { message: format!("it has a record, but built again it {fault}"), ..fault }
         }
         None if output == recorded.output => {
+            cx.events.note(format!("{} gave the same bytes as its record", task.label));
             return Ok(Outcome::Done(Done {
                 status: Status::Ran,
                 hit: recorded.clone(),

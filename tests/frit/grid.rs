@@ -52,6 +52,19 @@ fn a_run_ends_with_the_grid() {
 }
 
 #[test]
+fn a_grid_that_is_too_wide_is_turned() {
+    let drivers: Vec<String> = (0..20).map(|n| format!("driver-{n:02}")).collect();
+    let axes = format!("[axes]\ncompiler = ['dxc']\ndriver = {drivers:?}\n");
+    let project = Project::new(
+        &(axes + "[test.draw]\nmatrix = ['compiler', 'driver']\nroot = ['sh']\nrun = 'true'"),
+    );
+    project
+        .frit(&["test"])
+        .ok()
+        .says("draw          dxc\n  driver-00   passed\n  driver-01   passed\n");
+}
+
+#[test]
 fn a_run_says_how_much_building_the_cache_saved() {
     let project = Project::new("[build.slow]\nroot = ['sh']\nrun = 'sleep 1'");
     assert!(!project.frit(&["build"]).ok().stderr.contains("saved"));

@@ -36,6 +36,7 @@ mod released;
 mod sandbox;
 mod serve;
 mod shell;
+mod sizes;
 mod sources;
 mod store;
 mod test_results;

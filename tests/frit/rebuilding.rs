@@ -138,7 +138,7 @@ fn a_cache_folder_lasts_and_is_apart_for_each_project_and_root() {
 #[test]
 fn check_builds_without_the_cache_folders() {
     let project = Project::new(COUNTER);
-    project.json(&["build", "counted", "--check"]).ok().has("counted", "ran");
+    project.json(&["build", "counted", "--check"]).ok().says("the same bytes");
     project.frit(&["build", "counted", "--set", "n=1"]).ok();
     project
         .frit(&["build", "counted", "--set", "n=1", "--check"])
