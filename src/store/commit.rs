@@ -71,6 +71,8 @@ impl Committer {
 
 impl Drop for Committer {
     fn drop(&mut self) {
+        // Whoever needed to know of a failure has flushed already.
+        let _ = self.flush();
         if let Some((sender, thread)) = self.running.take() {
             drop(sender);
             let _ = thread.join();
@@ -90,7 +92,8 @@ fn serve(root: &Path, messages: &Receiver<Message>) {
     let mut connection = None;
     // After one failure nothing more is committed: a later record could name a file that was lost.
     let mut failure = None;
-    while let Some(group) = gather(messages) {
+    let mut later = Vec::new();
+    while let Some(group) = gather(messages, &mut later) {
         if failure.is_none() && !(group.files.is_empty() && group.changes.is_empty()) {
             let done = commit(root, &mut connection, &group.files, group.changes);
             failure = done.err().map(|error| error.to_string());
@@ -102,22 +105,28 @@ fn serve(root: &Path, messages: &Receiver<Message>) {
     }
 }
 
-fn gather(messages: &Receiver<Message>) -> Option<Group> {
+/// Files can wait in `later` until a change follows them: syncing in the middle of a large download
+/// would only slow it.
+fn gather(messages: &Receiver<Message>, later: &mut Vec<File>) -> Option<Group> {
     let mut message = messages.recv().ok()?;
-    let deadline = Instant::now() + GATHER;
+    let mut deadline = None;
     let mut group = Group::default();
     loop {
+        if !matches!(message, Message::File(_)) {
+            group.files.append(later);
+            deadline.get_or_insert_with(|| Instant::now() + GATHER);
+        }
         match message {
-            Message::File(file) => group.files.push(file),
+            Message::File(file) => later.push(file),
             Message::Change(change) => group.changes.push(change),
             Message::Release(lock) => group.locks.push(lock),
             Message::Flush(waiter) => return Some(Group { waiter: Some(waiter), ..group }),
         }
-        // Files alone can wait: syncing in the middle of a large download would only slow it.
-        let next = if group.changes.is_empty() && group.locks.is_empty() {
-            messages.recv().ok()
-        } else {
-            messages.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+        let next = match deadline {
+            None => messages.recv().ok(),
+            Some(deadline) => {
+                messages.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
+            }
         };
         match next {
             Some(next) => message = next,

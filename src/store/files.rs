@@ -109,12 +109,33 @@ impl Store {
     pub(crate) fn missing_files(&self, files: &[File]) -> Result<Vec<File>, Error> {
         self.session.pin(files.iter().map(|file| file.digest))?;
         let mut missing = Vec::new();
-        for file in files {
-            if !self.has_file(file)? {
+        for (file, may_be_here) in files.iter().zip(self.may_have(files)?) {
+            if !(may_be_here && self.has_file(file)?) {
                 missing.push(*file);
             }
         }
         Ok(missing)
+    }
+
+    /// Whether each file's bytes are known at all, from one view of the index.
+    fn may_have(&self, files: &[File]) -> Result<Vec<bool>, Error> {
+        let known = locked(&self.files);
+        let is_known = |file: &File| {
+            [false, true].iter().any(|&executable| known.contains(&File { executable, ..*file }))
+        };
+        let known_ones: Vec<bool> = files.iter().map(is_known).collect();
+        drop(known);
+        if known_ones.iter().all(|known| *known) {
+            return Ok(known_ones);
+        }
+        let index = locked(&self.index);
+        let view = index.unchecked_transaction()?;
+        let mut query = view.prepare_cached("SELECT 1 FROM files WHERE digest = ?")?;
+        files
+            .iter()
+            .zip(known_ones)
+            .map(|(file, known)| Ok(known || query.exists([file.digest])?))
+            .collect()
     }
 
     /// If only the executable bit differs from a stored file, that one is copied.

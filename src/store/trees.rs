@@ -76,7 +76,12 @@ impl Store {
         }
         match self.files_of(node) {
             Err(error) if error.is_missing() => Ok(false),
-            files => Ok(self.missing_files(&files?)?.is_empty()),
+            files => {
+                let files = files?;
+                // Most trees that are not whole lack their first file already.
+                let (first, rest) = files.split_at(files.len().min(1));
+                Ok(self.missing_files(first)?.is_empty() && self.missing_files(rest)?.is_empty())
+            }
         }
     }
 }

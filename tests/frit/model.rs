@@ -22,9 +22,8 @@ struct Step {
 impl Step {
     /// Few words, so that steps are often equal and edits often undo each other.
     fn random(index: usize, rng: &mut impl Rng) -> Self {
-        let inputs = (0..index)
-            .filter_map(|input| rng.random_ratio(1, 3).then(|| (input, rng.random())))
-            .collect();
+        let taken: Vec<usize> = (0..index).filter(|_| rng.random_ratio(1, 3)).collect();
+        let inputs = taken.into_iter().map(|input| (input, rng.random())).collect();
         Self {
             word: rng.random_range(0..2),
             reads_source: rng.random(),
