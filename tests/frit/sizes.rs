@@ -47,8 +47,8 @@ fn a_file_of_5_gib_takes_little_memory() {
 #[test]
 fn a_hundred_thousand_files_take_few_requests() {
     let objects = travels(
-        "seq 100000 | split -l 1 -a 4",
-        "test $(ls | wc -l) = 100000; test $(cat xaaab) = 2",
+        "for n in $(seq 100000); do echo $n > $n; done",
+        "test $(ls | wc -l) = 100000; test $(cat 777) = 777",
     );
     assert!(objects < 200, "the cache has {objects} objects");
 }
