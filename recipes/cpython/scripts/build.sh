@@ -16,7 +16,8 @@ fi
 
 # With --incremental the Makefile is already here, and runs configure again when it must.
 if [[ ! -f Makefile ]]; then
-    CCACHE_DISABLE=1 /in/src/configure --quiet --prefix=/usr/local \
+    # Under `nice -n 19`, which steps inherit, configure would conclude that nice() is broken.
+    ac_cv_broken_nice=no CCACHE_DISABLE=1 /in/src/configure --quiet --prefix=/usr/local \
         --enable-experimental-jit="$JIT" --without-ensurepip --without-static-libpython
 fi
 # The Makefile does not know that the JIT's templates depend on the headers.
