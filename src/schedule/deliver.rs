@@ -22,11 +22,14 @@ pub(super) struct Deliveries {
     ordered: HashSet<(Edge, For)>,
     waiting: HashMap<NodeId, Vec<(Edge, For)>>,
     due: Vec<(Edge, For)>,
+    /// The cells that have settled since the last round.
+    settled: Vec<NodeId>,
     must_plan: bool,
 }
 
 impl Deliveries {
     pub(super) fn wake(&mut self, id: NodeId) {
+        self.settled.push(id);
         self.due.extend(self.waiting.remove(&id).into_iter().flatten());
     }
 }
@@ -66,6 +69,9 @@ impl Scheduler<'_> {
 
     /// True if it did anything.
     pub(super) fn deliver(&mut self) -> bool {
+        for id in std::mem::take(&mut self.deliveries.settled) {
+            self.share_listings(id);
+        }
         let due = std::mem::take(&mut self.deliveries.due);
         let busy = !due.is_empty() || self.deliveries.must_plan;
         for (edge, purpose) in due {

@@ -13,6 +13,7 @@ mod deliver;
 mod diff;
 mod farm;
 mod inputs;
+pub(crate) mod listings;
 mod outcome;
 mod pool;
 mod queue;

@@ -1,5 +1,7 @@
 //! `frit why`.
 
+use sha2::{Digest, Sha256};
+
 use crate::git::git;
 use crate::harness::{Machine, Project};
 use crate::origins::Repository;
@@ -173,13 +175,46 @@ fn a_miss_against_ci_names_the_file_of_a_git_source() {
 }
 
 #[test]
-fn a_miss_against_ci_says_what_is_not_known_of_a_path_source() {
+fn a_miss_against_ci_names_the_files_of_a_path_source() {
     let (project, cache) = pushed_by_ci(RECIPE);
     project.write("src/lib/b.c", "b2\n");
+    project.write("src/c.c", "c1\n");
+    // Git no longer knows what has changed.
+    for arguments in [&["add", "."][..], &["commit", "--message", "second"]] {
+        git(&project.path("src"), arguments);
+    }
     let arguments = [&["program"][..], &cache.each_ref().map(String::as_str)].concat();
-    let expected = ["`src` changed", "is not known", "lib/b.c differs from the last commit"];
-    assert_has(&why(&project.here, &arguments), &expected);
+    let expected = "\
+program will run
+  since the cache's result from ci
+    `src` changed
+      c.c is new
+      lib/b.c changed
+";
+    assert_eq!(why(&project.here, &arguments), expected);
     project.frit(&["why", "program", "--against", "cache"]).exits(2).says("no cache");
+}
+
+#[test]
+fn a_miss_against_ci_names_the_file_in_a_part_of_a_path_source() {
+    let part = RECIPE.replace("src = \"src\"", "lib = \"src/lib\"").replace("/in/src/", "/in/");
+    let (project, cache) = pushed_by_ci(&part);
+    project.write("src/a.c", "a2\n");
+    project.write("src/lib/b.c", "b2\n");
+    let arguments = [&["program"][..], &cache.each_ref().map(String::as_str)].concat();
+    let text = why(&project.here, &arguments);
+    assert!(text.contains("lib/b.c changed") && !text.contains("a.c"), "{text}");
+}
+
+#[test]
+fn the_files_of_a_path_source_stay_out_of_the_cache() {
+    let project = sources(RECIPE);
+    let digests = (0..4096u32).map(|number| Sha256::digest(number.to_be_bytes()));
+    let noise: Vec<u8> = digests.flatten().collect();
+    project.write("src/private", &noise);
+    project.here.key();
+    let ran = project.json(&["test", "--cache", &project.outside("cache"), "--push"]).ok();
+    assert!(ran.document()["bytes_up"].as_u64().unwrap() < noise.len() as u64 / 4, "{ran}");
 }
 
 #[test]

@@ -3,25 +3,28 @@
 use std::time::Duration;
 
 use super::{About, Explainer, Reason};
+use crate::digest::Digest;
 use crate::fault::Fault;
-use crate::plan::{Edge, Work};
-use crate::recipe::Origin;
-use crate::source;
+use crate::plan::Edge;
+use crate::recipe::Kind;
+use crate::schedule::listings;
 use crate::store::Store;
-use crate::tree::{Change, File, Node, TreePath};
+use crate::tree::{Change, File, Node, Tree, TreePath};
 
 /// Only the first few files get a diff, and only small ones.
 const MOST_DIFFS: usize = 3;
 const MOST_BYTES: u64 = 4 << 20;
+
+const NOT_KNOWN: &str = "which files differ is not known: the earlier tree is gone";
 
 impl Explainer<'_> {
     /// `old` and `new` are what `edge` named then and names now.
     pub(super) fn files(&self, edge: &Edge, old: &Node, new: &Node) -> Result<Vec<Reason>, Fault> {
         let store = self.cx.store;
         let changes = match (old, new) {
-            (Node::Dir(old), Node::Dir(new)) => match store.tree(*old) {
-                Err(error) if error.is_missing() => return self.without_listing(edge),
-                old => old?.changes_to(&store.tree(*new)?),
+            (Node::Dir(old), Node::Dir(new)) => match self.earlier_tree(edge, *old)? {
+                Some(old) => old.changes_to(&store.tree(*new)?),
+                None => return Ok(vec![Reason::note(NOT_KNOWN)]),
             },
             _ => {
                 let (old, new) = (Some(old.clone()), Some(new.clone()));
@@ -43,29 +46,16 @@ impl Explainer<'_> {
         Ok(changes.into_iter().enumerate().map(describe).collect())
     }
 
-    /// Says what is not known. For a folder in a repository, git has a good guess.
-    fn without_listing(&self, edge: &Edge) -> Result<Vec<Reason>, Fault> {
-        let folder = match &self.run.graph[edge.node].work {
-            Work::Source(source) => match &source.origin {
-                Origin::Path(path) => Some(path.join(source.subdir.to_path_buf())),
-                _ => None,
-            },
-            _ => None,
-        };
-        let Some(folder) = folder else {
-            let text = "which files differ is not known: the earlier tree is not in this store";
-            return Ok(vec![Reason::note(text)]);
-        };
-        let mut reasons = vec![Reason::note(
-            "which files differ is not known: the earlier tree is not in this store, \
-             and a path source is pushed only for a farm",
-        )];
-        let edited = source::uncommitted(&folder, self.cx.events).unwrap_or_default();
-        let edited = edited.iter().filter(|path| path.names().starts_with(edge.sub_path.names()));
-        reasons.extend(edited.map(|path| {
-            Reason::new(About::File, path, format!("{path} differs from the last commit"))
-        }));
-        Ok(reasons)
+    /// Nothing if neither the store nor a cache has its listings.
+    fn earlier_tree(&self, edge: &Edge, old: Digest) -> Result<Option<Tree>, Fault> {
+        let node = &self.run.graph[edge.node];
+        match self.cx.store.tree(old) {
+            Err(error) if error.is_missing() && node.kind == Kind::Source => {
+                listings::fetch(self.cx, &node.label(), old)
+            }
+            Err(error) if error.is_missing() => Ok(None),
+            tree => Ok(Some(tree?)),
+        }
     }
 }
 

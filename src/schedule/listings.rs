@@ -1,0 +1,111 @@
+//! Shares the folder listings of local sources, so that `frit why` on another machine can name the
+//! files that differ.
+//!
+//! The files themselves stay here. A tree's listings travel as the one file of a record of their
+//! own, which a cache verifies and collects like any other.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::pool::Lane;
+use super::{Context, Goal, Scheduler};
+use crate::derivation::{Builtin, Derivation};
+use crate::digest::Digest;
+use crate::fault::Fault;
+use crate::plan::{NodeId, Work};
+use crate::recipe::Origin;
+use crate::record::Record;
+use crate::store::Hit;
+use crate::tree::{self, Dir, Name, Node, Tree};
+
+/// Each listing after its length in four bytes, in the order of their digests.
+const FILE: &str = "listings";
+
+fn derivation(tree: Digest) -> Derivation {
+    Derivation::Builtin(Builtin::new("listings", 1).with("tree", tree.to_string()))
+}
+
+fn label(source: &str) -> String {
+    format!("{source} (listings)")
+}
+
+impl Scheduler<'_> {
+    /// Does nothing unless the settled cell is a source that `--push` leaves out of the cache.
+    pub(super) fn share_listings(&mut self, id: NodeId) {
+        let (cx, node) = (self.cx, &self.graph()[id]);
+        if !cx.options.push || cx.farm.is_some() || matches!(self.goal, Goal::Look) {
+            return;
+        }
+        let (Work::Source(source), Some(settled)) = (&node.work, self.result(id)) else { return };
+        let is_local = matches!(source.origin, Origin::Path(_))
+            || settled.revision.as_ref().is_some_and(|revision| revision.dirty);
+        let Some(tree) = settled.usable().filter(|_| is_local && !self.stopping) else { return };
+        let source = node.label();
+        // No result depends on them, and a cache that refuses pushes is reported for the steps.
+        self.pool.spawn(Lane::Network, move || drop(push(cx, &source, tree)), |_, ()| ());
+    }
+}
+
+fn push(cx: &Context, source: &str, tree: Digest) -> Result<(), Fault> {
+    let (store, derivation) = (cx.store, derivation(tree));
+    let hit = match store.find(derivation.key(), &|_| false)? {
+        Some(hit) if store.holds(&Node::Dir(hit.output))? => hit,
+        _ => {
+            let file = store.add_bytes(&encode(&store.tree(tree)?), false)?;
+            let output = store.add_dir(Dir([(Name::fixed(FILE), Node::File(file))].into()))?;
+            let notes = store.add_dir(Dir::default())?;
+            store.add_record(&Record::new(&derivation, output, notes, &cx.host.name, 0.0), None)?
+        }
+    };
+    cx.caches.push(&hit, &label(source))?;
+    Ok(())
+}
+
+/// The listings of `folder`, which was the cell `source` or a part of it, if a cache has them.
+pub(crate) fn fetch(cx: &Context, source: &str, folder: Digest) -> Result<Option<Tree>, Fault> {
+    let label = label(source);
+    let look_in = |key| -> Result<Option<Tree>, Fault> {
+        let Some(hit) = cx.caches.lookup(key)? else { return Ok(None) };
+        let dirs = read(cx, &hit, &label)?.and_then(|bytes| decode(&bytes)).unwrap_or_default();
+        Ok(Tree::load(folder, |digest| Ok::<_, tree::Error>(dirs.get(&digest).cloned())).ok())
+    };
+    if let Some(whole) = look_in(derivation(folder).key())? {
+        return Ok(Some(whole));
+    }
+    // A step that took a sub-path does not say what the whole source was.
+    let recent = cx.caches.recent(&label)?;
+    recent.iter().find_map(|record| look_in(record.key).transpose()).transpose()
+}
+
+fn read(cx: &Context, hit: &Hit, label: &str) -> Result<Option<Vec<u8>>, Fault> {
+    let output = cx.store.dir(hit.output)?.unwrap_or_default();
+    match output.get(&Name::fixed(FILE)) {
+        Some(part @ Node::File(file)) if cx.caches.fetch(hit, part, label)? => {
+            Ok(Some(cx.store.read_file(file)?))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn encode(tree: &Tree) -> Vec<u8> {
+    let mut dirs: Vec<_> = tree.dirs().collect();
+    dirs.sort_unstable_by_key(|(digest, _)| *digest);
+    let mut bytes = Vec::new();
+    for listing in dirs.iter().map(|(_, dir)| dir.encode()) {
+        bytes.extend((listing.len() as u32).to_be_bytes());
+        bytes.extend(listing);
+    }
+    bytes
+}
+
+/// Each listing is known by the digest of its own bytes, so a wrong one is never taken for another.
+fn decode(mut bytes: &[u8]) -> Option<HashMap<Digest, Arc<Dir>>> {
+    let mut dirs = HashMap::default();
+    while let Some((length, rest)) = bytes.split_first_chunk() {
+        let (listing, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        dirs.insert(Digest::of(listing), Arc::new(Dir::decode(listing).ok()?));
+        bytes = rest;
+    }
+    Some(dirs)
+}
