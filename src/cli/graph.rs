@@ -107,8 +107,9 @@ impl Drawing {
 
     fn mermaid(&self) -> String {
         // Mermaid reads HTML and Markdown in a label, so all but the plainest characters go by number.
+        // So does a colon: with one after the word `style`, a number is taken for a colour.
         let escape = |c: char| match c {
-            '-' | '.' | ':' | '=' | ',' | '+' => c.to_string(),
+            '-' | '.' | '=' | ',' | '+' => c.to_string(),
             _ if c.is_alphanumeric() => c.to_string(),
             _ => format!("#{};", u32::from(c)),
         };

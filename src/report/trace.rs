@@ -12,11 +12,17 @@ pub(crate) fn trace(outcomes: &Outcomes) -> Vec<u8> {
     for (pid, timeline) in (1..).zip(&outcomes.timelines) {
         events.extend(events_of(timeline, pid, began(timeline) - earliest));
     }
-    json!({"displayTimeUnit": "ms", "traceEvents": events}).to_string().into_bytes()
+    let text = json!({"displayTimeUnit": "ms", "traceEvents": events}).to_string();
+    // Perfetto refuses a whole trace in which a string ends in `\\`, and takes the other spelling.
+    text.replace(r"\\", r"\u005c").into_bytes()
 }
 
 fn events_of(timeline: &Timeline, pid: u32, offset: i64) -> Vec<Value> {
-    let name = |what: &str, tid: usize, name: String| json!({"ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name}});
+    let name = |what: &str, tid: usize, name: String| {
+        json!({
+            "ph": "M", "name": what, "pid": pid, "tid": tid, "args": {"name": name},
+        })
+    };
     // Thread ids are unique across processes, as they are in a trace of real ones.
     let tid = |lane: usize| pid as usize * 100_000 + lane + 1;
     let mut events = vec![name("process_name", 0, format!("frit, until {}", timeline.ended))];

@@ -1,6 +1,8 @@
 //! The commands that describe a project, or frit itself, and run nothing.
 
-use serde_json::json;
+use std::process::Command;
+
+use serde_json::{Value, json};
 
 use crate::harness::{Project, Ran, tool};
 
@@ -100,19 +102,40 @@ fn graph_draws_a_box_for_each_step() {
 }
 
 #[test]
-fn values_stay_text_in_a_drawing() {
-    let project = Project::new(RECIPE);
-    let draw = |format| {
-        project
-            .frit(&["graph", "--cells", "--format", format, "replay:rev=base,set=say \"<b>\""])
-            .ok()
-            .stdout
+fn graphviz_shows_every_value_as_it_is() {
+    let project = Project::new(
+        r#"
+        [axes]
+        value = ['"] n0 -> n0 ["', '<b>x</b>', '\N\l', 'ends in \', '&lt; &#65;', '{a|b}', 'é 漢']
+        [build.node]
+        matrix = ["value"]
+        root = ["sh"]
+        run = "true"
+        "#,
+    );
+    project.write("graph.dot", project.frit(&["graph", "--cells"]).ok().stdout);
+    let mut dot = Command::new(tool("dot"));
+    let laid_out = dot.arg("-Tjson").arg(project.path("graph.dot")).output().unwrap();
+    let laid_out = Ran::from(laid_out).ok().document();
+
+    let meant = project.json(&["graph", "--cells"]).ok().document();
+    let list = |value: &Value| value.as_array().unwrap().clone();
+    let first_line = |shape: &Value| {
+        list(&shape["_ldraw_"]).iter().find_map(|stroke| stroke.get("text").cloned()).unwrap()
     };
-    assert!(draw("dot").contains(r#"[label="replay:rev=base,set=say \"<b>\"\nbuild"]"#));
-    insta::assert_snapshot!(draw("mermaid"), @r#"
+    let shown: Vec<_> = list(&laid_out["objects"]).iter().map(first_line).collect();
+    let labels: Vec<_> = list(&meant["nodes"]).iter().map(|node| node["label"].clone()).collect();
+    assert_eq!((shown, list(&laid_out["edges"]).len()), (labels, 7));
+}
+
+#[test]
+fn values_stay_text_in_mermaid() {
+    let cell = "replay:rev=base,set=say \"<b>\"";
+    let ran = Project::new(RECIPE).frit(&["graph", "--cells", "--format", "mermaid", cell]).ok();
+    insta::assert_snapshot!(ran.stdout, @r#"
     flowchart LR
       n0["sh<br>source"]
-      n1["replay:rev=base,set=say#32;#34;#60;b#62;#34;<br>build"]
+      n1["replay#58;rev=base,set=say#32;#34;#60;b#62;#34;<br>build"]
       n0 --> n1
     "#);
 }
@@ -139,7 +162,7 @@ fn bash_completes_commands_and_their_flags() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("ask");
     std::fs::write(&file, script + ask).unwrap();
-    let answer = std::process::Command::new(tool("bash")).arg(file).output().unwrap();
+    let answer = Command::new(tool("bash")).arg(file).output().unwrap();
     assert_eq!(Ran::from(answer).ok().stdout, "graph\n--cells\n");
 }
 
