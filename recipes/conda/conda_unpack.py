@@ -12,7 +12,7 @@ from rattler.package_streaming import download_and_extract  # type: ignore[impor
 async def unpack(spec: str, folder: Path) -> None:
     mirror = os.environ.get("CONDA_CHANNEL_ALIAS")
     channel = Channel("conda-forge", ChannelConfig(mirror) if mirror else ChannelConfig())
-    found = await Gateway().query([channel], ["linux-64"], [spec], recursive=False)
+    found = await Gateway().query([channel], ["linux-64", "noarch"], [spec], recursive=False)
     records = [record for group in found for record in group]
     if len(records) != 1:
         sys.exit(f"`{spec}` matches {len(records)} packages; name one version and one build")
