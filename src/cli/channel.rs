@@ -1,16 +1,15 @@
 //! `frit channel`, and the `--channel` option of the commands that run steps.
 
-use std::time::{Duration, UNIX_EPOCH};
-
+use super::cache_reader::CacheReader;
 use super::options::{Common, with_variable};
 use super::session::{self, Session};
 use super::{Result, output};
-use crate::cache::{self, Caches, Channel, ChannelCell, ChannelName, Keys, Piece};
+use crate::cache::{Caches, Channel, ChannelCell, ChannelName, Piece};
 use crate::fault::Fault;
+use crate::history::Time;
 use crate::plan::{self, Edge, Input, NodeId, Published};
 use crate::recipe::Kind;
 use crate::schedule;
-use crate::store::Store;
 use crate::tree::TreePath;
 
 #[derive(clap::Args)]
@@ -22,15 +21,8 @@ pub(super) struct Args {
 
 /// Prints `NAME@N`, which the jobs of one CI run can all be given.
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let (settings, project) = (session::settings()?, session::project_if_any(common)?);
-    let store = Store::open(&session::store_path(common, &settings)?)?;
-    let mut trusted = with_variable(&common.trust, "FRIT_TRUST");
-    trusted.extend(project.iter().flat_map(|project| project.trust.clone()));
-    let (keys, (events, _)) = (Keys::load(&settings, &trusted)?, session::events()?);
-    let urls = session::cache_urls(common, &settings, project.as_ref());
-    let options = cache::Options { offline: common.offline, ..Default::default() };
-    let channel =
-        Caches::open(&store, &settings, &keys, &events, &urls, options)?.channel(&args.name)?;
+    let reader = CacheReader::open(common, session::project_if_any(common)?, session::events()?.0)?;
+    let channel = reader.caches()?.channel(&args.name)?;
     let Channel { name, published, publication } = &channel;
     if common.json {
         let cell = |cell: &ChannelCell| {
@@ -56,9 +48,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
 }
 
 fn describe(channel: &Channel) -> String {
-    // The end of the year 9999, beyond which a time cannot be shown.
-    let time = UNIX_EPOCH + Duration::from_secs(channel.published.min(253_402_300_799));
-    format!("{}, published {}", channel.name, humantime::format_rfc3339(time))
+    format!("{}, published {}", channel.name, Time::from_seconds(channel.published).to_second())
 }
 
 /// Makes the cells of the named channels stand in for those of the recipes.

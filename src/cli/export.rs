@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
+use super::one_cell::only_cell;
 use super::options::{Common, Running};
-use super::run::only_cell;
 use super::session::{self, Session};
 use super::{Result, output};
 use crate::digest::{Digest, Hashing};

@@ -2,15 +2,15 @@
 
 use std::fmt::Write;
 
-use super::options::{Common, with_variable};
+use super::cache_reader::CacheReader;
+use super::options::Common;
 use super::{Result, output, session};
-use crate::cache::{self, Caches, Keys};
+use crate::cache::{Caches, Keys};
 use crate::event::Events;
 use crate::exec::farm::live::{self, Tail};
 use crate::exec::farm::{self, Engine, Member, Queued, Roster};
 use crate::fault::Fault;
 use crate::results::printable;
-use crate::store::Store;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -35,31 +35,17 @@ enum Command {
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let url = args.farm.as_deref().ok_or(Fault::user("name the farm with `--farm URL`"))?;
-    let settings = session::settings()?;
-    let engine = Engine::open(url, &settings)?;
-    let store = Store::open(&session::store_path(common, &settings)?)?;
-    // A project is not needed, but may name the cache and the keys.
-    let project = session::project(common).ok();
-    let mut trusted = with_variable(&common.trust, "FRIT_TRUST");
-    trusted.extend(project.iter().flat_map(|project| project.trust.clone()));
-    let (keys, events) = (Keys::load(&settings, &trusted)?, Events::new(|_| ()));
-    let urls = session::cache_urls(common, &settings, project.as_ref());
-    let caches = Caches::open(&store, &settings, &keys, &events, &urls, cache::Options::default())?;
+    // A project is not needed, so a broken one is no obstacle.
+    let reader = CacheReader::open(common, session::project(common).ok(), Events::new(|_| ()))?;
+    let (engine, caches) = (Engine::open(url, &reader.settings)?, reader.caches()?);
     match &args.command {
-        Command::Status => status(&engine, &caches, &keys, common.json),
+        Command::Status => status(&engine, &caches, &reader.keys, common.json),
         Command::Log { reference } => follow(&engine, &caches, reference),
     }
 }
 
 fn queue(engine: &Engine) -> Result<Vec<Queued>> {
     Ok(farm::queue(engine).map_err(|status| engine.fault(&status))?)
-}
-
-/// Its system, what it emulates, and its labels.
-pub(super) fn offers(worker: &Member) -> String {
-    let emulated = worker.emulates.iter().map(|system| format!("{system} (emulated)"));
-    let all = [worker.system.to_string()].into_iter().chain(emulated);
-    all.chain(worker.labels.iter().cloned()).collect::<Vec<_>>().join(", ")
 }
 
 fn status(engine: &Engine, caches: &Caches, keys: &Keys, json: bool) -> Result {
@@ -86,7 +72,7 @@ fn status(engine: &Engine, caches: &Caches, keys: &Keys, json: bool) -> Result {
     };
     let about = |worker: &Member| {
         let trust = if keys.trusts(&worker.key) { "" } else { "; its key is not trusted here" };
-        format!("{} cores, {}{trust}", worker.cores, offers(worker))
+        format!("{} cores, {}{trust}", worker.cores, worker.offers())
     };
     section("workers", workers.iter().map(|it| (&*it.name, about(it))).collect());
     let on = |step: &Queued| format!("on {}", step.worker.as_deref().unwrap_or_default());

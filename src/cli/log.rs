@@ -1,7 +1,6 @@
 //! `frit log`.
 
 use std::io::{Read, Seek, SeekFrom};
-use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 
@@ -10,6 +9,7 @@ use super::session::{self, Session};
 use super::{Result, output};
 use crate::digest::Digest;
 use crate::fault::Fault;
+use crate::history::Time;
 use crate::record::{LOG, Record};
 use crate::report::duration;
 use crate::results::printable;
@@ -51,11 +51,8 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         for one in &run.selected {
             found.extend(logs_of(cx, &run.graph[one.node].label(), run.cell(one.node), &last)?);
         }
-        match run
-            .settled()
-            .find_map(|(_, _, settled)| settled.fault.clone())
-            .or(run.faults.first().cloned())
-        {
+        let of_cell = run.settled().find_map(|(_, _, settled)| settled.fault.clone());
+        match of_cell.or(run.faults.first().cloned()) {
             Some(fault) if found.is_empty() => Err(fault.into()),
             _ => Ok(found),
         }
@@ -75,7 +72,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
             logged.logs.push(String::from_utf8_lossy(&session.store.read_file(file)?).into_owned());
         }
     }
-    Ok(output::json(&serde_json::json!({"version": 1, "runs": found}))?)
+    Ok(output::json(&output::Document::new(true, &serde_json::json!({ "runs": found })))?)
 }
 
 /// Of the cell as it is now; failing that, of the last time that it ran here.
@@ -121,13 +118,12 @@ fn logged(cx: &Context, label: &str, key: Digest, current: bool) -> Result<Optio
             }
             (None, None) => return Ok(None),
         };
-    let finished = UNIX_EPOCH + Duration::from_secs(record.finished.min(u32::MAX.into()));
     Ok(Some(Logged {
         step: label.to_owned(),
         key,
         tries: tries(cx.store, record.notes)?,
         host: record.builder,
-        finished: humantime::format_rfc3339_seconds(finished).to_string(),
+        finished: Time::from_seconds(record.finished).to_second(),
         seconds: record.seconds,
         failure,
         current,

@@ -3,6 +3,7 @@
 mod bench;
 mod bisect;
 mod build;
+mod cache_reader;
 mod channel;
 mod copies;
 mod diff;
@@ -18,6 +19,7 @@ mod list;
 mod lock;
 mod log;
 mod manual;
+mod one_cell;
 mod options;
 mod outline;
 mod output;

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use frit_sandbox::{Exit, Mount};
 
+use super::Result;
+use super::one_cell::{only_cell, pass_on};
 use super::options::{Common, Running};
 use super::session::{self, Session};
-use super::{Error, Result};
 use crate::derivation::Script;
 use crate::exec::{Attached, Job, Lasting};
 use crate::fault::Fault;
@@ -51,20 +52,6 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     })
 }
 
-/// Nothing if the cells are not known yet.
-pub(super) fn only_cell<'a>(run: &'a Run, reference: &str) -> Result<Option<&'a Selected>> {
-    if let [first, _, ..] = &run.selected[..] {
-        let fault = Fault::user(format!(
-            "`{reference}` has {} cells, and this command takes one",
-            run.selected.len()
-        ));
-        return Err(fault
-            .help(format!("name every axis, as in `{}`", run.graph[first.node].label()))
-            .into());
-    }
-    Ok(run.selected.first())
-}
-
 /// The root is the output over its runtime, or over the root that built it if it has no runtime.
 fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> Result<Exit> {
     let mut script = Script::default();
@@ -96,17 +83,4 @@ fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> R
     stage.spec.mounts.push(Mount::Bind { source, target: "/out".into(), writable: false });
     stage.spec.argv = argv;
     Ok(cx.runner.enter_attended(&stage.spec)?)
-}
-
-/// Ends as the program did.
-pub(super) fn pass_on(exit: Exit) -> Result {
-    match exit {
-        Exit::Code(0) => Ok(()),
-        Exit::Code(status) => Err(Error::Status(status as u8)),
-        Exit::Signal(number) => Err(Error::Status(128 + number as u8)),
-        Exit::Cancelled => Err(Fault::interrupted().into()),
-        Exit::TimedOut | Exit::OutOfMemory => {
-            Err(Fault::step("the program ran past its limits").into())
-        }
-    }
 }

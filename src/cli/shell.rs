@@ -5,8 +5,8 @@ use std::io::IsTerminal;
 
 use frit_sandbox::Mount;
 
+use super::one_cell::{only_cell, pass_on};
 use super::options::{Common, Running};
-use super::run::{only_cell, pass_on};
 use super::session::{self, Session};
 use super::{Result, output};
 use crate::derivation::{Derivation, Script};

@@ -27,6 +27,11 @@ impl Time {
         self.0 as i64
     }
 
+    /// `2026-03-01T14:05:09Z`.
+    pub(crate) fn to_second(self) -> String {
+        format!("{}Z", &self.to_string()[..19])
+    }
+
     /// `2026-03-01 14:05`.
     pub(crate) fn to_minute(self) -> String {
         self.to_string()[..16].replace('T', " ")

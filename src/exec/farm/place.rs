@@ -86,6 +86,13 @@ impl Member {
         Ok(Self { name, system, emulates, labels, cores, key, seen: 0 })
     }
 
+    /// Its system, what it emulates, and its labels.
+    pub(crate) fn offers(&self) -> String {
+        let emulated = self.emulates.iter().map(|system| format!("{system} (emulated)"));
+        let all = [self.system.to_string()].into_iter().chain(emulated);
+        all.chain(self.labels.iter().cloned()).collect::<Vec<_>>().join(", ")
+    }
+
     pub(crate) fn properties(&self) -> Vec<Pair> {
         properties(Some(&self.system), &self.emulates, &self.labels)
     }

@@ -8,8 +8,6 @@ mod materials;
 mod provenance;
 mod sbom;
 
-use std::time::{Duration, UNIX_EPOCH};
-
 pub(crate) use archive::{Compression, write_tar};
 pub(crate) use image::Image;
 pub(crate) use materials::materials;
@@ -18,6 +16,7 @@ pub(crate) use provenance::provenance;
 pub(crate) use sbom::sbom;
 
 use crate::digest::Digest;
+use crate::history::Time;
 use crate::record::Record;
 
 /// A file that has been written, and how its contents came about.
@@ -36,8 +35,7 @@ pub(crate) struct Exported<'a> {
 }
 
 fn timestamp(seconds: u64) -> String {
-    let time = UNIX_EPOCH + Duration::from_secs(seconds.min(u32::MAX.into()));
-    humantime::format_rfc3339_seconds(time).to_string()
+    Time::from_seconds(seconds).to_second()
 }
 
 /// `text` as one part of a URI.

@@ -6,7 +6,6 @@ mod history;
 mod inputs;
 
 use std::fmt::Write;
-use std::time::{Duration, UNIX_EPOCH};
 
 use foldhash::HashSet;
 pub(crate) use history::Place;
@@ -17,6 +16,7 @@ use crate::derivation::Derivation;
 use crate::digest::Digest;
 use crate::event::Status;
 use crate::fault::Fault;
+use crate::history::Time;
 use crate::plan::{Edge, NodeId, Work};
 use crate::recipe::Kind;
 use crate::results::printable;
@@ -111,8 +111,7 @@ impl<'a> Explainer<'a> {
             )?);
         }
         let against = past.map(|Past { record, place, .. }| {
-            let finished = UNIX_EPOCH + Duration::from_secs(record.finished.min(u32::MAX.into()));
-            let finished = humantime::format_rfc3339_seconds(finished).to_string();
+            let finished = Time::from_seconds(record.finished).to_second();
             Earlier { key: record.key, host: record.builder, finished, place }
         });
         let (step, summary) = (self.run.graph[id].label(), self.summary(id, settled));

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::Leash;
 use crate::cache::{Caches, Keys, Leased};
 use crate::derivation::{Builtin, Derivation, SANDBOX_VERSION, Script, ScriptKind};
 use crate::digest::Digest;
@@ -30,6 +31,8 @@ pub(crate) struct Act<'a> {
     pub(crate) runner: &'a Runner<'a>,
     pub(crate) events: &'a Events,
     pub(crate) cores: u32,
+    /// Only under `frit worker`.
+    pub(crate) leash: Option<&'a Leash>,
 }
 
 /// A step with this host's facts in its key.
@@ -112,12 +115,14 @@ impl Act<'_> {
             self.caches.doubt(key)?;
         } else if !step.fresh {
             let on_wait = |holder: &str| {
+                self.leash.into_iter().for_each(Leash::leave_cores);
                 self.events.note(format!("{} is waiting for {holder}", step.label));
             };
             match self.caches.lease(key, &step.label, &on_wait)? {
                 Leased::Built(_) => return Ok(shared(false)),
                 Leased::Held(lease) => _lease = Some(lease),
             }
+            self.leash.map_or(Ok(()), Leash::await_cores)?;
             // It may have been made here just before the cache or the engine went away.
             if let Some(hit) = self.store.find(key, &|signer| self.keys.trusts(signer))?
                 && self.holds_all_of(&hit)?

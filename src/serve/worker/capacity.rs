@@ -8,9 +8,9 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Share {
-    pub(crate) cores: u32,
-    pub(crate) memory: u64,
+pub(super) struct Share {
+    pub(super) cores: u32,
+    pub(super) memory: u64,
 }
 
 pub(super) struct Capacity {
@@ -55,8 +55,12 @@ impl Capacity {
     }
 
     /// A step that wants more than there is gets all there is.
-    pub(super) fn share(&self, cores: u32, memory: u64) -> Share {
-        Share { cores: cores.clamp(1, self.whole.cores), memory: memory.min(self.whole.memory) }
+    pub(super) fn seat(&self, session: u32, cores: u32, memory: u64) -> Seat<'_> {
+        let share = Share {
+            cores: cores.clamp(1, self.whole.cores),
+            memory: memory.min(self.whole.memory),
+        };
+        Seat { capacity: self, session, share, is_taken: false }
     }
 
     pub(super) fn may_ask(&self, session: u32) -> bool {
@@ -68,38 +72,6 @@ impl Capacity {
         let waits = |state: &mut State| !state.may_ask(session) && !state.draining;
         let state = self.changed.wait_while(self.state(), waits);
         !state.unwrap_or_else(PoisonError::into_inner).draining
-    }
-
-    /// Ends the session's turn to ask, and waits for `share`. False if `is_wanted` says no first.
-    pub(super) fn take(&self, session: u32, share: Share, is_wanted: impl Fn() -> bool) -> bool {
-        let mut state = self.state();
-        state.asking.take_if(|asking| *asking == session);
-        state.waiting.push_back(session);
-        let granted = loop {
-            let fits = share.cores <= state.free.cores && share.memory <= state.free.memory;
-            if fits && state.waiting.front() == Some(&session) {
-                state.free.cores -= share.cores;
-                state.free.memory -= share.memory;
-                break true;
-            }
-            if !is_wanted() {
-                break false;
-            }
-            let woken = self.changed.wait_timeout(state, Duration::from_millis(200));
-            state = woken.unwrap_or_else(PoisonError::into_inner).0;
-        };
-        state.waiting.retain(|waiting| *waiting != session);
-        self.changed.notify_all();
-        granted
-    }
-
-    /// The session has the first claim to the next turn, since it can ask as it reports.
-    pub(super) fn give_back(&self, session: u32, share: Share) {
-        let mut state = self.state();
-        state.free.cores += share.cores;
-        state.free.memory += share.memory;
-        state.may_ask(session);
-        self.changed.notify_all();
     }
 
     /// While it is paused, no session asks for work.
@@ -124,6 +96,60 @@ impl Capacity {
     }
 }
 
+/// The claim of one session's step to a share.
+pub(super) struct Seat<'a> {
+    capacity: &'a Capacity,
+    session: u32,
+    pub(super) share: Share,
+    is_taken: bool,
+}
+
+impl Seat<'_> {
+    /// Ends the session's turn to ask, and waits for the share. False if `is_wanted` says no first.
+    pub(super) fn take(&mut self, is_wanted: impl Fn() -> bool) -> bool {
+        let Self { capacity, session, share, .. } = *self;
+        let mut state = capacity.state();
+        state.asking.take_if(|asking| *asking == session);
+        state.waiting.push_back(session);
+        while !self.is_taken {
+            let fits = share.cores <= state.free.cores && share.memory <= state.free.memory;
+            if fits && state.waiting.front() == Some(&session) {
+                state.free.cores -= share.cores;
+                state.free.memory -= share.memory;
+                self.is_taken = true;
+            } else if is_wanted() {
+                let woken = capacity.changed.wait_timeout(state, Duration::from_millis(200));
+                state = woken.unwrap_or_else(PoisonError::into_inner).0;
+            } else {
+                break;
+            }
+        }
+        state.waiting.retain(|waiting| *waiting != session);
+        capacity.changed.notify_all();
+        self.is_taken
+    }
+
+    /// For a step that goes on, and only waits.
+    pub(super) fn leave(&mut self) {
+        self.free(&mut self.capacity.state());
+    }
+
+    /// The session has the first claim to the next turn, since it can ask as it reports.
+    pub(super) fn finish(mut self) {
+        let mut state = self.capacity.state();
+        self.free(&mut state);
+        state.may_ask(self.session);
+    }
+
+    fn free(&mut self, state: &mut State) {
+        if std::mem::take(&mut self.is_taken) {
+            state.free.cores += self.share.cores;
+            state.free.memory += self.share.memory;
+        }
+        self.capacity.changed.notify_all();
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,15 +157,16 @@ mod tests {
     #[test]
     fn work_is_asked_for_only_while_a_core_is_free() {
         let capacity = Capacity::new(Share { cores: 2, memory: 100 });
-        let (small, large) = (capacity.share(1, 60), capacity.share(u32::MAX, u64::MAX));
+        let (mut small, mut large) =
+            (capacity.seat(0, 1, 60), capacity.seat(0, u32::MAX, u64::MAX));
         assert!(capacity.may_ask(0) && !capacity.may_ask(1));
-        assert!(capacity.take(0, small, || false));
+        assert!(small.take(|| false));
         assert!(capacity.may_ask(1));
-        assert!(!capacity.take(1, small, || false), "the memory is taken");
-        capacity.give_back(0, small);
-        assert!(capacity.take(0, large, || false));
+        assert!(!capacity.seat(1, 1, 60).take(|| false), "the memory is taken");
+        small.finish();
+        assert!(large.take(|| false));
         assert!(!capacity.may_ask(0) && !capacity.may_ask(1));
-        capacity.give_back(0, large);
+        large.finish();
         assert!(!capacity.may_ask(1) && capacity.may_ask(0));
     }
 }

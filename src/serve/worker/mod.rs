@@ -5,20 +5,19 @@
 
 mod act;
 mod capacity;
+mod leash;
 mod session;
 
 use std::ffi::OsString;
-use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 pub(crate) use act::Act;
-use capacity::Capacity;
-pub(crate) use capacity::Share;
+use capacity::{Capacity, Seat, Share};
+pub(crate) use leash::Leash;
 use session::Session;
 use tonic::Status;
 
@@ -173,22 +172,23 @@ impl<'a> Worker<'a> {
         // What is wrong with an order that cannot be read, `frit act` says in a signed reply.
         let order = Order::decode(&bytes).ok();
         let steps = || order.iter().flat_map(|order| &order.steps);
-        let share = self.capacity.share(
+        let mut seat = self.capacity.seat(
+            session,
             steps().map(|step| step.cores).max().unwrap_or(1),
             steps().filter_map(|step| step.memory).max().unwrap_or(0),
         );
-        if !self.capacity.take(session, share, is_wanted) {
+        if !seat.take(is_wanted) {
             return Err(Status::cancelled("nobody waits for it"));
         }
         let label = order.as_ref().map(Order::label).unwrap_or_default();
         self.events.note(format!("took {label}"));
-        let reply = self.act(&bytes, share, is_wanted);
+        let reply = self.act(&bytes, &mut seat, is_wanted);
         self.has_grown.store(true, Ordering::Relaxed);
         if reply.is_err() && is_wanted() {
             // Until it has listed itself again, so that another worker gets the next try.
             self.capacity.pause(true);
         }
-        self.capacity.give_back(session, share);
+        seat.finish();
         let name = &self.config.member.name;
         let stdout_raw = reply.map_err(|fault| {
             self.events.note(format!("gave up {label}: {fault}"));
@@ -199,11 +199,10 @@ impl<'a> Worker<'a> {
         Ok(wire::ActionResult { stdout_raw, execution_metadata, ..Default::default() })
     }
 
-    /// The child stops when its standard input closes, so it cannot outlive the worker.
     fn act(
         &self,
         order: &[u8],
-        share: Share,
+        seat: &mut Seat,
         is_wanted: &(dyn Fn() -> bool + Sync),
     ) -> Result<Vec<u8>, Fault> {
         let folder = self.store.scratch()?;
@@ -211,23 +210,16 @@ impl<'a> Worker<'a> {
         fs_err::write(&file, order)?;
         // This very program, even if an upgrade has replaced its file.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("frit").args(["act", "--leashed", "-j", &share.cores.to_string()]).arg(file);
+        command
+            .arg0("frit")
+            .args(["act", "--leashed", "-j", &seat.share.cores.to_string()])
+            .arg(file);
         // In a group of its own, it is out of reach of a Ctrl-C that is to drain the worker.
         command.args(&self.config.act_options).process_group(0);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (leash, mut reply) = (child.stdin.take(), Vec::new());
-        let (reading, ended) = mpsc::channel::<()>();
-        let read = std::thread::scope(|scope| {
-            scope.spawn(move || {
-                let pause = Duration::from_millis(100);
-                while is_wanted() && ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {}
-                drop(leash);
-            });
-            let _reading = reading;
-            child.stdout.take().map_or(Ok(0), |mut stdout| stdout.read_to_end(&mut reply))
-        });
+        let reply = leash::hold(&mut child, seat, is_wanted);
         match child.wait()? {
-            status if status.success() => Ok(read.map(|_| reply)?),
+            status if status.success() => Ok(reply?),
             _ if !is_wanted() => Err(Fault::machine("nobody waits for it")),
             status => Err(Fault::machine(format!("`frit act` ended with {status}"))),
         }

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::Revision;
 use super::blobs::{BlobReader, Blobs};
 use super::mirror::Mirror;
 use super::repository::{Repository, records};
+use super::{Revision, gitmodules};
 use crate::derivation::Builtin;
 use crate::digest::Digest;
 use crate::source::error::shown;
@@ -235,7 +235,7 @@ impl Exporting<'_> {
     ) -> Result<Home, Error> {
         let failure =
             |reason: &str| Error::Submodule { path: path.to_string(), reason: reason.to_owned() };
-        let (name, url) = declared(repository, &parent.commit, path)?
+        let (name, url) = gitmodules::declared(repository, &parent.commit, path)?
             .ok_or_else(|| failure("`.gitmodules` gives no URL for it"))?;
         let base = match &parent.home {
             Home::Remote(base) => base.clone(),
@@ -257,7 +257,7 @@ impl Exporting<'_> {
                 }
             }
         };
-        let url = submodule_url(&base, &url);
+        let url = gitmodules::absolute_url(&base, &url);
         let is_here = |url: &str| {
             url.starts_with("file:")
                 || !url.split('/').next().is_some_and(|first| first.contains(':'))
@@ -274,60 +274,4 @@ fn parse_entry(record: &[u8]) -> Option<(&str, &str, &[u8])> {
     let tab = record.iter().position(|&byte| byte == b'\t')?;
     let mut fields = str::from_utf8(&record[..tab]).ok()?.split(' ');
     Some((fields.next()?, fields.nth(1)?, &record[tab + 1..]))
-}
-
-/// The name and the URL that a commit's `.gitmodules` gives the submodule at `path`.
-fn declared(
-    repository: &Repository,
-    commit: &Commit,
-    path: &TreePath,
-) -> Result<Option<(String, String)>, Error> {
-    let blob = format!("{commit}:.gitmodules");
-    let listing = repository
-        .ask(["config", "-z", "--no-includes", "--blob", &blob, "--list"])?
-        .unwrap_or_default();
-    let settings: Vec<_> = records(&listing)
-        .filter_map(|record| str::from_utf8(record).ok()?.split_once('\n'))
-        .collect();
-    let find = || {
-        let is_here = |value: &str| TreePath::parse(value).is_ok_and(|named| named == *path);
-        let (key, _) =
-            settings.iter().find(|(key, value)| key.ends_with(".path") && is_here(value))?;
-        let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
-        let (_, url) = settings.iter().rfind(|(key, _)| *key == format!("submodule.{name}.url"))?;
-        Some((name.to_owned(), (*url).to_owned()))
-    };
-    Ok(find())
-}
-
-/// Git takes `./` and `../` as relative to the parent's own URL, as if that were a folder.
-fn submodule_url(base: &str, mut url: &str) -> String {
-    if !url.starts_with("./") && !url.starts_with("../") {
-        return url.to_owned();
-    }
-    let (mut base, mut separator) = (base.trim_end_matches('/'), "/");
-    loop {
-        if let Some(rest) = url.strip_prefix("./") {
-            url = rest;
-        } else if let Some(rest) = url.strip_prefix("../") {
-            let end = base.rfind('/').or_else(|| base.rfind(':')).unwrap_or(0);
-            separator = if base[end..].starts_with(':') { ":" } else { "/" };
-            (base, url) = (&base[..end], rest);
-        } else {
-            return format!("{base}{separator}{url}");
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::submodule_url;
-
-    #[test]
-    fn relative_urls_start_from_the_parent() {
-        assert_eq!(submodule_url("https://host/a/b.git/", "../c.git"), "https://host/a/c.git");
-        assert_eq!(submodule_url("https://host/a/b", "./c"), "https://host/a/b/c");
-        assert_eq!(submodule_url("git@host:a/b.git", "../../d/c.git"), "git@host:d/c.git");
-        assert_eq!(submodule_url("/x/b", "ssh://other/c"), "ssh://other/c");
-    }
 }

@@ -5,6 +5,7 @@
 
 mod blobs;
 mod export;
+mod gitmodules;
 mod history;
 mod mirror;
 mod repository;
@@ -105,12 +106,15 @@ fn pin_remote(context: &Context, step: &str, wanted: &Wanted) -> Result<GitPin, 
     }
 }
 
+/// The top of the work tree that `path` lies in, found without starting git.
+fn top_above(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.join(".git").exists())
+}
+
 /// What differs from the last commit under `path`, relative to it. Nothing outside a repository.
 pub(crate) fn uncommitted(path: &Path, events: &Events) -> Result<Vec<TreePath>, Error> {
     let Ok(path) = path.canonicalize() else { return Ok(Vec::new()) };
-    let Some(top) = path.ancestors().find(|folder| folder.join(".git").exists()) else {
-        return Ok(Vec::new());
-    };
+    let Some(top) = top_above(&path) else { return Ok(Vec::new()) };
     let status = "--literal-pathspecs status --porcelain -z --no-renames --untracked-files=all --";
     let arguments = status.split(' ').map(Path::new).chain([&*path]);
     let listing = Repository::at(top, events).read(arguments)?;
@@ -123,8 +127,7 @@ pub(crate) fn uncommitted(path: &Path, events: &Events) -> Result<Vec<TreePath>,
 
 /// The commit of the repository that `folder` lies in. It is dirty if a tracked file differs.
 pub(crate) fn checked_out(folder: &Path, events: &Events) -> Option<Revision> {
-    let top = folder.ancestors().find(|folder| folder.join(".git").exists())?;
-    let repository = Repository::at(top, events);
+    let repository = Repository::at(top_above(folder)?, events);
     let (commit, time) = repository.commit("HEAD").ok()??;
     let changes = repository.read(["status", "--porcelain", "--untracked-files=no"]).ok()?;
     Some(Revision { commit: commit.to_string(), dirty: !changes.is_empty(), time })
