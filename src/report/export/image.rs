@@ -47,6 +47,11 @@ impl Image<'_> {
 
     fn write_layout(&self, archive: &mut Archive, scratch: &Path) -> Result<Digest, Fault> {
         add_json(archive, "oci-layout", &json!({"imageLayoutVersion": "1.0.0"}))?;
+        // skopeo gives folders that have no entry to root, which fails for any other user.
+        for folder in ["blobs/", "blobs/sha256/"] {
+            let mut header = archive::header(EntryType::Directory, 0o755, 0);
+            archive.append_data(&mut header, folder, std::io::empty())?;
+        }
         let (mut layers, mut diff_ids, mut below) = (Vec::new(), Vec::new(), None);
         for root in self.roots {
             let (layer, diff_id) = self.add_layer(archive, below, root, scratch)?;
