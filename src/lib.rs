@@ -8,6 +8,8 @@ mod digest;
 mod event;
 mod exec;
 mod fault;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod http;
 mod plan;

@@ -11,6 +11,8 @@ mod codec;
 mod download;
 mod entry;
 mod error;
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod gc;
 mod keys;
 pub(crate) mod layout;

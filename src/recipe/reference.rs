@@ -45,9 +45,10 @@ impl Reference {
             return Err(Diagnostic::new("this reference names no step").help(FORM));
         }
         let mut selectors: Vec<(String, Pick)> = Vec::new();
+        let mut named = foldhash::HashSet::default();
         for selector in selection.into_iter().flat_map(|selection| selection.split(',')) {
             let (axis, pick) = filler.selector(selector)?;
-            if selectors.iter().any(|(other, _)| *other == axis) {
+            if !named.insert(axis.clone()) {
                 return Err(Diagnostic::new(format!("the axis `{axis}` is named twice"))
                     .help("a reference takes one value of an axis, or `*` for all"));
             }

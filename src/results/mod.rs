@@ -3,6 +3,8 @@
 //! All of it is pure: bytes in, values and text out.
 
 pub(crate) mod diff;
+#[cfg(test)]
+mod fuzz;
 mod input;
 mod labels;
 pub(crate) mod markdown;

@@ -10,6 +10,7 @@ use std::path::Path;
 
 use tar::EntryType;
 
+use super::compression::decompressed;
 use super::error::shown;
 use super::select::{Leaf, Selected, Selection};
 use super::{Context, Error, VERSION};
@@ -25,6 +26,8 @@ const SUFFIXES: [&str; 11] = [
 
 /// The tar reader keeps long names and extended headers in memory, whatever size they claim.
 const MAX_HEADER: u64 = 4 << 20;
+
+const MAX_PADDING: u64 = 64 << 20;
 
 /// Two are enough for what `tar` writes, where a hard link never names another.
 const MAX_PASSES: usize = 4;
@@ -118,24 +121,6 @@ fn sniff(file: impl Read) -> Option<Format> {
     header[257..].starts_with(b"ustar").then_some(Format::Tar)
 }
 
-fn decompressed<'r>(file: impl Read + 'r) -> io::Result<Box<dyn Read + 'r>> {
-    let mut file = BufReader::with_capacity(128 << 10, file);
-    Ok(match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
-            Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(file))
-        }
-        [b'B', b'Z', b'h', b'1'..=b'9', 0x31 | 0x17, ..] => {
-            Box::new(bzip2::bufread::MultiBzDecoder::new(file))
-        }
-        // The second is a skippable frame, with which parallel compressors begin.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            Box::new(zstd::Decoder::with_buffer(file)?)
-        }
-        _ => Box::new(file),
-    })
-}
-
 /// Unpacks a tar file, compressed or not. `open` is called again if a hard link needs an entry
 /// that was passed over.
 pub(super) fn unpack_tar<R: Read>(
@@ -153,7 +138,7 @@ pub(super) fn unpack_tar<R: Read>(
         }
         linked.values_mut().for_each(|leaf| *leaf = None);
     }
-    Err(Error::Archive(io::Error::other("its hard links lead from one to the next")))
+    Err(damaged("its hard links lead from one to the next"))
 }
 
 fn unpack_zip(
@@ -163,7 +148,6 @@ fn unpack_zip(
 ) -> Result<Tree, Error> {
     const KIND: u32 = 0o170_000;
     const LINK: u32 = 0o120_000;
-    let damaged = |error: zip::result::ZipError| Error::Archive(error.into());
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
     let mut unpacking = Unpacking::new(context, selection);
     for index in 0..archive.len() {
@@ -179,7 +163,7 @@ fn unpack_zip(
             Leaf::Folder
         } else if mode & KIND == LINK {
             let mut target = Vec::new();
-            entry.by_ref().take(4096).read_to_end(&mut target).map_err(Error::Archive)?;
+            entry.by_ref().take(4096).read_to_end(&mut target).map_err(damaged)?;
             link(name.as_bytes(), &target)?
         } else {
             unpacking.file(&mut entry, size, mode)?
@@ -206,18 +190,20 @@ impl<'a> Unpacking<'a> {
 
     fn read_tar(&mut self, file: impl Read, linked: &mut Linked) -> Result<(), Error> {
         let allowance = Cell::new(MAX_HEADER);
-        let inner = decompressed(file).map_err(Error::Archive)?;
+        let inner = decompressed(file).map_err(damaged)?;
         let inner = BufReader::with_capacity(128 << 10, inner);
         let mut archive = tar::Archive::new(Rationed { inner, allowance: &allowance });
         let earlier = linked.keys().cloned().collect::<Vec<_>>();
-        for entry in archive.entries().map_err(Error::Archive)? {
-            let mut entry = entry.map_err(Error::Archive)?;
+        for entry in archive.entries().map_err(damaged)? {
+            let mut entry = entry.map_err(damaged)?;
             allowance.set(u64::MAX);
             self.tar_entry(&mut entry, linked, &earlier)?;
-            io::copy(&mut entry, &mut io::sink()).map_err(Error::Archive)?;
+            io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
             allowance.set(MAX_HEADER);
         }
-        Ok(())
+        // The compression's checksum comes after the last entry, and the padding.
+        let mut rest = archive.into_inner().inner.take(MAX_PADDING);
+        io::copy(&mut rest, &mut io::sink()).map(drop).map_err(damaged)
     }
 
     /// `earlier` are the keys that `linked` had when this pass began.
@@ -245,7 +231,7 @@ impl<'a> Unpacking<'a> {
                 if is_pax_sparse(entry) {
                     return Err(refused(&name, "sparse files in the pax format are not supported"));
                 }
-                let (size, mode) = (entry.size(), entry.header().mode().map_err(Error::Archive)?);
+                let (size, mode) = (entry.size(), entry.header().mode().map_err(damaged)?);
                 self.file(entry, size, mode)?
             }
             EntryType::Symlink => link(&name, &target)?,
@@ -293,10 +279,8 @@ impl<'a> Unpacking<'a> {
         let contents = contents.take(size.saturating_add(1));
         match self.context.store.add_reader(contents, mode & 0o100 != 0) {
             Ok(file) if file.size == size => Ok(Leaf::File(file)),
-            Ok(_) => {
-                Err(Error::Archive(io::Error::other("an entry is not the size that it claims")))
-            }
-            Err(store::Error::Reading(cause)) => Err(Error::Archive(cause)),
+            Ok(_) => Err(damaged("an entry is not the size that it claims")),
+            Err(store::Error::Reading(cause)) => Err(damaged(cause)),
             Err(other) => Err(other.into()),
         }
     }
@@ -323,6 +307,11 @@ fn is_pax_sparse(entry: &mut tar::Entry<impl Read>) -> bool {
     extensions.flatten().any(|extension| extension.key_bytes().starts_with(b"GNU.sparse."))
 }
 
+/// The libraries' messages quote the archive.
+pub(super) fn damaged(cause: impl ToString) -> Error {
+    Error::Archive(io::Error::other(shown(cause.to_string().as_bytes())))
+}
+
 fn refused(name: &[u8], reason: impl ToString) -> Error {
     Error::Entry { entry: shown(&name[..name.len().min(300)]), reason: reason.to_string() }
 }
@@ -337,7 +326,7 @@ impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
         let left = self.allowance.get().checked_sub(count as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("a header is too long"))?);
+        self.allowance.set(left.ok_or_else(|| io::Error::other("a header is longer than 4 MiB"))?);
         Ok(count)
     }
 }

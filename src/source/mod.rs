@@ -5,10 +5,13 @@
 //! that derivation is at hand.
 
 mod archive;
+mod compression;
 mod context;
 mod debian;
 mod download;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod git;
 mod lock;
 mod network;

@@ -1,5 +1,6 @@
 //! Applies unified and git diffs to a stored tree, as `patch -p1` would, with no fuzz.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchSet};
@@ -9,6 +10,8 @@ use super::error::shown;
 use crate::digest::Digest;
 use crate::store::Store;
 use crate::tree::{Builder, Entry, LinkTarget, Node, Tree, TreePath};
+
+const MAX_SIZE: u64 = 256 << 20;
 
 /// A patch as it was when the step was resolved, so that the key and the tree agree.
 pub(super) struct Patch {
@@ -21,7 +24,7 @@ impl Patch {
         let unreadable = |cause| Error::Unreadable { what: "patch", path: path.to_owned(), cause };
         Ok(Self {
             path: path.to_owned(),
-            text: normalised(&std::fs::read(path).map_err(unreadable)?),
+            text: normalised(&read_bounded(path).map_err(unreadable)?),
         })
     }
 
@@ -36,6 +39,7 @@ impl Patch {
     /// The patch in parts, each of which is in one format. The git parser would pass over a plain
     /// diff between two of its own without a word.
     fn files(&self) -> Result<Vec<FilePatch<'_, [u8]>>, Error> {
+        let written = count_hunks(&self.text).map_err(|reason| self.failure(reason))?;
         let mut starts = vec![0];
         let mut offset = 0;
         for line in lines(&self.text) {
@@ -66,12 +70,75 @@ impl Patch {
         if files.is_empty() {
             return Err(self.failure("it holds no unified diff"));
         }
-        files.into_iter().collect::<Result<_, _>>().map_err(|error| self.failure(error))
+        let files = files.into_iter().collect::<Result<Vec<_>, _>>();
+        let files = files.map_err(|error| self.failure(error))?;
+        let texts = files.iter().filter_map(|file| file.patch().as_text());
+        if texts.map(|text| text.hunks().len()).sum::<usize>() != written {
+            return Err(self.failure("the header of a file before one of its hunks is damaged"));
+        }
+        Ok(files)
+    }
+}
+
+fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    match std::fs::metadata(path)? {
+        found if !found.is_file() => Err(io::Error::other("it is not a regular file")),
+        found if found.len() > MAX_SIZE => {
+            Err(io::Error::other("it is larger than 256 MiB, which is the limit"))
+        }
+        _ => std::fs::read(path),
     }
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
+}
+
+/// The parser takes whatever follows a complete hunk for a comment. After a careless edit of the
+/// patch, changes would be dropped without a word.
+fn count_hunks(text: &[u8]) -> Result<usize, String> {
+    let mut count = 0;
+    // The lines that the hunk has yet to give of the old file and of the new.
+    let (mut old, mut new) = (0, 0);
+    let (mut hunk_may_start, mut follows_hunk) = (false, false);
+    for (line, number) in lines(text).zip(1..) {
+        match line {
+            [b'\\', ..] => {}
+            _ if old > 0 || new > 0 => {
+                old -= u64::from(old > 0 && line[0] != b'+');
+                new -= u64::from(new > 0 && line[0] != b'-');
+            }
+            [b'@', b'@', b' ', b'-', ..] if hunk_may_start => {
+                (old, new) = lengths(line).ok_or(format!("line {number} is no hunk's header"))?;
+                (count, follows_hunk) = (count + 1, true);
+            }
+            [b'@', b'@', b' ', b'-', ..] => {
+                return Err(format!(
+                    "the hunk on line {number} follows neither a file's header nor another hunk"
+                ));
+            }
+            [b'+', ..] | [b'-', ..] if follows_hunk && !line.starts_with(b"--") => {
+                return Err(format!(
+                    "line {number} is beyond the lines that its hunk's header counts"
+                ));
+            }
+            _ => {
+                hunk_may_start = line.starts_with(b"+++ ");
+                follows_hunk &= matches!(line[0], b' ' | b'\n');
+            }
+        }
+    }
+    Ok(count)
+}
+
+/// Of `@@ -START[,LENGTH] +START[,LENGTH] @@`.
+fn lengths(header: &[u8]) -> Option<(u64, u64)> {
+    let mut ranges = header.split(|&byte| byte == b' ').skip(1);
+    let mut next = || match str::from_utf8(ranges.next()?).ok()?.split_once(',') {
+        Some((_, length)) => length.parse().ok(),
+        None => Some(1),
+    };
+    next().zip(next())
 }
 
 /// Undoes what saving a patch on Windows does. A diff of files that have CRLF themselves is left

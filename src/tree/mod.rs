@@ -3,6 +3,8 @@
 mod builder;
 mod changes;
 mod dir;
+#[cfg(test)]
+mod fuzz;
 mod name;
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,5 @@
 //! The encoding of folders, the limits, and how layers merge.
 
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
-
 use super::*;
 
 fn path(text: &str) -> TreePath {
@@ -90,18 +87,20 @@ fn depth_is_limited() {
     assert!(matches!(above, Err(Error::TooDeep)));
 }
 
-proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+#[test]
+fn a_builder_takes_five_million_entries() {
+    let (mut builder, at, file) = (Builder::default(), path("a"), file(""));
+    (0..MAX_ENTRIES).for_each(|_| builder.add_file(at.names(), file).unwrap());
+    assert!(matches!(builder.add_file(at.names(), file), Err(Error::TooManyEntries)));
+}
 
-    #[test]
-    fn a_damaged_listing_is_refused_or_is_canonical(at in 0usize..100, byte: u8, cut in 0usize..20) {
-        let sample = tree(&["a=text", "b>../a", "c"]);
-        let mut bytes = sample.dir(sample.digest()).encode();
-        let len = bytes.len();
-        bytes[at % len] = byte;
-        bytes.truncate(len - cut);
-        if let Ok(dir) = Dir::decode(&bytes) {
-            prop_assert_eq!(dir.encode(), bytes);
-        }
+#[test]
+fn a_layer_is_merged_through_forty_links() {
+    for (count, is_followed) in [(40, true), (41, false)] {
+        let mut entries = Vec::from_iter((0..count).map(|n| format!("{n}>{}", n + 1)));
+        entries.push(count.to_string());
+        let mut builder = Builder::default();
+        builder.overlay(&tree(&Vec::from_iter(entries.iter().map(String::as_str)))).unwrap();
+        assert_eq!(builder.resolve_folder(path("0").names()).is_some(), is_followed);
     }
 }

@@ -1,5 +1,6 @@
 //! Recipes in, graphs and messages out, with nothing run.
 
+mod fuzz;
 mod graphs;
 mod listed;
 mod mistakes;

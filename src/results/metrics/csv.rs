@@ -63,7 +63,10 @@ impl<'a> Table<'a> {
                 return Ok(Self { delimiter, header, positions, text: input.text, body });
             }
         }
-        Err(input.error(1, "expected JSON, or CSV with the columns `name`, `metric` and `value`"))
+        let columns = "the columns `name`, `metric` and `value`";
+        let problem =
+            format!("expected JSON, or CSV with {columns} in its first {HEADER_WITHIN} lines");
+        Err(input.error(1, problem))
     }
 
     /// The rows with their line numbers, less blank ones and repeats of the header.

@@ -114,6 +114,9 @@ impl Report {
     }
 
     fn bound_messages(&mut self) {
+        if let Some(problem) = &mut self.incomplete {
+            *problem = shorten(&plain(problem), MESSAGE_BYTES).into_owned();
+        }
         let mut spent = 0;
         for case in &mut self.cases {
             let limit =

@@ -228,3 +228,19 @@ fn the_merged_report_keeps_text_as_text_and_shows_a_cells_own_error() {
     );
     assert_eq!(back.cases[0].message, "]]> <b>\nred");
 }
+
+#[test]
+fn a_suites_own_error_is_cleaned_and_cut_like_any_message() {
+    let text = format!("<testsuite><error>&#27;[2J{}</error></testsuite>", "x".repeat(20_000));
+    let problem = read(&text).incomplete.unwrap();
+    assert!(problem.starts_with("a suite failed: xx") && problem.len() < MESSAGE_BYTES + 10);
+}
+
+#[test]
+fn messages_are_cut_at_8_kib_and_shorter_once_they_fill_a_mib() {
+    let failure = |size| format!("not ok\n#{}\n", "x".repeat(size));
+    let report = read(&(failure(MESSAGE_BYTES) + &failure(MESSAGE_BYTES + 1).repeat(128)));
+    let cut = " … ".len();
+    let sizes = [0, 1, 127, 128].map(|index| report.cases[index].message.len());
+    assert_eq!(sizes, [8192, 8192 + cut, 8192 + cut, 200 + cut]);
+}

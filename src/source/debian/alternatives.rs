@@ -16,6 +16,9 @@ const ESSENTIAL: [(&str, &str); 7] = [
     ("/usr/bin/which", "/usr/bin/which.debianutils"),
 ];
 
+/// A longer word names no file. Without a bound, forty lines of `a=$a$a` would take all memory.
+const LONGEST_PATH: usize = 4095;
+
 /// One `update-alternatives --install`.
 #[derive(Debug, PartialEq)]
 struct Offer {
@@ -98,8 +101,8 @@ fn expanded(word: &str, variables: &BTreeMap<String, String>) -> String {
         let braced = part.strip_prefix('{').and_then(|part| part.split_once('}'));
         let (name, rest) = braced.unwrap_or(part.split_at(end));
         match variables.get(name) {
-            Some(value) => text.extend([value, rest]),
-            None => text.extend(["$", part]),
+            Some(value) if text.len() + value.len() <= LONGEST_PATH => text.extend([value, rest]),
+            _ => text.extend(["$", part]),
         }
     }
     text
@@ -108,6 +111,13 @@ fn expanded(word: &str, variables: &BTreeMap<String, String>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_variable_that_keeps_doubling_is_given_up() {
+        let script =
+            format!("a=/x\n{}update-alternatives --install $a n /b 1", "a=$a$a\n".repeat(70));
+        assert_eq!(offers(&script), []);
+    }
 
     #[test]
     fn calls_are_read_across_lines_and_through_variables() {

@@ -5,6 +5,8 @@
 mod alternatives;
 mod apt;
 mod control;
+#[cfg(test)]
+mod fuzz;
 mod machine;
 mod mirrors;
 mod root;

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use super::{ROOT_VERSION, alternatives};
 use crate::derivation::Builtin;
 use crate::digest::Digest;
-use crate::source::archive::unpack_tar;
+use crate::source::archive::{damaged, unpack_tar};
 use crate::source::lock::PoolFile;
 use crate::source::select::Selection;
 use crate::source::{Context, Error};
@@ -40,7 +40,7 @@ pub(super) fn unpack(
 
 fn member(context: &Context, deb: File, name: &str) -> Result<Tree, Error> {
     let found = find_member(&context.store.open_file(&deb)?, &format!("{name}.tar"));
-    let (start, size) = found.map_err(Error::Archive)?;
+    let (start, size) = found.map_err(damaged)?;
     unpack_tar(context, &Selection::default(), || {
         let mut file = context.store.open_file(&deb)?;
         file.seek(SeekFrom::Start(start))?;
@@ -93,4 +93,26 @@ fn merge_into_usr(root: &mut Builder, names: &[&str]) -> Result<(), Error> {
         links.add_link(&[Name::fixed(name)], LinkTarget::new(format!("usr/{name}"))?)?;
     }
     Ok(root.overlay(&links.finish())?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::fuzz::{tar, with_context};
+
+    #[test]
+    fn a_script_of_up_to_1_mib_is_read_for_alternatives() {
+        let call = "update-alternatives --install /link name /target 1\n#";
+        with_context(|context, _| {
+            for size in [MAX_SCRIPT, MAX_SCRIPT + 1] {
+                let script = call.to_owned() + &"x".repeat(size as usize - call.len());
+                let package = tar(&["data/target=", &format!("control/postinst={script}")]);
+                let package = unpack_tar(context, &Selection::default(), || Ok(&package[..]));
+                let package = context.store.add_tree(&package.unwrap()).unwrap();
+                let root = assemble(context.store, &[package]).unwrap();
+                let link = context.store.node_at(root, &TreePath::parse("link").unwrap());
+                assert_eq!(link.is_ok(), size == MAX_SCRIPT);
+            }
+        });
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const TEXT: &str = r#"# Written by frit. Commit this file; `frit lock --update` moves its pins.
+pub(super) const TEXT: &str = r#"# Written by frit. Commit this file; `frit lock --update` moves its pins.
 version = 1
 
 [[git]]
