@@ -42,7 +42,9 @@ pub(crate) enum Error {
     Unpushable { cell: String, why: &'static str },
     #[error("`{0}` cannot be pushed: its files are neither in the store nor in a cache")]
     Incomplete(String),
-    #[error("`{0}` is not a channel; write NAME or NAME@NUMBER, with letters, digits and `._-`")]
+    #[error(
+        "`{0}` is not a channel; write NAME or NAME@NUMBER, with up to 100 letters, digits and `._-`"
+    )]
     ChannelName(String),
     #[error("the channel `{channel}` cannot be used: {why}")]
     Channel { channel: String, why: String },

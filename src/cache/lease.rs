@@ -212,5 +212,7 @@ pub(super) fn sweep(remote: &Arc<Remote>, holder: &str) -> Result<Lease> {
 pub(super) fn time() -> Result<Duration> {
     let Ok(text) = std::env::var(VARIABLE) else { return Ok(Duration::from_secs(30)) };
     let time = humantime::parse_duration(&text).ok().filter(|time| time.as_millis() >= 100);
-    time.ok_or_else(|| Error::Setting(format!("{VARIABLE} must be a time such as `30s`")))
+    time.ok_or_else(|| {
+        Error::Setting(format!("{VARIABLE} must be a time such as `30s`, and at least `100ms`"))
+    })
 }

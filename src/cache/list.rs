@@ -20,6 +20,9 @@ use super::{Caches, nonce};
 /// A server that has every number is not believed beyond this one.
 const MAX_LENGTH: u32 = 1 << 20;
 
+/// What a document of a collection may unpack to.
+const MAX_DOCUMENT: u64 = 256 << 20;
+
 #[derive(Serialize, Deserialize)]
 struct Document {
     version: u32,
@@ -128,13 +131,16 @@ impl Caches<'_> {
     /// Signs `bytes` and adds them to a collection in the first cache. Any text can name one.
     pub(crate) fn append(&self, collection: &str, bytes: &[u8]) -> Result<()> {
         let list = List { remote: self.first()?, folder: layout::collection(collection) };
+        if bytes.len() as u64 > MAX_DOCUMENT {
+            let cause = "a document is larger than 256 MiB before compression".into();
+            return Err(Error::Refused { cache: list.remote.url.clone(), cause });
+        }
         let packed = super::codec::compress(bytes)?;
         list.append(&self.keys, &(bytes.len(), BASE64.encode(packed))).map(drop)
     }
 
     /// The trusted documents of a collection: those of each cache in turn, oldest first.
     pub(crate) fn collection(&self, name: &str) -> Result<Vec<Vec<u8>>> {
-        const MAX_DOCUMENT: u64 = 256 << 20;
         let what = format!("an entry of `{name}`");
         let mut documents = Vec::new();
         for remote in &self.remotes {
@@ -158,5 +164,25 @@ impl Caches<'_> {
             documents.extend(found.into_iter().flatten());
         }
         Ok(documents)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::fuzz::Lab;
+    use crate::store::Store;
+
+    #[test]
+    fn what_no_reader_would_take_is_not_written() {
+        let (lab, folder) = (Lab::new(), tempfile::tempdir().unwrap());
+        let store = Store::open(folder.path()).unwrap();
+        let caches = lab.caches(&store);
+        let vast = caches.append("large", &vec![0; MAX_DOCUMENT as usize + 1]);
+        assert!(vast.unwrap_err().to_string().contains("larger than 256 MiB"));
+        let list = List { remote: caches.first().unwrap(), folder: layout::collection("large") };
+        let long = list.append(&caches.keys, &"x".repeat(MAX_OBJECT as usize - 1024));
+        assert!(long.unwrap_err().to_string().contains("larger than 20 MiB"));
+        assert_eq!(list.last().unwrap(), 0);
     }
 }

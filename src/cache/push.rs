@@ -42,6 +42,11 @@ impl Caches<'_> {
         match self.ensure_despite_gc(hit, cell) {
             Ok(found) if found.record.output == hit.output => Ok(Pushed::Ours),
             Ok(found) => Ok(Pushed::Theirs(self.adopt(found)?)),
+            // A hit is not pinned at once, so `gc` can take it; so can a rerun in another process.
+            Err(Error::Store(error)) if error.is_missing() => {
+                self.events.warn(format!("`{cell}` was not pushed: it has left the store"));
+                Ok(Pushed::Ours)
+            }
             // Nothing has needed the files, or the step would have run again.
             Err(error @ Error::Incomplete(_)) => {
                 self.events.warn(error.to_string());

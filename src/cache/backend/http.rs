@@ -9,8 +9,8 @@ use reqwest::{Client, Method, Response, StatusCode};
 use url::Url;
 
 use super::{
-    Backend, CONNECT_TIMEOUT, Condition, Download, Fault, Listed, READ_TIMEOUT, UPLOAD_TIMEOUT,
-    Version, root_cause, wait,
+    Backend, CONNECT_TIMEOUT, Condition, Download, Fault, Listed, READ_TIMEOUT, Version,
+    root_cause, upload_time, wait,
 };
 use crate::cache::error::{Error, Result, quoted};
 use crate::cache::layout::FORMAT;
@@ -57,7 +57,7 @@ impl Http {
         body: Option<Bytes>,
     ) -> Result<Response, Fault> {
         let mut url = self.base.join(name).map_err(|error| Fault::Refused(error.to_string()))?;
-        let patience = if body.is_some() { UPLOAD_TIMEOUT } else { READ_TIMEOUT };
+        let patience = body.as_ref().map_or(READ_TIMEOUT, |body| upload_time(body.len()));
         for _ in 0..=MAX_REDIRECTS {
             let mut request = self.client()?.request(method.clone(), url.clone());
             request = request.headers(headers.clone());
@@ -75,7 +75,7 @@ impl Http {
                 _ => return Ok(response),
             }
         }
-        Err(Fault::Transient("it redirects in circles".into(), None))
+        Err(Fault::Transient(format!("it redirects more than {MAX_REDIRECTS} times"), None))
     }
 
     /// What an answer means that the request did not expect.
@@ -89,8 +89,7 @@ impl Http {
             401 | 403 => Fault::Denied(format!("{status}; set {TOKENS}={origin}=TOKEN")),
             405 | 501 => Fault::Refused(format!("{status}; the server is read-only")),
             408 | 429 | 500..=506 | 508.. => {
-                let seconds = text(&response, header::RETRY_AFTER).and_then(retry_after);
-                Fault::Transient(status.to_string(), seconds)
+                Fault::Transient(status.to_string(), told_to_wait(response.headers()))
             }
             _ => {
                 let said = within(READ_TIMEOUT, response.chunk()).await.ok().flatten();
@@ -180,9 +179,12 @@ impl Backend for Http {
 
     fn list(&self, folder: &str) -> Result<Vec<Listed>, Fault> {
         let mut download =
-            Download { bytes: Vec::new(), exact: false, range: 0..MAX_LISTING, count: &|_| {} };
+            Download { bytes: Vec::new(), exact: false, range: 0..MAX_LISTING + 1, count: &|_| {} };
         let cannot = || Fault::Refused("it cannot list its objects, as `frit serve` can".into());
         self.get(&format!("list/{folder}"), &mut download)?.ok_or_else(cannot)?;
+        if download.room() == 0 {
+            return Err(Fault::Refused(format!("its list of {folder} is larger than 1 GiB")));
+        }
         serde_json::from_slice(&download.bytes).map_err(|_| cannot())
     }
 }
@@ -242,6 +244,10 @@ fn version(response: &Response) -> Version {
 
 fn range_start(content_range: &str) -> Option<u64> {
     content_range.strip_prefix("bytes ")?.split_once('-')?.0.parse().ok()
+}
+
+pub(super) fn told_to_wait(headers: &HeaderMap) -> Option<Duration> {
+    retry_after(headers.get(header::RETRY_AFTER)?.to_str().ok()?)
 }
 
 /// A number of seconds, or a date such as `Sun, 06 Nov 1994 08:49:37 GMT`.

@@ -21,8 +21,13 @@ use crate::settings::Settings;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server may stay silent.
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
-/// An upload gives no sign of life until it ends, so it is given longer.
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
+/// The most that any transfer may take.
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// An upload gives no sign of life until it ends, so it is given a second more for each 15 KiB.
+fn upload_time(bytes: usize) -> Duration {
+    TRANSFER_TIMEOUT.min(READ_TIMEOUT + Duration::from_secs(bytes as u64 / (15 << 10)))
+}
 
 /// Changes whenever an object's bytes do: an entity tag, with its quotes.
 pub(crate) type Version = String;

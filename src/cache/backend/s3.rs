@@ -2,20 +2,27 @@
 //! a project that names a cache cannot choose where signed requests go.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    ReqwestConnector,
+};
 use object_store::path::Path;
 use object_store::{
-    ClientConfigKey, Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
-    UpdateVersion,
+    ClientConfigKey, ClientOptions, Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode,
+    RetryConfig, UpdateVersion,
 };
 use url::Url;
 
+use super::http::told_to_wait;
 use super::{
-    Backend, CONNECT_TIMEOUT, Condition, Download, Fault, Listed, READ_TIMEOUT, UPLOAD_TIMEOUT,
-    Version, root_cause, wait,
+    Backend, CONNECT_TIMEOUT, Condition, Download, Fault, Listed, READ_TIMEOUT, TRANSFER_TIMEOUT,
+    Version, root_cause, upload_time, wait,
 };
 use crate::cache::layout::FORMAT;
 use crate::event::Events;
@@ -70,11 +77,13 @@ impl S3 {
             (Ok(response), _) => response,
             (Err(Error::NotFound { .. }), _) => return Ok(None),
             // A range past the end fails like any other request, but here the object is at fault.
-            (Err(error), Some(range)) => match patiently(client.head(&path)).await? {
-                Ok(object) if object.size < range.end => return Err(Fault::Short),
-                _ => return Err(fault(error)),
-            },
-            (Err(error), None) => return Err(fault(error)),
+            (Err(error), Some(range)) if asked_to_wait(&error).is_none() => {
+                match patiently(client.head(&path)).await? {
+                    Ok(object) if object.size < range.end => return Err(Fault::Short),
+                    _ => return Err(fault(error)),
+                }
+            }
+            (Err(error), _) => return Err(fault(error)),
         };
         let (version, mut position) = (response.meta.e_tag.clone(), response.range.start);
         let mut pieces = response.into_stream();
@@ -110,7 +119,8 @@ impl Backend for S3 {
             }
         };
         wait(&self.events, async {
-            match self.client()?.put_opts(&self.path(name), bytes.into(), mode.into()).await {
+            let (time, path) = (upload_time(bytes.len()), self.path(name));
+            match within(time, self.client()?.put_opts(&path, bytes.into(), mode.into())).await? {
                 Err(Error::AlreadyExists { .. } | Error::Precondition { .. })
                     if !matches!(when, Condition::Always) =>
                 {
@@ -163,22 +173,68 @@ fn configure(mut builder: AmazonS3Builder, use_metadata: bool) -> Result<AmazonS
         builder =
             builder.with_access_key_id("").with_secret_access_key("").with_skip_signature(true);
     }
-    let seconds = |time: std::time::Duration| format!("{}s", time.as_secs());
+    let seconds = |time: Duration| format!("{}s", time.as_secs());
     Ok(builder
         .with_allow_http(endpoint.is_some_and(|url| url.starts_with("http://")))
         .with_config(Key::Client(ClientConfigKey::ConnectTimeout), seconds(CONNECT_TIMEOUT))
-        .with_config(Key::Client(ClientConfigKey::Timeout), seconds(UPLOAD_TIMEOUT))
+        .with_config(Key::Client(ClientConfigKey::Timeout), seconds(TRANSFER_TIMEOUT))
         // All back ends share one way to retry, in `Remote`.
         .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
+        .with_http_connector(Heeding(ReqwestConnector::default()))
         .with_disable_bulk_delete(true))
 }
 
+/// The library's errors keep no headers, so `Retry-After` is read beneath it, and comes up as
+/// their cause.
+#[derive(Debug)]
+struct Heeding<T>(T);
+
+impl HttpConnector for Heeding<ReqwestConnector> {
+    fn connect(&self, options: &ClientOptions) -> Result<HttpClient, Error> {
+        Ok(HttpClient::new(Heeding(self.0.connect(options)?)))
+    }
+}
+
+impl HttpService for Heeding<HttpClient> {
+    fn call<'a: 'b, 'b>(
+        &'a self,
+        request: HttpRequest,
+    ) -> BoxFuture<'b, Result<HttpResponse, HttpError>> {
+        Box::pin(async move {
+            let response = self.0.execute(request).await?;
+            let status = response.status();
+            match told_to_wait(response.headers()) {
+                wait @ Some(_) if matches!(status.as_u16(), 408 | 429 | 500..) => {
+                    let fault = Fault::Transient(status.to_string(), wait);
+                    Err(HttpError::new(HttpErrorKind::Unknown, fault))
+                }
+                _ => Ok(response),
+            }
+        })
+    }
+}
+
+fn asked_to_wait(error: &Error) -> Option<Fault> {
+    let first: &(dyn std::error::Error + 'static) = error;
+    std::iter::successors(Some(first), |error| error.source()).find_map(|cause| {
+        let Fault::Transient(status, wait) = cause.downcast_ref()? else { return None };
+        Some(Fault::Transient(status.clone(), *wait))
+    })
+}
+
 async fn patiently<T>(step: impl Future<Output = T>) -> Result<T, Fault> {
-    let silent = |_| Fault::Transient(format!("no answer in {} s", READ_TIMEOUT.as_secs()), None);
-    tokio::time::timeout(READ_TIMEOUT, step).await.map_err(silent)
+    within(READ_TIMEOUT, step).await
+}
+
+async fn within<T>(time: Duration, step: impl Future<Output = T>) -> Result<T, Fault> {
+    let silent = |_| Fault::Transient(format!("no answer in {} s", time.as_secs()), None);
+    tokio::time::timeout(time, step).await.map_err(silent)
 }
 
 fn fault(error: Error) -> Fault {
+    if let Some(wait) = asked_to_wait(&error) {
+        return wait;
+    }
     match error {
         // The server's words are left out: they may quote the request, with its session token.
         Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => Fault::Denied(
