@@ -163,26 +163,6 @@ fn damage_and_wrong_choices_are_explained() {
 }
 
 #[test]
-fn the_limits_hold_before_anything_is_unpacked() {
-    let claiming = |kind, size| {
-        let mut header = tar::Header::new_gnu();
-        header.set_path("big").unwrap();
-        header.set_entry_type(kind);
-        header.set_size(size);
-        header.set_cksum();
-        gzip(&[header.as_bytes(), &vec![b'x'; 5 << 20][..]].concat())
-    };
-    let fails = |bytes: &[u8]| project_with("a.tgz", bytes, "").frit(&["build", "src"]).exits(1);
-    fails(&claiming(tar::EntryType::Regular, (64 << 30) + 1)).says("more than 64 GiB");
-    fails(&claiming(tar::EntryType::GNULongName, 1 << 40)).says("a header is too long");
-    fails(&zip(&[(&format!("{}f", "d/".repeat(512)), 0o644, "")])).says("512 levels");
-
-    let project = project_with("a.zip", &zip(&[("a", 0o644, &"x".repeat(2000))]), "");
-    project.here.settings("max-unpacked = \"1KiB\"\n");
-    project.frit(&["build", "src"]).exits(1).says("`max-unpacked`");
-}
-
-#[test]
 fn a_wrong_digest_is_shown_and_the_next_mirror_is_tried() {
     let (project, web, archive) = served(&["absent", "wrong", "good"]);
     web.put("wrong/a.tar", "other");
@@ -235,4 +215,26 @@ fn a_password_in_a_url_is_never_shown() {
     project.write("frit.toml", project.read("frit.toml").replace("http://", "http://me:hunter2@"));
     let ran = project.json(&["build", "src"]).exits(3);
     assert!(!ran.to_string().contains("hunter2"), "{ran}");
+}
+
+#[test]
+fn a_wrong_checksum_after_the_last_entry_is_damage_and_padding_is_not() {
+    let plain = tar(&["a: right"]);
+    let mut stored = drained(flate2::read::GzEncoder::new(&plain[..], flate2::Compression::none()));
+    let bzip2 = drained(bzip2::read::BzEncoder::new(&plain[..], bzip2::Compression::fast()));
+    for whole in [&stored, &bzip2] {
+        let padded = [whole, &[0; 1000][..]].concat();
+        assert_eq!(tree_of(&project_with("a.tgz", &padded, "").here, "src"), ["a: right"]);
+    }
+    let at = stored.windows(5).position(|five| five == b"right").unwrap();
+    stored[at] = b'l';
+    project_with("a.tgz", &stored, "").frit(&["build", "src"]).exits(1).says("checksum");
+}
+
+#[test]
+fn a_damaged_header_cannot_steer_the_terminal() {
+    let mut archive = tar(&["\x1b[2J: 1"]);
+    archive[148..156].fill(b'x');
+    let ran = project_with("a.tar", &archive, "").frit(&["build", "src"]).exits(1).says("damaged");
+    assert!(!ran.stderr.contains('\x1b'), "{ran}");
 }

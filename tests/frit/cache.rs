@@ -60,6 +60,10 @@ fn a_runner_tests_what_a_builder_pushed(backend: Backend) {
     let mut log = runner.command(&["log", "tool", "--cache", &cache.url]);
     let log = Ran::from(log.envs(cache.env.clone()).output().unwrap()).ok();
     assert!(log.stdout.contains("the original log"), "{log}");
+    let [theirs, ours] = [&project.here, &runner]
+        .map(|machine| cache.frit(machine, &["log", "tool"]).ok().document()["runs"][0].clone());
+    assert!(ours["host"] == "here" && ours["seconds"].as_f64() > Some(0.0), "{ours}");
+    assert_eq!(ours, theirs);
     runner.frit(&["verify"]).ok();
     assert_eq!(bytes(&cache.frit(&project.here, &["test", "--push"]).ok(), "up"), 0);
 }

@@ -63,8 +63,14 @@ fn a_record_that_was_tampered_with_is_refused_and_then_replaced() {
         (vec![b' '; 21 << 20], "larger than 20 MiB"),
     ];
     let runner = project.machine("runner");
-    for (record, why) in cases {
+    let second = project.outside("second");
+    cache.frit(&project.here, &["build", "tool", "--push", "--cache", &second]).ok();
+    for (index, (record, why)) in cases.into_iter().enumerate() {
         fs::write(cache.record(&key), record).unwrap();
+        let other = |name: &str| project.machine(&format!("{name}{index}"));
+        cache.frit(&other("builds"), &["build", "tool"]).ok().says(why).has("tool", "ran");
+        let both = ["build", "tool", "--cache", &cache.url, "--cache", &second];
+        cache.frit(&other("goes-on"), &both).ok().says(why).has("tool", "fetched");
         cache
             .frit(&runner, &["build", "tool", "--no-build", "tool"])
             .exits(3)
@@ -72,6 +78,8 @@ fn a_record_that_was_tampered_with_is_refused_and_then_replaced() {
             .says(why);
     }
     runner.frit(&["verify"]).ok();
+    let trusting = ["build", "tool", "--no-build", "tool"];
+    Ran::from(runner.command(&trusting).envs(cache.env.clone()).output().unwrap()).exits(3);
     cache.frit(&project.here, &["build", "tool", "--push"]).ok();
     cache.frit(&runner, &["build", "tool"]).ok().has("tool", "fetched");
 }
@@ -202,6 +210,47 @@ fn a_passing_failure_is_retried_and_a_wait_is_kept() {
 }
 
 #[test]
+fn s3_waits_as_it_is_told() {
+    let project = Project::new(RANDOM);
+    let times = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
+    let seen = times.clone();
+    let server = Faulty::start(project.dir(), move |exchange| {
+        let mut seen = seen.lock().unwrap();
+        seen.push(std::time::Instant::now());
+        match seen.len() {
+            1 => exchange.answer("503 Slow Down\r\nRetry-After: 1", 0, b""),
+            _ => exchange.honestly(),
+        }
+    });
+    let mut command = project.command(&["build", "random", "--cache", "s3://bucket/cache"]);
+    command.env("AWS_ENDPOINT_URL", &server.url);
+    command.env("AWS_ACCESS_KEY_ID", "dummy-id").env("AWS_SECRET_ACCESS_KEY", "dummy-secret");
+    assert!(!Ran::from(command.output().unwrap()).ok().stderr.contains("warning"));
+    let times = times.lock().unwrap();
+    assert!((times[1] - times[0]).as_secs() >= 1);
+}
+
+#[test]
+fn a_hit_that_gc_takes_before_it_is_pushed_does_not_fail_the_run() {
+    let project = Project::new("[test.t]\nroot = ['sh']\nrun = 'true'");
+    project.here.key();
+    let key = project.json(&["test"]).ok().field("t", "key");
+    let janitor = project.here.clone();
+    let server = Faulty::start(project.dir(), move |exchange| {
+        if exchange.path.ends_with(&key) {
+            janitor.frit(&["gc", "--all"]).ok();
+        }
+        if exchange.method == "PUT" {
+            exchange.answer("201 Created", 0, b"")
+        } else {
+            exchange.honestly()
+        }
+    });
+    project.json(&["test", "--push", "--cache", &server.url]).ok().has("t", "cached");
+    project.frit(&["verify"]).ok();
+}
+
+#[test]
 fn a_refused_token_is_an_error_and_not_a_miss() {
     let (project, cache) = pushed_random();
     let server =
@@ -225,8 +274,8 @@ fn s3_refuses_wrong_credentials() {
 }
 
 #[test]
-fn a_cache_that_is_down_costs_one_warning() {
-    let values: Vec<String> = (0..20).map(|value| value.to_string()).collect();
+fn a_cache_that_is_down_for_a_thousand_steps_costs_one_warning() {
+    let values: Vec<String> = (0..1000).map(|value| value.to_string()).collect();
     let project = Project::new(&format!(
         "[axes]\nn = {values:?}
          [build.first]\nroot = ['sh']\nrun = 'true'

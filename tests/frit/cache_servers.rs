@@ -233,6 +233,7 @@ pub struct Faulty {
 }
 
 pub struct Exchange {
+    pub method: String,
     pub path: String,
     /// What an honest server would send.
     pub file: Option<Vec<u8>>,
@@ -265,9 +266,10 @@ impl Faulty {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
             let Some(path) = head.split(' ').nth(1).map(str::to_owned) else { return };
+            let method = head.split(' ').next().unwrap().to_owned();
             let (head, file) = (head.to_lowercase(), std::fs::read(folder.join(&path[1..])).ok());
             seen.lock().unwrap().push(head);
-            answer(&mut Exchange { path, file, stream });
+            answer(&mut Exchange { method, path, file, stream });
         });
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {

@@ -26,6 +26,7 @@ mod html_report;
 mod keys;
 mod layout;
 mod leases;
+mod limits;
 mod lock;
 mod matrices;
 mod model;

@@ -1,7 +1,5 @@
 //! A mistake in a recipe or a reference is shown where it is, exits with 2, and runs nothing.
 
-use std::fs::File;
-
 use crate::harness::Project;
 
 const GOOD: &str = r#"
@@ -81,31 +79,4 @@ fn a_recipe_that_is_not_text_is_refused() {
     project.frit(&["list"]).exits(2).says("frit.toml:2:").says("save the recipe as UTF-8");
     project.write("frit.toml", format!("a = {}", "[".repeat(100_000)));
     project.frit(&["list"]).exits(2).says("not valid TOML");
-}
-
-#[test]
-fn a_recipe_may_have_16_mib_and_no_more() {
-    let project = Project::new("");
-    project.write("frit.toml", "#".repeat(16 << 20));
-    project.frit(&["list"]).ok();
-    for size in [(16 << 20) + 1, 1 << 40] {
-        File::options().write(true).open(project.path("frit.toml")).unwrap().set_len(size).unwrap();
-        project.frit(&["list"]).exits(2).says("larger than 16 MiB");
-    }
-}
-
-#[test]
-fn a_project_may_have_a_million_cells_and_no_more() {
-    let project = Project::new("");
-    let axes = |names: &[&str]| {
-        let values: Vec<u32> = (0..1000).collect();
-        let axes: String = names.iter().map(|name| format!("axes.{name} = {values:?}\n")).collect();
-        format!("{axes}[build.wide]\nmatrix = {names:?}\nrun = ''\n")
-    };
-    project.write("frit.toml", axes(&["a", "b"]));
-    assert_eq!(project.json(&["list", "wide:a=999,b=999"]).ok().steps().len(), 1);
-    project.write("frit.toml", axes(&["a", "b"]) + "[build.one-more]\nrun = ''");
-    project.frit(&["list", "one-more"]).exits(2).says("more than 1,000,000 cells");
-    project.write("frit.toml", axes(&["a", "b", "c", "d", "e", "f", "g", "h"]));
-    project.frit(&["list"]).exits(2).says("more than 1,000,000 cells");
 }

@@ -1,28 +1,12 @@
 //! Very large files and very many files, on their way through a build, a cache and another store.
 
 use std::path::Path;
-use std::time::Duration;
 
-use crate::harness::{Machine, Project, Ran, files_under};
+use crate::harness::{Project, files_under};
+use crate::limits::within;
 
 /// Far less than the data: whatever held all of it would pass this many times over.
-const MOST_MEMORY: u64 = 512 << 20;
-
-fn within_memory(machine: &Machine, arguments: &[&str]) -> Ran {
-    let mut child = machine.command(arguments).spawn().unwrap();
-    let mut peak = 0;
-    while child.try_wait().unwrap().is_none() {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let kib = status.lines().find_map(|line| {
-            line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok()
-        });
-        peak = peak.max(kib.unwrap_or(0) << 10);
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    assert!((1..MOST_MEMORY).contains(&peak), "{arguments:?} took {peak} bytes");
-    child.wait_with_output().unwrap().into()
-}
+const MOST_MIB: u64 = 512;
 
 /// Builds and pushes on one machine, and checks on another. Returns the number of files in the cache.
 fn travels(make: &str, check: &str) -> usize {
@@ -30,9 +14,9 @@ fn travels(make: &str, check: &str) -> usize {
         "[build.data]\nroot = ['sh']\nrun = 'cd /out; {make}'\n[test.made]\nroot = ['sh']\ninputs = {{ data = 'data' }}\nrun = 'cd /in/data; {check}'"
     ));
     let (cache, key) = (project.outside("cache"), project.here.key());
-    within_memory(&project.here, &["test", "--cache", &cache, "--push"]).ok();
+    within(MOST_MIB, project.command(&["test", "--cache", &cache, "--push"])).ok();
     let arguments = ["test", "--rerun", "--no-build", "data", "--cache", &cache, "--trust", &key];
-    within_memory(&project.machine("runner"), &arguments).ok();
+    within(MOST_MIB, project.machine("runner").command(&arguments)).ok();
     files_under(Path::new(&cache)).len()
 }
 

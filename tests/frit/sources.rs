@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use crate::harness::{Project, tool};
+use crate::harness::{Project, Ran, files_under, tool, wait_until};
 use crate::origins::tree_of;
 
 const SRC: &str = "[source.src]\npath = \"src\"\n";
@@ -30,13 +30,14 @@ fn a_folder_keeps_its_links_modes_and_empty_folders() {
 
 #[test]
 fn new_bytes_of_the_same_length_and_time_are_seen() {
-    let project = Project::new(SRC);
+    let copy = "[build.copy]\nroot = ['sh']\ninputs.src = 'src'\nrun = 'cp -r /in/src/deep /out'";
+    let project = Project::new(&format!("{SRC}{copy}"));
     project.write("src/deep/file", "one");
     let time = fs::metadata(project.path("src/deep/file")).unwrap().modified().unwrap();
     for text in ["one", "two", "six"] {
         project.write("src/deep/file", text);
         fs::File::open(project.path("src/deep/file")).unwrap().set_modified(time).unwrap();
-        assert_eq!(tree_of(&project.here, "src"), [format!("deep/file: {text}")]);
+        assert_eq!(tree_of(&project.here, "copy"), [format!("deep/file: {text}")]);
     }
 }
 
@@ -90,24 +91,23 @@ fn when_nothing_has_changed_no_source_file_is_opened() {
 #[test]
 fn a_step_sees_the_snapshot_though_the_source_is_edited() {
     let project = Project::new(&format!(
-        "{SRC}[build.copy]\nroot = [\"sh\"]\ninputs = {{ src = \"src\" }}\nrun = \"sleep 1; cat /in/src/file > /out/file\"\n"
+        "{SRC}[build.copy]\nroot = ['sh']\ninputs = {{ src = 'src' }}\ncaches = ['gate']\n\
+         run = 'cd /cache/gate; touch started; until [ -e open ]; do sleep 0.05; done; cp /in/src/file /out'"
     ));
     project.write("src/file", "old");
-    let before = key(&project);
-    let running = project.command(&["--json", "build", "copy"]).spawn().unwrap();
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    fs::OpenOptions::new()
-        .write(true)
-        .open(project.path("src/file"))
-        .and_then(|mut file| std::io::Write::write_all(&mut file, b"new"))
-        .unwrap();
-    let ran = crate::harness::Ran::from(running.wait_with_output().unwrap()).ok();
-    // On a slow machine the edit comes first. Either way, the bytes are those of the key.
-    assert_eq!(
-        project.read("frit-out/copy/file"),
-        if ran.field("src", "key") == before { "old" } else { "new" }
-    );
-    assert_eq!(tree_of(&project.here, "copy"), ["file: new"]);
+    let running = project.command(&["build", "copy"]).spawn().unwrap();
+    let started =
+        || files_under(&project.here.store()).into_iter().find(|at| at.ends_with("started"));
+    wait_until("the step has started", || started().is_some());
+    project.write("src/file", "new");
+    fs::write(started().unwrap().with_file_name("open"), "").unwrap();
+    Ran::from(running.wait_with_output().unwrap()).ok();
+    assert_eq!(project.read("frit-out/copy/file"), "old");
+    for (text, status) in [("new", "ran"), ("old", "cached")] {
+        project.write("src/file", text);
+        project.json(&["build", "copy"]).ok().has("copy", status);
+        assert_eq!(project.read("frit-out/copy/file"), text);
+    }
 }
 
 #[test]
@@ -183,15 +183,6 @@ fn a_path_may_be_one_file_and_must_exist() {
     project.write("tools/other", "x");
     project.chmod("tools/run.sh", 0o755);
     assert_eq!(tree_of(&project.here, "src"), ["run.sh*: x"]);
-}
-
-#[test]
-fn a_source_may_have_512_levels_and_no_more() {
-    let project = Project::new(SRC);
-    project.write(&format!("src/{}f", "d/".repeat(511)), "x");
-    project.frit(&["plan", "src"]).ok();
-    project.write(&format!("src/{}f", "d/".repeat(512)), "x");
-    project.frit(&["build", "src"]).exits(1).says("more than 512 levels");
 }
 
 /// The stat cache against a fresh store, over edits that turn each kind of entry into every other.
@@ -321,4 +312,15 @@ fn a_patch_that_does_not_fit_fails_the_step_and_says_where() {
     fails(&GIT_PATCH.replace("b/new/run", "b/../run")).says("leads out of the tree");
     fails(&GIT_PATCH.replace("new/run", "from")).says("exists already");
     fails("not a patch\n").says("no unified diff");
+}
+
+#[test]
+fn no_change_in_a_carelessly_edited_patch_is_passed_over() {
+    let fails = |patch: &str| patched(&[patch]).frit(&["build", "src"]).exits(1);
+    let first = "--- a/text\n+++ b/text\n@@ -1 +1 @@\n-one\n+ONE\n";
+    fails(&format!("{first}+more\n")).says("line 6 is beyond");
+    fails(&format!("{first} two\n-three\n")).says("line 7 is beyond");
+    fails(&format!("{first}\n@@ -3 +3 @@\n-three\n+THREE\n")).says("the hunk on line 7 follows");
+    fails(&GIT_PATCH.replace("+++ b/text\n", "+++ b/text\n\n")).says("the hunk on line 9 follows");
+    fails(&GIT_PATCH.replace("--- /dev/null\n", "\n")).says("header of a file");
 }

@@ -1,7 +1,7 @@
 //! The store across processes, crashes, damage, a full disk and `gc`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -168,12 +168,69 @@ fn a_kill_at_any_moment_leaves_entries_whole_or_absent() {
     assert_chain(&project, 12);
 }
 
+/// What was not synced may be empty or old after a power loss: here, all that the build added.
+#[test]
+fn files_that_lost_their_rows_in_a_power_loss_are_not_believed() {
+    let project = Project::new(&chain(3));
+    project.frit(&["build", "s1"]).ok();
+    let (store, before) = (project.here.store().join("v1"), project.outside("before"));
+    let copy = |from: &Path, to: &Path| Command::new("cp").arg("-a").args([from, to]).status();
+    assert!(copy(&store, before.as_ref()).unwrap().success());
+    project.frit(&["build", "s3"]).ok();
+    for file in files_under(&store) {
+        let old = Path::new(&before).join(file.strip_prefix(&store).unwrap());
+        if file.file_name().unwrap().to_str().unwrap().starts_with("index.sqlite") {
+            fs::write(&file, fs::read(old).unwrap_or_default()).unwrap();
+        } else if file.starts_with(store.join("files")) && !old.exists() {
+            fs::write(&file, vec![0; file.metadata().unwrap().len() as usize]).unwrap();
+        }
+    }
+    for boot in Vec::from_iter(fs::read_dir(store.join("checkouts")).unwrap().flatten()) {
+        fs::rename(boot.path(), store.join("checkouts/an-earlier-boot")).unwrap();
+    }
+    fs::remove_dir_all(project.path("frit-out")).unwrap();
+    project.frit(&["verify"]).ok();
+    assert_eq!(project.json(&["build", "s3"]).ok().ran(), ["s2", "s3"]);
+    assert_chain(&project, 3);
+    project.frit(&["verify"]).ok();
+}
+
+#[test]
+fn a_record_is_written_only_after_its_files_are_synced() {
+    let project = Project::new("[source.src]\npath = 'src'");
+    project.write("src/file", "bytes");
+    let (frit, trace) = (project.command(&[]), project.outside("trace"));
+    let mut strace = Command::new(tool("strace"));
+    strace.args([
+        "-fy",
+        "-s",
+        "70000",
+        "-e",
+        "trace=fsync,fdatasync,syncfs,pwrite64",
+        "-o",
+        &trace,
+    ]);
+    strace.args([FRIT, "--json", "build", "src"]).current_dir(project.dir()).env_clear();
+    strace.envs(frit.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let key = Ran::from(strace.output().unwrap()).ok().field("src", "key");
+    let trace = fs::read_to_string(trace).unwrap();
+    let (before, _) = trace.split_once(&key).expect("the record is written");
+    let digest = crate::origins::sha256(b"bytes");
+    let syncs =
+        |line: &str| line.contains("syncfs(") || line.contains("sync(") && line.contains(&digest);
+    assert!(before.lines().any(syncs));
+}
+
 #[test]
 fn a_full_disk_is_a_clear_error_and_gc_frees_it() {
     let big = |name| {
         format!("[build.{name}]\nroot = ['sh']\nrun = 'yes {name} | head -c 4000000 > /out/file'\n")
     };
-    let project = Project::new(&(big("first") + "[source.data]\npath = 'data'\n"));
+    let project = Project::new(
+        &(big("first")
+            + &big("second").replace("4000000", "9000000")
+            + "[source.data]\npath = 'data'\n"),
+    );
     project.write("data/file", vec![7; 3_000_000]);
     let disk = project.outside("disk");
     fs::create_dir(&disk).unwrap();
@@ -183,6 +240,9 @@ fn a_full_disk_is_a_clear_error_and_gc_frees_it() {
         cat /dev/zero > "$FRIT_STORE/filler" || true
         "$0" build data || echo "full: $?"
         "$0" gc --all
+        "$0" build second || echo "no room for its output"
+        "$0" verify
+        "$0" build second --no-build second || echo "no record of it"
         "$0" build data
         "$0" verify"#;
     let mut command = Command::new(tool("unshare"));
@@ -193,5 +253,8 @@ fn a_full_disk_is_a_clear_error_and_gc_frees_it() {
     command.args(["--mount", "busybox", "sh", "-ec", script, FRIT]).current_dir(project.dir());
     let ran: Ran =
         command.env("HOME", &project.here.home).env("FRIT_STORE", &disk).output().unwrap().into();
-    assert_eq!(ran.ok().says("frit gc").says("no damage").stdout, "full: 3\n");
+    assert_eq!(
+        ran.ok().says("frit gc").says("no damage").stdout,
+        "full: 3\nno room for its output\nno record of it\n"
+    );
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use crate::harness::{Project, files_under};
+use crate::harness::{Project, files_under, tool};
 
 const ODD: &str = r#"
 [build.odd]
@@ -57,24 +57,21 @@ fn a_consumer_sees_the_same_tree_after_a_build_as_after_a_fetch() {
 }
 
 #[test]
-fn a_fifo_fails_the_step_and_is_named() {
+fn a_fifo_or_a_socket_fails_the_step_and_is_named() {
     let project = Project::new(
         "[build.pipe]\nroot = ['sh']\nrun = 'mkdir /out/run; mkfifo /out/run/control'",
     );
     project.frit(&["build"]).exits(1).says("`run/control` is a FIFO");
-}
 
-#[test]
-fn an_output_may_have_512_levels_and_no_more() {
-    let recipe = |levels| {
-        format!(
-            "[build.deep]\nroot = ['sh']\nrun = 'cd /out; for i in $(seq {levels}); do mkdir d; cd d; done'"
-        )
-    };
-    let project = Project::new(&recipe(512));
-    project.frit(&["build"]).ok();
-    project.recipe(&recipe(513));
-    project.frit(&["build"]).exits(1).says("more than 512 levels");
+    project.write(
+        "socket.c",
+        "#include <sys/stat.h>\nint main(void) { return mknod(\"/out/s\", S_IFSOCK, 0); }",
+    );
+    let mut cc = std::process::Command::new(tool("cc"));
+    cc.args(["-static", "-o", "../sh/bin/socket", "socket.c"]).current_dir(project.dir());
+    assert!(cc.status().unwrap().success());
+    project.recipe("[build.socket]\nroot = ['sh']\nrun = 'socket'");
+    project.frit(&["build"]).exits(1).says("`s` is a socket");
 }
 
 #[test]

@@ -69,6 +69,21 @@ fn nothing_is_lost_when_a_part_goes_away() {
     a_worker_drains(&Stage { lab: &lab, name: "drain" }, two);
 }
 
+/// The worker stays in touch with the engine all along, so it must give the step up by itself.
+#[test]
+fn a_step_moves_on_from_a_worker_whose_upload_stalls() {
+    let lab = Lab::new(RECIPE, &["one", "two"]);
+    let (stage, cable) = (Stage { lab: &lab, name: "stall" }, Cable::to(&lab.cache));
+    let _one = lab.worker_with("one", &[], |command| _ = command.env("FRIT_CACHE", &cable.url));
+    let client = stage.client("here");
+    stage.await_start("one");
+    cable.swallow("PUT /v1/blobs/");
+    stage.let_finish("one");
+    let _two = lab.worker("two", &[]);
+    stage.let_finish("two");
+    passes_on(client, "two");
+}
+
 /// It runs once: a second run would wait for a `go` of its own, and its client with it.
 fn clients_come_and_go(stage: &Stage) {
     let (lab, here) = (stage.lab, &stage.lab.project.here);

@@ -1,10 +1,11 @@
 //! A farm on loopback: an engine, a cache server, and workers that each have a store and a key.
 
 use std::fs;
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -171,6 +172,7 @@ pub struct Cable {
     pub url: String,
     /// Nothing while it is cut.
     connections: Arc<Mutex<Option<Vec<TcpStream>>>>,
+    swallowed: Arc<OnceLock<&'static str>>,
 }
 
 impl Cable {
@@ -179,7 +181,8 @@ impl Cable {
         let (server, listener) = (server.to_owned(), TcpListener::bind("127.0.0.1:0").unwrap());
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let connections = Arc::new(Mutex::new(Some(Vec::new())));
-        let shared = connections.clone();
+        let swallowed = Arc::new(OnceLock::new());
+        let (shared, start) = (connections.clone(), swallowed.clone());
         std::thread::spawn(move || {
             for near in listener.incoming().flatten() {
                 let mut open = shared.lock().unwrap();
@@ -188,15 +191,21 @@ impl Cable {
                 };
                 for (from, to) in [(&near, &far), (&far, &near)] {
                     let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                    let start = start.clone();
                     std::thread::spawn(move || {
-                        let _ = std::io::copy(&mut from, &mut to);
+                        let _ = relay(&mut from, &mut to, &start);
                         let _ = to.shutdown(Shutdown::Both);
                     });
                 }
                 open.extend([near, far]);
             }
         });
-        Self { url, connections }
+        Self { url, connections, swallowed }
+    }
+
+    /// From now on, a request that starts so gets no further, and no answer.
+    pub fn swallow(&self, start: &'static str) {
+        self.swallowed.set(start).unwrap();
     }
 
     pub fn cut(&self) {
@@ -208,4 +217,15 @@ impl Cable {
     pub fn mend(&self) {
         self.connections.lock().unwrap().get_or_insert_default();
     }
+}
+
+fn relay(from: &mut TcpStream, to: &mut TcpStream, swallowed: &OnceLock<&str>) -> io::Result<()> {
+    let mut buffer = [0; 16 << 10];
+    while let count @ 1.. = from.read(&mut buffer)? {
+        if swallowed.get().is_some_and(|start| buffer[..count].starts_with(start.as_bytes())) {
+            return io::copy(from, &mut io::sink()).map(drop);
+        }
+        to.write_all(&buffer[..count])?;
+    }
+    Ok(())
 }

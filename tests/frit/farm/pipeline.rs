@@ -119,6 +119,7 @@ fn a_lab_runs_a_pipeline() {
     failures_are_shown_and_not_cached(&lab);
     a_rerun_has_its_own_log(&lab);
     diffs_and_benches_run(&lab);
+    an_order_past_its_limit_is_not_sent(&lab);
     a_missing_worker_is_named_and_awaited(&lab);
     drop(workers);
     tls_and_tokens_are_required(&mut lab);
@@ -193,10 +194,19 @@ fn diffs_and_benches_run(lab: &Lab) {
     assert_eq!(lab.json(&["bench"]).ok().ran(), ["speed:rev=base", "speed:rev=head"]);
 }
 
+fn an_order_past_its_limit_is_not_sent(lab: &Lab) {
+    let script = "#".repeat(7 << 19);
+    lab.project.recipe(&format!("[build.long]\nroot = ['sh']\nrun = '{script}'"));
+    let build = lab.command(&lab.project.here, &["build", "long"]);
+    crate::limits::within(512, build).exits(3).says("over the limit of 3.5 MiB");
+    lab.project.recipe(RECIPE);
+}
+
 /// The toolchain's files are gone from the cache by then, so the builder must also make them anew.
 fn a_missing_worker_is_named_and_awaited(lab: &Lab) {
     let unplaced = lab.json(&["test", "late", "--farm-wait=0s"]).exits(3).has("late", "unplaced");
     assert_eq!(unplaced.steps().len(), 1, "its inputs were resolved: {unplaced}");
+    lab.json(&["test", "late", "--farm-wait=1s"]).exits(3).says("no worker has intel");
     let client = lab.start(&lab.project.here, &["test", "late", "--farm-wait=2m"]);
     client.await_saying("no worker has intel, which `late` needs");
     let blobs = files_under(lab.project.outside("cache/v1/blobs").as_ref());

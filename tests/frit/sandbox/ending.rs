@@ -40,10 +40,14 @@ fn stubborn_build() -> (Project, Child, [Sleeper; 2]) {
 
 #[test]
 fn ctrl_c_ends_every_process_of_a_step() {
-    let (_project, frit, sleepers) = stubborn_build();
+    let (project, frit, sleepers) = stubborn_build();
     kill(Pid::from_raw(frit.id() as i32), Signal::SIGINT).unwrap();
     Ran::from(frit.wait_with_output().unwrap()).exits(130);
     assert!(!sleepers.iter().any(Sleeper::is_alive));
+    let mut next = project.command(&["build", "a"]).spawn().unwrap();
+    wait_until("the next run starts the step", || sleepers.iter().all(Sleeper::is_alive));
+    next.kill().unwrap();
+    next.wait().unwrap();
 }
 
 #[test]
