@@ -160,7 +160,8 @@ fn gc_keeps_what_a_channel_names(backend: Backend) {
     let removed =
         |arguments| cache.frit(&project.here, arguments).ok().document()["records_removed"].clone();
     assert_eq!(removed(&["gc", "--older-than", "1h"]), 0);
-    assert_eq!(removed(&["gc", "--max-size", "1MiB", "--dry-run"]), 1);
+    // The newer build, and the listings of `sh` and of both states of `src`.
+    assert_eq!(removed(&["gc", "--max-size", "1MiB", "--dry-run"]), 4);
     let collected = cache.frit(&project.here, &["gc", "--max-size", "1MiB"]).ok().document();
     assert!(
         (600_000..700_000).contains(&collected["bytes_freed"].as_u64().unwrap()),
@@ -206,7 +207,7 @@ fn many_small_files_take_few_objects() {
     );
     let cache = Cache::folder(&project);
     cache.frit(&project.here, &["test", "--push"]).ok();
-    assert!(files_under(&cache.folder).len() < 15);
+    assert!(files_under(&cache.folder).len() < 20);
     cache.frit(&project.machine("runner"), &["test", "--rerun", "--no-build", "many"]).ok();
 }
 
