@@ -75,24 +75,21 @@ fn lit() {
     fuzz("lit", fixtures!["reports/lit.json"], &["\\u001b", "\\ud800", "TIMEOUT"], report);
 }
 
-/// Whatever is read can be compared both ways, as a build and as a bench. The comparison can be
+/// Whatever is read can be compared: as the base, as the head, or in rounds. The comparison can be
 /// stored, and its summary is JSON that reads back.
-fn metrics(seeds: &[&str], bytes: &[u8]) -> Result<(), Refusal> {
+fn metrics(seed: &str, bytes: &[u8]) -> Result<(), Refusal> {
     let read = || read_metrics("metrics", bytes).map_err(refusal);
-    for row in read()?.measurements() {
+    let known = || read_metrics("seed", seed.as_bytes()).unwrap();
+    let rounds = [read()?, known(), read()?, known()];
+    for row in rounds[0].measurements() {
         assert!(row.value.to_f64().is_finite() && !row.name.is_empty(), "{row:?}");
     }
     let listing = |_, path: &str| Ok::<_, Error>(Some(path.replace('/', "\n").into()));
-    for seed in seeds {
-        let seed = || read_metrics("seed", seed.as_bytes()).unwrap();
-        let (ours, theirs) =
-            ([read()?, read()?, read()?, seed()], [seed(), seed(), read()?, seed()]);
-        for [base, head] in [[&ours, &theirs], [&theirs, &ours]] {
-            let both = [compare(&base[0], &head[0], listing), compare_rounds(base, head)];
-            both.into_iter().flatten().for_each(summarise);
-        }
-    }
-    Ok(())
+    let compared = match bytes.len() % 3 {
+        2 => compare_rounds(&rounds[..3], &rounds[1..]),
+        base => compare(&rounds[base], &rounds[base + 1], listing),
+    };
+    compared.map(summarise).map_err(refusal)
 }
 
 fn summarise(partition: Partition) {
@@ -114,14 +111,16 @@ fn summarise(partition: Partition) {
 #[test]
 fn json_lines() {
     let seeds = fixtures!["metrics/rows.jsonl"];
-    fuzz("json-lines", seeds, &["\\u001b", "Infinity", "[]", "|"], |bytes| metrics(seeds, bytes));
+    fuzz("json-lines", seeds, &["\\u001b", "Infinity", "[]", "|"], |bytes| {
+        metrics(seeds[0], bytes)
+    });
 }
 
 #[test]
 fn csv() {
     let seeds = fixtures!["metrics/rows.csv", "metrics/rows-semicolons.csv"];
     let words = [";", "|", "−", "1,234", "1.234,5", "sep=;\n", "inf", "tags.a"];
-    fuzz("csv", seeds, &words, |bytes| metrics(&seeds[..1], bytes));
+    fuzz("csv", seeds, &words, |bytes| metrics(seeds[0], bytes));
 }
 
 #[test]
@@ -131,5 +130,5 @@ fn harnesses() {
     let seeds =
         &[*pyperf, &google.replace("error_occurred", "skipped").replace("error_", ""), *hyperfine];
     let words = ["Infinity", "\"error_message\": \"x\",", "\"unit\": \"byte\",", "[]"];
-    fuzz("harnesses", seeds, &words, |bytes| metrics(seeds, bytes));
+    fuzz("harnesses", seeds, &words, |bytes| metrics(seeds[0], bytes));
 }

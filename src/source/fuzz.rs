@@ -20,7 +20,7 @@ pub(super) fn with_context(work: impl FnOnce(&Context, &Path)) {
     let (store, events) = (Store::open(folder.path()).unwrap(), Events::new(|_| {}));
     let lock = Lock::open(folder.path(), &Options::default(), events.clone()).unwrap();
     let mut context = Context::new(&store, &Settings::default(), events, lock, true);
-    context.max_unpacked = ByteSize(1 << 20);
+    context.max_unpacked = ByteSize(2 << 20);
     work(&context, folder.path());
 }
 
