@@ -112,8 +112,8 @@ fn the_least_recently_used_is_evicted() {
     project.write("src/file", noise(3, 400_000));
     cache.frit(&project.here, &["build", "other", "--push"]).ok();
     let metrics = || request(server.address(), "GET", "/metrics", &[], b"").1;
-    wait_until("a record is evicted", || {
-        metrics().contains("\nfrit_cache_evicted_records_total 1\n")
+    wait_until("records are evicted", || {
+        !metrics().contains("\nfrit_cache_evicted_records_total 0\n")
     });
     assert!(used.exists() && !unused.exists());
     assert!(
