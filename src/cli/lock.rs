@@ -35,6 +35,11 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     let run = session.with_context(&session.options(&Running::default())?, pinning, |cx| {
         pin_all(&session, cx)
     })?;
+    // Only `fetch` steps are in the run, and its "nothing to do" would belie the other new pins.
+    if !common.json && run.blame().is_none() && run.settled().next().is_none() {
+        output::tell("frit.lock is up to date\n");
+        return Ok(());
+    }
     session.close(&run)
 }
 
