@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # Has the frit in /in/frit build a small project, share it through its own server, and fetch it.
+set -eu
 
 mkdir -p project/sh/bin
 cp /usr/bin/busybox project/sh/bin/sh
