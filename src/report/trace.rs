@@ -12,9 +12,7 @@ pub(crate) fn trace(outcomes: &Outcomes) -> Vec<u8> {
     for (pid, timeline) in (1..).zip(&outcomes.timelines) {
         events.extend(events_of(timeline, pid, began(timeline) - earliest));
     }
-    let text = json!({"displayTimeUnit": "ms", "traceEvents": events}).to_string();
-    // Perfetto refuses a whole trace in which a string ends in `\\`, and takes the other spelling.
-    text.replace(r"\\", r"\u005c").into_bytes()
+    json!({"displayTimeUnit": "ms", "traceEvents": events}).to_string().into_bytes()
 }
 
 fn events_of(timeline: &Timeline, pid: u32, offset: i64) -> Vec<Value> {
@@ -30,13 +28,20 @@ fn events_of(timeline: &Timeline, pid: u32, offset: i64) -> Vec<Value> {
     events.extend((0..lanes).map(|lane| name("thread_name", tid(lane), "steps".to_owned())));
     events.extend(timeline.spans.iter().map(|span| {
         let (start, end) = (microseconds(span.start), microseconds(span.end));
+        let host = span.host.as_deref().map(readable);
         json!({
-            "ph": "X", "name": span.label, "cat": span.kind, "pid": pid, "tid": tid(span.lane),
+            "ph": "X", "name": readable(&span.label),
+            "cat": span.kind, "pid": pid, "tid": tid(span.lane),
             "ts": offset + start, "dur": end - start,
-            "args": {"status": span.status, "host": span.host, "critical": span.critical},
+            "args": {"status": span.status, "host": host, "critical": span.critical},
         })
     }));
     events
+}
+
+/// Perfetto refuses a whole trace in which a string ends in a backslash.
+fn readable(text: &str) -> String {
+    if text.ends_with('\\') { format!("{text} ") } else { text.to_owned() }
 }
 
 fn began(timeline: &Timeline) -> i64 {
