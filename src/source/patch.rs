@@ -68,7 +68,8 @@ impl Patch {
             }
         }
         if files.is_empty() {
-            return Err(self.failure("it holds no unified diff"));
+            let colours = if self.text.contains(&0x1b) { ", but it has colour codes" } else { "" };
+            return Err(self.failure(format!("it holds no unified diff{colours}")));
         }
         let files = files.into_iter().collect::<Result<Vec<_>, _>>();
         let files = files.map_err(|error| self.failure(error))?;
@@ -97,6 +98,9 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// The parser takes whatever follows a complete hunk for a comment. After a careless edit of the
 /// patch, changes would be dropped without a word.
 fn count_hunks(text: &[u8]) -> Result<usize, String> {
+    if text.contains(&b'\r') && lines(text).count() == 1 {
+        return Err("its lines end in carriage returns alone".to_owned());
+    }
     let mut count = 0;
     // The lines that the hunk has yet to give of the old file and of the new.
     let (mut old, mut new) = (0, 0);
@@ -104,9 +108,15 @@ fn count_hunks(text: &[u8]) -> Result<usize, String> {
     for (line, number) in lines(text).zip(1..) {
         match line {
             [b'\\', ..] => {}
-            _ if old > 0 || new > 0 => {
+            [b' ' | b'+' | b'-' | b'\n', ..] if old > 0 || new > 0 => {
                 old -= u64::from(old > 0 && line[0] != b'+');
                 new -= u64::from(new > 0 && line[0] != b'-');
+            }
+            _ if old > 0 || new > 0 => {
+                let expected = "a space, `+` or `-`";
+                return Err(format!(
+                    "line {number} is within a hunk, and does not start with {expected}"
+                ));
             }
             [b'@', b'@', b' ', b'-', ..] if hunk_may_start => {
                 (old, new) = lengths(line).ok_or(format!("line {number} is no hunk's header"))?;
@@ -141,19 +151,19 @@ fn lengths(header: &[u8]) -> Option<(u64, u64)> {
     next().zip(next())
 }
 
-/// Undoes what saving a patch on Windows does. A diff of files that have CRLF themselves is left
-/// alone: its own header lines end in LF.
+/// Undoes what an editor or Windows does in saving a patch. A diff of files that have CRLF
+/// themselves is left alone: its own header lines end in LF.
 fn normalised(text: &[u8]) -> Vec<u8> {
     let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
     let header = lines(text).find(|line| line.starts_with(b"+++ ") || line.starts_with(b"diff "));
-    if !header.is_some_and(|line| line.ends_with(b"\r\n")) {
-        return text.to_vec();
-    }
-    let parts = lines(text).map(|line| match line.strip_suffix(b"\r\n") {
+    let has_crlf = header.is_some_and(|line| line.ends_with(b"\r\n"));
+    let parts = lines(text).map(|line| match line.strip_suffix(b"\r\n").filter(|_| has_crlf) {
         Some(bare) => [bare, b"\n"],
+        // A diff has a line of its own to say that a file lacks its last line end.
+        None if !line.ends_with(b"\n") && matches!(line[0], b'+' | b'-' | b' ') => [line, b"\n"],
         None => [line, b""],
     });
-    parts.flatten().flatten().copied().collect()
+    parts.flatten().collect::<Vec<_>>().concat()
 }
 
 pub(super) fn apply(store: &Store, tree: Digest, patches: &[Patch]) -> Result<Digest, Error> {

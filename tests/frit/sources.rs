@@ -322,5 +322,15 @@ fn no_change_in_a_carelessly_edited_patch_is_passed_over() {
     fails(&format!("{first} two\n-three\n")).says("line 7 is beyond");
     fails(&format!("{first}\n@@ -3 +3 @@\n-three\n+THREE\n")).says("the hunk on line 7 follows");
     fails(&GIT_PATCH.replace("+++ b/text\n", "+++ b/text\n\n")).says("the hunk on line 9 follows");
+    fails(&GIT_PATCH.replace(" two", "\u{a0}two")).says("line 9 is within a hunk");
+    fails(&first.replace('\n', "\r")).says("carriage returns alone");
+    fails(&format!("\x1b[1m{}", first.replace('\n', "\n\x1b[1m"))).says("colour codes");
     fails(&GIT_PATCH.replace("--- /dev/null\n", "\n")).says("header of a file");
+}
+
+#[test]
+fn a_patch_that_lost_its_last_line_end_does_not_take_the_files() {
+    let project = patched(&["--- a/from\n+++ b/from\n@@ -1 +1 @@\n-moved\n+stayed"]);
+    project.frit(&["build", "src"]).ok();
+    assert_eq!(project.read("frit-out/src/from"), "stayed\n");
 }
