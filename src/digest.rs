@@ -76,10 +76,22 @@ impl FromStr for Digest {
         if text.len() != 64 {
             return Err(BadDigest);
         }
-        let digit = |byte: u8| char::from(byte).to_digit(16).ok_or(BadDigest);
+        // A table, since no processor can predict whether a digit or a letter comes next.
+        const VALUES: [u8; 256] = {
+            let (mut values, mut byte) = ([u8::MAX; 256], 0);
+            while byte < values.len() {
+                if let Some(value) = (byte as u8 as char).to_digit(16) {
+                    values[byte] = value as u8;
+                }
+                byte += 1;
+            }
+            values
+        };
+        let digit =
+            |byte: u8| Some(VALUES[usize::from(byte)]).filter(|it| *it < 16).ok_or(BadDigest);
         let mut bytes = [0; 32];
         for (byte, pair) in bytes.iter_mut().zip(text.as_bytes().chunks_exact(2)) {
-            *byte = (digit(pair[0])? * 16 + digit(pair[1])?) as u8;
+            *byte = digit(pair[0])? * 16 + digit(pair[1])?;
         }
         Ok(Self(bytes))
     }

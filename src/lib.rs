@@ -22,7 +22,9 @@ mod schedule;
 mod serve;
 mod settings;
 mod source;
+mod stamp;
 mod store;
+mod sync;
 mod tree;
 
 /// Runs the command line. It is all that the library offers: programs use the flags and `--json`.

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::process::Command;
 
-use nix::sched::{CloneFlags, CpuSet, sched_setaffinity};
+use nix::sched::{CloneFlags, CpuSet, sched_setaffinity, unshare};
 use nix::sys::prctl;
 use nix::sys::resource::Resource;
 use nix::sys::signal::Signal;
@@ -21,16 +21,36 @@ use crate::{emulation, launcher, supervisor, syscall, wire};
 const OPEN_FILES: u64 = 4096;
 
 /// Runs the step that frit sends over `channel`, and answers with how it ended.
-pub(crate) fn main(channel: &UnixStream, template: &Template, owner: Option<(u32, u32)>) -> ! {
-    let outcome = run(channel, template, owner);
+pub(crate) fn main(
+    channel: &UnixStream,
+    network: Network,
+    template: &Template,
+    owner: Option<(u32, u32)>,
+) -> ! {
+    // The costliest part by far, and the same for every step: it is done before the step is known.
+    let prepared = if network == Network::Loopback { enter_own_network() } else { Ok(()) };
+    let order = wire::receive(channel).to("receive the step");
+    let outcome = prepared.and(order).and_then(|order| run(order, channel, template, owner));
     // frit goes on from here, while the kernel takes its time over the namespaces.
     let sent = wire::send(channel, &outcome, &[]);
     syscall::exit_now(sent.is_err().into())
 }
 
-fn run(channel: &UnixStream, template: &Template, owner: Option<(u32, u32)>) -> Result<Exit> {
-    let ((spec, wiring), fds): ((Spec, Wiring), _) =
-        wire::receive(channel).to("receive the step")?;
+/// The namespace belongs to the launcher's user namespace, so the step can never change it.
+fn enter_own_network() -> Result<()> {
+    unshare(CloneFlags::CLONE_NEWNET)
+        .needs(Need::Namespaces, "make the step's network namespace (unshare)")?;
+    let socket = UnixDatagram::unbound().to("make a socket")?;
+    syscall::bring_loopback_up(socket.as_fd())
+        .needs(Need::Namespaces, "bring the loopback interface up")
+}
+
+fn run(
+    ((spec, wiring), fds): ((Spec, Wiring), Vec<OwnedFd>),
+    channel: &UnixStream,
+    template: &Template,
+    owner: Option<(u32, u32)>,
+) -> Result<Exit> {
     // A process group reaches across pid namespaces: `kill 0` must not find other steps in it.
     unistd::setpgid(Pid::this(), Pid::this()).to("start a process group (setpgid)")?;
 
@@ -60,17 +80,11 @@ fn confine(spec: &Spec, template: &Template, owner: Option<(u32, u32)>) -> Resul
     template.enter(sources)?;
     let emulation = emulator.map(emulation::register).transpose()?;
 
-    let mut namespaces =
+    let namespaces =
         CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWCGROUP;
-    namespaces.set(CloneFlags::CLONE_NEWNET, spec.network == Network::Loopback);
     identity::enter_namespaces((UID, GID), namespaces)?;
     unistd::sethostname("localhost").needs(Need::Namespaces, "set the host name")?;
     syscall::clear_domain_name().needs(Need::Namespaces, "set the domain name")?;
-    if spec.network == Network::Loopback {
-        let socket = UnixDatagram::unbound().to("make a socket")?;
-        syscall::bring_loopback_up(socket.as_fd())
-            .needs(Need::Namespaces, "bring the loopback interface up")?;
-    }
 
     syscall::drop_capabilities().to("drop capabilities")?;
     // The step has this process's user, and could otherwise trace it or open its descriptors.

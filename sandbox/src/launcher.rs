@@ -17,6 +17,7 @@ use nix::unistd::{Pid, setpgid, setsid};
 
 use crate::error::{Context, Error, Need, Result};
 use crate::mounts::Template;
+use crate::spec::Network;
 use crate::syscall::{self, SingleThreaded};
 use crate::{identity, init, seccomp, wire};
 
@@ -41,9 +42,9 @@ fn run() -> io::Result<()> {
     wire::send(&control, &launcher.as_ref().map(drop), &[])?;
     let launcher = launcher.map_err(io::Error::other)?;
     loop {
-        let ((), fds) = wire::receive(&control)?;
+        let (network, fds) = wire::receive(&control)?;
         for channel in fds {
-            launcher.launch(&channel.into());
+            launcher.launch(&channel.into(), network);
         }
     }
 }
@@ -74,11 +75,11 @@ impl Launcher {
     }
 
     /// Starts an init that takes its orders from `channel`, and tells frit which process it is.
-    fn launch(&self, channel: &UnixStream) {
+    fn launch(&self, channel: &UnixStream, network: Network) {
         let forked = self.process.fork_init();
         // If the reply cannot be sent, frit has dropped the channel, and the init sees that too.
         let _ = match forked.needs(Need::Namespaces, "make a pid namespace (clone)") {
-            Ok(None) => init::main(channel, &self.template, self.owner),
+            Ok(None) => init::main(channel, network, &self.template, self.owner),
             Ok(Some((pid, pidfd))) => wire::send(channel, &Ok::<_, Error>(pid), &[pidfd.as_fd()]),
             Err(error) => wire::send(channel, &Err::<i32, _>(error), &[]),
         };

@@ -15,6 +15,8 @@
 #![deny(unsafe_code)]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 
+#[allow(unsafe_code)]
+mod allocator;
 mod cgroup;
 mod emulation;
 mod error;
@@ -32,6 +34,7 @@ mod supervisor;
 mod syscall;
 mod wire;
 
+pub use allocator::ExceptInLauncher;
 pub use cgroup::memory_limits_work;
 pub use error::Error;
 pub use identity::{GID, UID, step_owner};
@@ -39,3 +42,4 @@ pub use launcher::enter_if_launcher;
 pub use probe::{Check, probe};
 pub use sandbox::Sandbox;
 pub use spec::{Arch, Emulator, Exit, Mount, Network, Spec, Stdio};
+pub use syscall::use_built_in_name_services;

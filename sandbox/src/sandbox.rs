@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use crate::cgroup::MemoryGroup;
 use crate::error::{Context, Error, Result};
-use crate::spec::{Exit, Mount, Spec, Stdio};
+use crate::spec::{Exit, Mount, Network, Spec, Stdio};
 use crate::streams::{self, BorrowedTerminal, Wiring};
 use crate::{identity, launcher, syscall, wire};
 
@@ -24,6 +24,8 @@ use crate::{identity, launcher, syscall, wire};
 pub struct Sandbox {
     launcher: Child,
     control: Mutex<UnixStream>,
+    /// The channel to an init that gets ready for the next step while this one runs.
+    spare: Mutex<Option<UnixStream>>,
     steps: Mutex<Steps>,
 }
 
@@ -47,7 +49,8 @@ impl Sandbox {
             .stderr(process::Stdio::null())
             .spawn()
             .to("start the launcher, /proc/self/exe")?;
-        let sandbox = Self { launcher, control: Mutex::new(control), steps: Mutex::default() };
+        let (spare, steps) = Default::default();
+        let sandbox = Self { launcher, control: Mutex::new(control), spare, steps };
         sandbox.greet_launcher()?;
         Ok(sandbox)
     }
@@ -64,7 +67,7 @@ impl Sandbox {
     pub fn run(&self, spec: &Spec, stdio: Stdio) -> Result<Exit> {
         let spec = with_absolute_sources(spec).to("find the current folder")?;
         let group = spec.memory.map(MemoryGroup::create).transpose()?.flatten();
-        let Some(init) = self.launch()? else {
+        let Some(init) = self.launch(&spec)? else {
             return Ok(Exit::Cancelled);
         };
         if let Some(group) = &group {
@@ -97,12 +100,25 @@ impl Sandbox {
         }
     }
 
-    /// Has the launcher start an init; `None` once cancelled.
-    fn launch(&self) -> Result<Option<Init<'_>>> {
+    /// Has the launcher start an init, and returns the channel to it.
+    fn order_init(&self, network: Network) -> Result<UnixStream> {
         let (channel, theirs) = UnixStream::pair().to("make a socket")?;
-        wire::send(&lock(&self.control), &(), &[theirs.as_fd()])
+        wire::send(&lock(&self.control), &network, &[theirs.as_fd()])
             .map_err(|error| lost("start the step", "the launcher", error))?;
-        drop(theirs);
+        Ok(channel)
+    }
+
+    /// An init for the step; `None` once cancelled.
+    fn launch(&self, spec: &Spec) -> Result<Option<Init<'_>>> {
+        // A step with processors of its own is being timed, and no spare is made beside it.
+        let channel = if spec.network == Network::Loopback && spec.cpus.is_none() {
+            let mut spare = lock(&self.spare);
+            let channel = spare.take().map_or_else(|| self.order_init(spec.network), Ok)?;
+            *spare = self.order_init(spec.network).ok();
+            channel
+        } else {
+            self.order_init(spec.network)?
+        };
         let (pid, mut fds) = launcher_reply(&channel)?;
         let pidfd = fds.pop().ok_or(nix::Error::EMFILE).to("receive a pidfd")?;
         let pidfd = Arc::new(pidfd);
@@ -118,6 +134,15 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
+        // An init that got no step ends with its channel.
+        if let Some(spare) = lock(&self.spare).take()
+            && let Ok((_, pidfds)) = launcher_reply::<i32>(&spare)
+        {
+            drop(spare);
+            for pidfd in pidfds {
+                let _ = streams::wait_for(pidfd, PollFlags::POLLIN, PollTimeout::NONE);
+            }
+        }
         // The launcher exits when it sees the end; if either call fails, it has done so already.
         let _ = lock(&self.control).shutdown(Shutdown::Both);
         let _ = self.launcher.wait();

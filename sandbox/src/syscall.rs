@@ -1,4 +1,4 @@
-//! Safe forms of the system calls that `std` and `nix` lack. All of frit's unsafe code is here.
+//! Safe forms of the system calls that `std` and `nix` lack.
 
 use std::ffi::{CStr, c_int, c_long, c_uint, c_ulong};
 use std::io::{IoSlice, IoSliceMut};
@@ -33,6 +33,20 @@ pub(crate) fn retry<T>(mut call: impl FnMut() -> Result<T>) -> Result<T> {
 unsafe fn new_fd(result: c_long) -> Result<OwnedFd> {
     // SAFETY: the descriptor is new, so nothing else owns it.
     Errno::result(result).map(|fd| unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+/// Keeps a static program to the name services that glibc has built in. Otherwise it loads those
+/// that `/etc/nsswitch.conf` names, which were made for the host's glibc, and crashes in them.
+pub fn use_built_in_name_services() {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+        use std::ffi::c_char;
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+        }
+        // SAFETY: both strings end in a zero, and last as long as the program.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
 }
 
 /// Proof that this process is the launcher, which never starts a thread.

@@ -28,7 +28,7 @@ mod remote;
 mod tests;
 mod upload;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub(crate) use backend::{Backend, Condition, Fault, Folder, is_folder, token_for};
@@ -49,6 +49,7 @@ use crate::digest::Digest;
 use crate::event::Events;
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::sync::locked;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -164,11 +165,6 @@ impl<'a> Caches<'a> {
         }
         Ok(None)
     }
-}
-
-/// No guarded value here is left half-changed by a panic, so poisoning says nothing.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Tells apart writers that would otherwise write the same bytes.

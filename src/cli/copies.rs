@@ -1,13 +1,14 @@
 //! The user's own copies of outputs: under `frit-out/`, or where `--out` says.
 
 use std::cell::RefCell;
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::stamps::{self, Stamp, Survey};
+use super::survey::{self, Made, MadeCopy, Survey};
 use crate::digest::Digest;
 use crate::event::Status;
 use crate::fault::Fault;
@@ -26,7 +27,7 @@ pub(super) struct Copies<'a> {
     chosen_by_user: bool,
     survey: Survey,
     /// The copies that were found to be right already, and what each holds.
-    current: RefCell<HashSet<(PathBuf, Digest)>>,
+    current: RefCell<HashSet<(OsString, Digest)>>,
 }
 
 impl<'a> Copies<'a> {
@@ -38,7 +39,8 @@ impl<'a> Copies<'a> {
         all: bool,
     ) -> Result<Self, Fault> {
         let top = out.map_or_else(|| Ok(project.join(FOLDER)), std::path::absolute)?;
-        let survey = Survey::begin(area(store, &top)?.path().join(STAMPS), all && out.is_none());
+        let checked = (all && out.is_none()).then(|| top.clone());
+        let survey = Survey::begin(area(store, &top)?.path().join(STAMPS), checked);
         Ok(Self { store, top, chosen_by_user: out.is_some(), survey, current: RefCell::default() })
     }
 
@@ -51,7 +53,7 @@ impl<'a> Copies<'a> {
         let holds = identity(part);
         let is_current = self.survey.is_current(&path, holds);
         if is_current {
-            self.current.borrow_mut().insert((path, holds));
+            self.current.borrow_mut().insert((path.into(), holds));
         }
         !is_current
     }
@@ -109,7 +111,9 @@ impl<'a> Copies<'a> {
                 path.extend(one.sub_path.names().last());
             }
             // The run has said why, if the bytes could not be had.
-            if !current.contains(&(path.clone(), identity(&part))) && self.store.holds(&part)? {
+            if !current.contains(&(path.clone().into(), identity(&part)))
+                && self.store.holds(&part)?
+            {
                 due.push((path, part));
             }
         }
@@ -123,14 +127,14 @@ impl<'a> Copies<'a> {
         let turn = self.top.parent().and_then(|folder| std::fs::File::open(folder).ok());
         let _ = turn.as_ref().map(std::fs::File::lock);
         due.iter().try_for_each(|(path, _)| self.make_parents(path))?;
-        let mut stamps = self.survey.into_stamps();
-        let writer = Writer { store: self.store, stamps: &stamps, careful: self.chosen_by_user };
+        let mut earlier = self.survey.into_made();
+        let writer = Writer { store: self.store, earlier: &earlier, careful: self.chosen_by_user };
         let made: Vec<_> = due
             .into_par_iter()
             .map(|(path, part)| Ok((writer.copy(&part, &path)?, path)))
             .collect::<Result<_, Fault>>()?;
-        stamps.extend(made.into_iter().filter_map(|(stamp, path)| Some((path, stamp?))));
-        Ok(stamps::write(&area(self.store, &self.top)?.path().join(STAMPS), &stamps)?)
+        earlier.extend(made.into_iter().filter_map(|(copy, path)| Some((path.into(), copy?))));
+        Ok(survey::write(&area(self.store, &self.top)?.path().join(STAMPS), &earlier)?)
     }
 
     /// An earlier copy may have left a link on the way, which could lead anywhere.
@@ -161,15 +165,16 @@ fn area(store: &Store, top: &Path) -> Result<crate::store::Area, Fault> {
 
 struct Writer<'a> {
     store: &'a Store,
-    stamps: &'a HashMap<PathBuf, Stamp>,
+    earlier: &'a Made,
     careful: bool,
 }
 
 impl Writer<'_> {
-    /// No stamp if the copy was laid over files that frit did not write.
-    fn copy(&self, part: &Node, path: &Path) -> Result<Option<Stamp>, Fault> {
+    /// Nothing if the copy was laid over files that frit did not write.
+    fn copy(&self, part: &Node, path: &Path) -> Result<Option<MadeCopy>, Fault> {
         let is_empty = || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-        let is_ours = || self.stamps.get(path).is_some_and(|stamp| stamp.is_untouched(path));
+        let is_ours =
+            || self.earlier.get(path.as_os_str()).is_some_and(|copy| copy.is_untouched(path));
         match part {
             Node::Dir(digest) if self.careful && path.is_dir() => {
                 // The folder itself stays: it may be a mount point, or someone's working folder.
@@ -195,7 +200,7 @@ impl Writer<'_> {
                 Ok::<_, Fault>(())
             })?;
         }
-        Ok(Stamp::take(path, identity(part), inside))
+        Ok(MadeCopy::at(path, identity(part), &inside))
     }
 
     fn lay_over(&self, digest: Digest, folder: &Path) -> Result<(), Fault> {

@@ -33,7 +33,7 @@ mod schema;
 mod serve;
 mod session;
 mod shell;
-mod stamps;
+mod survey;
 mod verify;
 mod why;
 mod worker;

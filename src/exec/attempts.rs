@@ -8,8 +8,8 @@ use crate::fault::Fault;
 use crate::recipe::Xfail;
 use crate::record::{LOG, REPORT};
 use crate::results::{self, Judged, Report};
-use crate::store::{At, Store};
-use crate::tree::{Node, TreePath};
+use crate::store::Store;
+use crate::tree::{Dir, Name, Node, TreePath};
 
 /// A larger report is refused before it is read.
 const MAX_REPORT: u64 = 1 << 30;
@@ -29,18 +29,23 @@ pub(crate) fn judge_report(report: &Report, xfail: &[Xfail]) -> Judged {
     results::judge(report, xfail.iter().map(|entry| (&*entry.tests, &*entry.reason)))
 }
 
+/// `on_wrap_up` is called if it is known early that only storing is left to do.
 pub(crate) fn run_with_retries(
     runner: &Runner,
     store: &Store,
     job: &Job,
     retries: u32,
     xfail: &[Xfail],
+    on_wrap_up: impl Fn(),
 ) -> Result<Verdict, Fault> {
-    let notes = store.scratch()?;
-    let log = notes.path().join(LOG);
+    let (mut notes, log) = (Dir::default(), store.scratch_file()?);
     let (mut earlier, mut seconds, mut tries) = (None::<Report>, 0.0, 0);
     let (output, report, status, fault) = loop {
-        let attempt = runner.run(job, &log)?;
+        let attempt = runner.run(job, &log, || {
+            if tries == retries || job.script.results.is_empty() {
+                on_wrap_up();
+            }
+        })?;
         seconds += attempt.seconds;
         tries += 1;
         let read = read_reports(store, attempt.output, &job.script.results);
@@ -55,15 +60,15 @@ pub(crate) fn run_with_retries(
         if fault.is_none() || tries > retries {
             break (attempt.output, report, status, fault);
         }
-        std::fs::rename(&log, log.with_extension(tries.to_string())).at("rename", &log)?;
+        notes.0.insert(Name::fixed(&format!("{LOG}.{tries}")), store.ingest_file(&log)?);
         earlier = report.or(earlier);
     };
+    notes.0.insert(Name::fixed(LOG), store.ingest_file(&log)?);
     if let Some(report) = &report {
-        let path = notes.path().join(REPORT);
-        std::fs::write(&path, serde_json::to_vec(report).map_err(Fault::machine)?)
-            .at("write", &path)?;
+        let json = serde_json::to_vec(report).map_err(Fault::machine)?;
+        notes.0.insert(Name::fixed(REPORT), Node::File(store.add_bytes(&json, false)?));
     }
-    let notes = store.ingest(notes.path())?;
+    let notes = store.add_dir(notes)?;
     Ok(Verdict { output, notes, seconds, report: report.map(Arc::new), status, fault })
 }
 

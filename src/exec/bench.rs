@@ -84,7 +84,7 @@ impl Series<'_> {
     }
 
     fn attempt(&mut self, runner: &Runner, store: &Store, round: u32) -> Result<(), Fault> {
-        let attempt = runner.run(&self.job, &self.notes.path().join(LOG))?;
+        let attempt = runner.run(&self.job, &self.notes.path().join(LOG), || ())?;
         self.seconds += attempt.seconds;
         self.outputs.0.insert(Name::fixed(&round.to_string()), Node::Dir(attempt.output));
         match attempt.ending? {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use frit_sandbox::{Arch, Emulator, Mount};
@@ -13,6 +13,7 @@ use crate::fault::Fault;
 use crate::platform::{self, System};
 use crate::recipe::{Kind, ScriptSpec};
 use crate::settings::{DeviceProfile, Settings};
+use crate::sync::locked;
 
 /// The name of the emulator among a derivation's facts of the host.
 pub(crate) const EMULATOR: &str = "emulator";
@@ -150,7 +151,7 @@ impl Host {
         name: &str,
         find: impl FnOnce() -> Result<Found, String>,
     ) -> Result<Arc<Device>, Fault> {
-        let mut probes = self.probes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut probes = locked(&self.probes);
         if let Some((when, probe)) = probes.get(name)
             && when.elapsed() < PROBE_LIFE
             && !probe.as_ref().is_ok_and(|device| device.files.changed().is_some())
@@ -185,6 +186,13 @@ impl Host {
 }
 
 impl Attached {
+    /// Most steps have nothing attached, and can all share that.
+    pub(crate) fn shared(self) -> Arc<Self> {
+        static NOTHING: LazyLock<Arc<Attached>> = LazyLock::new(Arc::default);
+        // Whatever is attached leaves a fact for the key.
+        if self.facts.is_empty() { NOTHING.clone() } else { Arc::new(self) }
+    }
+
     /// For a step that runs on another host.
     pub(crate) fn only(facts: BTreeMap<String, Value>) -> Self {
         Self { facts, ..Self::default() }

@@ -11,6 +11,7 @@ mod kept;
 mod machine;
 mod root;
 mod runner;
+mod waiting;
 
 pub(crate) use attempts::{Verdict, judge_report, run_with_retries};
 pub(crate) use bench::measure;
@@ -20,3 +21,4 @@ pub(crate) use host::{Attached, EMULATOR, Host};
 pub(crate) use kept::Wreck;
 pub(crate) use machine::{MachineShare, WholeMachine};
 pub(crate) use runner::{Attempt, Job, Lasting, Runner};
+pub(crate) use waiting::poll;

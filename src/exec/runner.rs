@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use frit_sandbox::{Exit, Mount, Network, Sandbox, Spec, Stdio};
 
 use super::kept::Kept;
@@ -16,6 +15,7 @@ use crate::event::Events;
 use crate::fault::{Blame, Fault};
 use crate::platform::ByteSize;
 use crate::store::{Area, At, Scratch, Store};
+use crate::sync::locked;
 use crate::tree::{FILE_TIME, Node};
 
 const SCRIPT: &str = "/frit/script";
@@ -68,31 +68,20 @@ pub(crate) struct Stage {
     _kept: Option<Kept>,
 }
 
-type Checkout = OnceLock<Result<PathBuf, Fault>>;
-
 pub(crate) struct Runner<'a> {
     store: &'a Store,
     events: Events,
     /// Started on first need: fetching works where sandboxes do not.
     sandbox: OnceLock<Result<Sandbox, Fault>>,
     cancelled: Mutex<bool>,
-    checkouts: Mutex<HashMap<Digest, Arc<Checkout>>>,
     memory_warning: Once,
     newest_log: Mutex<Option<PathBuf>>,
 }
 
 impl<'a> Runner<'a> {
     pub(crate) fn new(store: &'a Store, events: Events) -> Self {
-        let (sandbox, cancelled, checkouts, newest_log) = Default::default();
-        Self {
-            store,
-            events,
-            sandbox,
-            cancelled,
-            checkouts,
-            memory_warning: Once::new(),
-            newest_log,
-        }
+        let (sandbox, cancelled, newest_log) = Default::default();
+        Self { store, events, sandbox, cancelled, memory_warning: Once::new(), newest_log }
     }
 
     /// Fails if no step could run here.
@@ -102,14 +91,20 @@ impl<'a> Runner<'a> {
 
     /// The file that the script which started last writes to.
     pub(crate) fn newest_log(&self) -> Option<PathBuf> {
-        self.newest_log.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        locked(&self.newest_log).clone()
     }
 
     /// The store must hold all that the script needs. Its output is added to the file `log`.
-    pub(crate) fn run(&self, job: &Job, log: &Path) -> Result<Attempt, Fault> {
+    /// `on_success` is called as soon as it has exited with 0, before anything is stored.
+    pub(crate) fn run(
+        &self,
+        job: &Job,
+        log: &Path,
+        on_success: impl Fn(),
+    ) -> Result<Attempt, Fault> {
         self.sandbox()?;
         let stage = self.stage(job)?;
-        *self.newest_log.lock().unwrap_or_else(PoisonError::into_inner) = Some(log.to_owned());
+        *locked(&self.newest_log) = Some(log.to_owned());
         let log = std::fs::File::options().create(true).append(true).open(log).at("create", log)?;
         let devices = self.hold_devices(job.attached)?;
         let began = Instant::now();
@@ -121,6 +116,9 @@ impl<'a> Runner<'a> {
             Err(fault) if fault.blame != Blame::Step => return Err(fault),
             ending => ending,
         };
+        if ending == Ok(0) {
+            on_success();
+        }
         if let (Lasting::Failure(cell), false) = (job.lasting, ending == Ok(0)) {
             let kept = Wreck::open(self.store, cell)
                 .and_then(|wreck| wreck.keep(stage.build.path(), job.script));
@@ -140,13 +138,7 @@ impl<'a> Runner<'a> {
 
     /// Waits until no other step on this machine has them.
     pub(crate) fn hold_devices(&self, attached: &Attached) -> Result<Vec<std::fs::File>, Fault> {
-        loop {
-            match attached.try_hold()? {
-                Some(held) => return Ok(held),
-                None if self.events.is_interrupted() => return Err(Fault::interrupted()),
-                None => self.sandbox().map(|_| std::thread::sleep(Duration::from_millis(20)))?,
-            }
-        }
+        super::poll(&self.events, || self.sandbox().and_then(|_| attached.try_hold()), drop)
     }
 
     /// Runs on the user's own terminal or pipes, until the user interrupts it.
@@ -169,7 +161,7 @@ impl<'a> Runner<'a> {
 
     /// Ends the running steps, and any that would start.
     pub(crate) fn cancel(&self) {
-        *self.cancelled.lock().unwrap_or_else(PoisonError::into_inner) = true;
+        *locked(&self.cancelled) = true;
         if let Some(Ok(sandbox)) = self.sandbox.get() {
             sandbox.cancel_all();
         }
@@ -178,7 +170,7 @@ impl<'a> Runner<'a> {
     fn sandbox(&self) -> Result<&Sandbox, Fault> {
         let started =
             self.sandbox.get_or_init(|| Sandbox::new().map_err(|error| sandbox_fault(&error)));
-        if *self.cancelled.lock().unwrap_or_else(PoisonError::into_inner) {
+        if *locked(&self.cancelled) {
             return Err(Fault::interrupted());
         }
         started.as_ref().map_err(Fault::clone)
@@ -233,7 +225,7 @@ impl<'a> Runner<'a> {
         let points = root::mount_points(&mounts);
         let merge = || root::merge(store, &script.root, &points);
         let spec = Spec {
-            root: self.checkout(root::id(&script.root, &points), merge)?,
+            root: store.checkout_as(root::id(&script.root, &points), merge)?,
             mounts,
             argv: argv.into_iter().map(Into::into).chain([SCRIPT.into()]).collect(),
             env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
@@ -255,10 +247,7 @@ impl<'a> Runner<'a> {
             mounts.push(Mount::Tmpfs { target: "/in".into() });
         }
         for (name, node) in &script.inputs {
-            let source = match node {
-                Node::Dir(digest) => self.checkout(*digest, || self.store.tree(*digest))?,
-                _ => self.store.checkout(node)?,
-            };
+            let source = self.store.checkout(node)?;
             mounts.push(bind(&source, &format!("/in/{name}"), false));
         }
         Ok(())
@@ -288,22 +277,6 @@ impl<'a> Runner<'a> {
             areas.push(area);
         }
         Ok(areas)
-    }
-
-    /// Steps that start together wait for one checkout, rather than each making its own.
-    fn checkout(
-        &self,
-        id: Digest,
-        make: impl FnOnce() -> Result<crate::tree::Tree, crate::store::Error>,
-    ) -> Result<PathBuf, Fault> {
-        let once = self
-            .checkouts
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(id)
-            .or_default()
-            .clone();
-        once.get_or_init(|| Ok(self.store.checkout_as(id, make)?)).clone()
     }
 
     fn memory_limit(&self, job: &Job) -> Option<u64> {

@@ -62,6 +62,7 @@ fn script(
             Role::Revision | Role::Of => revision = Some(ids[group.children.start]),
         }
     }
+    root.shrink_to_fit();
     Ok(Script {
         spec: Arc::clone(spec),
         root: with_runtimes(graph, root),

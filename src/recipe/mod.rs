@@ -28,7 +28,7 @@ pub(crate) use listing::MAX_LISTING_BYTES;
 pub(crate) use project::{PROJECT_FILE, Project};
 pub(crate) use reference::{Pick, Reference, encode};
 pub(crate) use schema::json_schema;
-pub(crate) use spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Xfail};
+pub(crate) use spec::{DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Xfail};
 pub(crate) use step::{Step, StepId};
 pub(crate) use value::Value;
 

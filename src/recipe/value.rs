@@ -114,7 +114,11 @@ impl Reader {
             DeValue::Float(number) => Data::Plain(number.as_str().into()),
             DeValue::Boolean(_) | DeValue::Datetime(_) => Data::Plain(span.text().into()),
             DeValue::Array(items) => {
-                Data::List(items.iter().map(|item| self.value(item)).collect::<Result<_, _>>()?)
+                let mut list = Vec::with_capacity(items.len());
+                for item in items {
+                    list.push(self.value(item)?);
+                }
+                Data::List(list)
             }
             DeValue::Table(table) => Data::Table(self.entries(table)?),
         };

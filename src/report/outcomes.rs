@@ -95,10 +95,8 @@ impl Outcomes {
 
     /// `log_of` is asked only about failures.
     pub(crate) fn of(run: &Run, events: &Events, log_of: impl Fn(&Settled) -> String) -> Self {
-        let mut steps: Vec<Entry> = run
-            .settled()
-            .map(|(_, node, settled)| Entry::of(run, node, settled, &log_of))
-            .collect();
+        let mut steps = Vec::with_capacity(run.settled().count() + run.blocked.len());
+        steps.extend(run.settled().map(|(_, node, it)| Entry::of(run, node, it, &log_of)));
         steps.extend(run.blocked.iter().map(|blocked| {
             let waits = run.cell(blocked.on.node).is_some_and(|on| on.status == Status::Pending);
             let status = if waits { Status::Pending } else { Status::Skipped };

@@ -3,8 +3,8 @@
 //! A file is named for the results in it, and its time says when they were last seen. So a run with
 //! nothing to do only touches one.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::io::BufWriter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -37,7 +37,9 @@ impl SavedRuns {
         }
         fs_err::create_dir_all(&self.0)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-        file.write_all(&zstd::bulk::compress(&outcomes.to_part(), 1)?)?;
+        let mut packed = BufWriter::new(zstd::Encoder::new(&mut file, 1)?);
+        serde_json::to_writer(&mut packed, &outcomes.part()).map_err(std::io::Error::from)?;
+        packed.into_inner().map_err(std::io::Error::from)?.finish()?;
         file.persist(&path).map_err(|failed| failed.error)?;
         touch()?;
         for old in self.files().iter().rev().skip(KEPT_RUNS) {
@@ -92,7 +94,7 @@ fn read(path: &Path) -> Result<Outcomes, Fault> {
 
 /// The same whether a result was made or reused. It need not last: a change costs one more file.
 fn fingerprint(outcomes: &Outcomes) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = foldhash::quality::FixedState::default().build_hasher();
     for entry in &outcomes.steps {
         let is_result = matches!(entry.status, Status::Ran | Status::Cached | Status::Fetched);
         let status = if is_result { "" } else { entry.status.as_str() };

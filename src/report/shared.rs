@@ -28,18 +28,15 @@ struct Part<O, D, T> {
 
 impl Outcomes {
     pub(crate) fn to_part(&self) -> Vec<u8> {
+        serde_json::to_vec(&self.part()).expect("outcomes are plain data")
+    }
+
+    pub(super) fn part(&self) -> impl Serialize {
         let details =
             self.steps.iter().map(|entry| (&entry.cases, &entry.log, entry.cut_short)).collect();
         let summaries = self.steps.iter().map(|entry| entry.summary.clone()).collect();
         let timelines = &self.timelines;
-        serde_json::to_vec(&Part {
-            version: VERSION,
-            outcomes: self,
-            details,
-            summaries,
-            timelines,
-        })
-        .expect("outcomes are plain data")
+        Part { version: VERSION, outcomes: self, details, summaries, timelines }
     }
 
     pub(crate) fn from_part(bytes: &[u8]) -> Result<Self, Fault> {

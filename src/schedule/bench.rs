@@ -7,20 +7,17 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use foldhash::HashMap;
 
 use super::cells::Demand;
+use super::needs::{Held, Need};
 use super::pool::Lane;
 use super::tasks::{Action, Outcome, Task};
-use super::work::{self, Held, Local, Need};
+use super::work::{self, Local};
 use super::{Context, Scheduler};
 use crate::derivation::Derivation;
 use crate::event::{Event, Status};
 use crate::exec::{self, WholeMachine};
 use crate::fault::Fault;
 use crate::plan::{self, NodeId, Work};
-use crate::recipe::{Cores, Kind};
-
-const POLL: Duration = Duration::from_millis(50);
-/// A wait of fewer polls is not worth a line.
-const QUIET_POLLS: u32 = 20;
+use crate::recipe::Kind;
 
 impl Scheduler<'_> {
     pub(super) fn submit_bench(&mut self, task: Arc<Task>) {
@@ -156,10 +153,8 @@ impl Job<'_> {
 
     fn measure(&self) -> Result<Vec<Outcome>, Fault> {
         let cx = self.cx;
-        for need in &self.needs {
-            if !self.held.obtain(cx, need)? {
-                return Ok(vec![Outcome::Lost(need.node, need.output); self.tasks.len()]);
-            }
+        if let Some(lost) = self.held.obtain_all(cx, &self.needs)? {
+            return Ok(vec![lost; self.tasks.len()]);
         }
         let _alone = self.take_machine()?;
         let start = self.began.elapsed().as_secs_f64();
@@ -178,20 +173,15 @@ impl Job<'_> {
 
     fn take_machine(&self) -> Result<WholeMachine, Fault> {
         let machine = WholeMachine::new()?;
-        let mut polls = 0;
-        while !machine.try_take()? {
-            if self.cx.events.is_interrupted() {
-                return Err(Fault::interrupted());
-            }
-            polls += 1;
-            if polls == QUIET_POLLS {
+        let on_wait = |is_long| {
+            if is_long {
                 self.phase("benchmarks", "waiting");
-                self.cx.events.note(
-                    "the benchmarks are waiting for the steps of other frit processes to end",
-                );
+                let note =
+                    "the benchmarks are waiting for the steps of other frit processes to end";
+                self.cx.events.note(note);
             }
-            std::thread::sleep(POLL);
-        }
+        };
+        exec::poll(self.cx.events, || Ok(machine.try_take()?.then_some(())), on_wait)?;
         Ok(machine)
     }
 
@@ -201,8 +191,7 @@ impl Job<'_> {
         else {
             unreachable!("a bench's task has a script")
         };
-        let wanted = if let Cores::Count(count) = spec.cores { count } else { u32::MAX };
-        work::script_job(self.cx, script, spec, attached, wanted.min(self.cx.options.cores))
+        work::script_job(self.cx, script, spec, attached, spec.cores.of(self.cx.options.cores))
     }
 
     fn phase(&self, label: &str, phase: &str) {

@@ -29,7 +29,7 @@ pub(super) enum State {
     /// A job is finding out what its tasks are.
     Preparing,
     Working {
-        tasks: Vec<Option<(std::sync::Arc<Task>, Outcome)>>,
+        tasks: Vec<Option<Box<(std::sync::Arc<Task>, Outcome)>>>,
         open: usize,
     },
     Settled(Box<Settled>),
@@ -44,6 +44,12 @@ pub(super) struct Cell {
     pub(super) has_no_plain_result: bool,
     waiters: Vec<NodeId>,
     reopenings: u8,
+}
+
+impl Cell {
+    pub(super) fn is_awaited(&self) -> bool {
+        !self.waiters.is_empty()
+    }
 }
 
 impl Scheduler<'_> {
@@ -166,12 +172,12 @@ impl Scheduler<'_> {
         let id = task.node;
         self.remember(&task, &outcome);
         let State::Working { tasks, open } = &mut self.cells[id.index()].state else { return };
-        tasks[index] = Some((task, outcome));
+        tasks[index] = Some(Box::new((task, outcome)));
         *open -= 1;
         if *open > 0 {
             return;
         }
-        let ended: Vec<_> = std::mem::take(tasks).into_iter().flatten().collect();
+        let ended: Vec<_> = std::mem::take(tasks).into_iter().flatten().map(|it| *it).collect();
         // More may be demanded of the cell now than when it asked.
         let may_run = self.may_run(id);
         let mut again = false;

@@ -60,7 +60,7 @@ pub(super) fn compare(
             cx.events.note(format!("{} gave the same bytes as its record", task.label));
             return Ok(Outcome::Done(Done {
                 status: Status::Ran,
-                hit: recorded.clone(),
+                hit: Hit { seconds, builder: cx.host.name.clone(), ..recorded.clone() },
                 report: None,
                 span,
             }));

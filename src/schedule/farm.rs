@@ -9,9 +9,10 @@ use std::time::Instant;
 use foldhash::HashMap;
 
 use super::cells::{Demand, State};
+use super::needs::Need;
 use super::pool::Lane;
 use super::tasks::{Action, Done, Failed, Outcome, Slot, Task};
-use super::work::{self, Need};
+use super::work;
 use super::{Context, Goal, Scheduler, Settled};
 use crate::derivation::Derivation;
 use crate::event::{Event, Status};
@@ -106,9 +107,10 @@ impl<'a> Scheduler<'a> {
     /// The keys that the cell's tasks have here, which lack the facts of the workers that ran them.
     pub(super) fn keys_sent_to_farm(&self, id: NodeId) -> Vec<crate::digest::Digest> {
         let sent = self.tasks.iter().filter_map(|(key, slot)| match slot {
-            Slot::Ended(node, Outcome::Done(done)) if *node == id && done.hit.key != *key => {
-                Some(*key)
-            }
+            Slot::Ended(node, outcome) if *node == id => match &**outcome {
+                Outcome::Done(done) if done.hit.key != *key => Some(*key),
+                _ => None,
+            },
             _ => None,
         });
         sent.collect()

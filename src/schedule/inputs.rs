@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::work::Need;
+use super::needs::Need;
 use super::{Scheduler, Settled};
 use crate::digest::Digest;
 use crate::event::Status;

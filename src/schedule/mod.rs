@@ -14,6 +14,7 @@ mod diff;
 mod farm;
 mod inputs;
 pub(crate) mod listings;
+mod needs;
 mod outcome;
 mod pool;
 mod queue;
@@ -128,7 +129,7 @@ struct Scheduler<'a> {
     deliveries: deliver::Deliveries,
     queue: queue::Queue<'a>,
     pool: pool::Pool<'a>,
-    held: std::sync::Arc<work::Held>,
+    held: std::sync::Arc<needs::Held>,
     finder: Finder<'a>,
     last: HashMap<String, LastResult>,
     began: Instant,
@@ -145,8 +146,9 @@ pub(crate) fn run(
     targets: &[Target],
     goal: Goal,
 ) -> Result<Run, Fault> {
-    let (finder, last) = (cx.store.finder()?, cx.store.last_results(&cx.project.dir)?);
+    let finder = cx.store.finder()?;
     let mut run = std::thread::scope(|scope| {
+        let last = scope.spawn(|| cx.store.last_results(&cx.project.dir));
         let mut scheduler = Scheduler {
             cx,
             goal,
@@ -166,16 +168,17 @@ pub(crate) fn run(
             pool: pool::Pool::new(scope),
             held: Default::default(),
             finder,
-            last,
+            last: HashMap::default(),
             began: Instant::now(),
             stopping: false,
             faults: Vec::new(),
             recipe_error: None,
         };
         scheduler.plan();
+        scheduler.last = last.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         scheduler.drive();
-        scheduler.finish()
-    });
+        Ok::<_, Fault>(scheduler.finish())
+    })?;
     run.faults.extend(cx.sources.save_lock().err().map(Fault::from));
     run.faults.extend(cx.store.flush().err().map(Fault::from));
     Ok(run)

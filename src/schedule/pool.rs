@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::Scope;
 use std::time::Duration;
 
 use super::Scheduler;
+use crate::sync::locked;
 
 pub(super) type Reply<'a> = Box<dyn FnOnce(&mut Scheduler<'a>) + Send + 'a>;
 type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
@@ -45,7 +46,7 @@ impl<'a> Pool<'a> {
         let inbox = Arc::new(Mutex::new(inbox));
         let add_thread = Box::new(move || {
             let inbox = inbox.clone();
-            let next = move || inbox.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
+            let next = move || locked(&inbox).recv().ok();
             let serve = move || std::iter::from_fn(next).for_each(|job| job());
             let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, serve);
             thread.expect("the system refused another thread");
@@ -93,6 +94,10 @@ impl<'a> Pool<'a> {
 
     pub(super) fn next_reply(&self, patience: Duration) -> Option<Reply<'a>> {
         self.replies.1.recv_timeout(patience).ok()
+    }
+
+    pub(super) fn running(&self, lane: Lane) -> usize {
+        self.running[lane as usize]
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -117,8 +117,10 @@ impl Scheduler<'_> {
         id: NodeId,
         script: &plan::Script,
     ) -> Result<(derivation::Script, Arc<Attached>), Unresolved> {
-        let root =
-            script.root.iter().map(|layer| self.resolve_layer(layer)).collect::<Result<_, _>>()?;
+        let mut root = Vec::with_capacity(script.root.len());
+        for layer in &script.root {
+            root.push(self.resolve_layer(layer)?);
+        }
         let inputs = script
             .inputs
             .iter()
@@ -164,7 +166,7 @@ impl Scheduler<'_> {
             tainted: edges(script)
                 .any(|edge| self.result(edge.node).is_some_and(|input| input.tainted)),
         };
-        Ok((derivation, Arc::new(attached)))
+        Ok((derivation, attached.shared()))
     }
 
     fn script_tasks(
@@ -186,6 +188,7 @@ impl Scheduler<'_> {
                 task.label += &format!(" (shard {} of {of})", index + 1);
             }
             task.edges = edges(script).cloned().collect();
+            task.edges.shrink_to_fit();
             task.eager = if spec.results.is_empty() { Eager::Nothing } else { Eager::Report };
             task.fresh |= self.cx.options.rerun && self.cells[id.index()].selected;
             task.fresh |= node.kind == Kind::Fetch && self.cx.sources.is_updating(&node.name);

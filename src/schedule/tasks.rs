@@ -145,7 +145,7 @@ pub(super) enum Slot {
     /// The tasks that wait, each with its place in its cell. The first is the one being worked on.
     Open(Vec<(usize, Arc<Task>)>),
     /// With the cell that it was worked on for.
-    Ended(NodeId, Outcome),
+    Ended(NodeId, Box<Outcome>),
 }
 
 impl<'a> Scheduler<'a> {
@@ -174,7 +174,7 @@ impl<'a> Scheduler<'a> {
         match self.tasks.get_mut(&task.key) {
             Some(Slot::Open(waiting)) => return waiting.push((index, task)),
             Some(Slot::Ended(first, outcome)) if outcome.answers(&task) => {
-                let mut outcome = outcome.clone();
+                let mut outcome = Outcome::clone(outcome);
                 if let Outcome::Done(done @ Done { status: Status::Ran, .. }) = &mut outcome
                     && *first != task.node
                 {
@@ -248,6 +248,7 @@ impl<'a> Scheduler<'a> {
             cx: self.cx,
             id: self.queue.launches,
             seat: Seat::new(task.node, share, self.pool.mailbox()),
+            leaves_early: self.may_leave_early(task.node),
             held: self.held.clone(),
             expected_seconds: self.last.get(&task.label).map(|last| last.seconds),
             began: self.began,
@@ -260,6 +261,15 @@ impl<'a> Scheduler<'a> {
             share.into_iter().for_each(|share| scheduler.queue.give_back(share));
             scheduler.publish_holding(task, outcome, lease);
         });
+    }
+
+    /// A cell that waits for this one must get its chance at the cores first, and jobs that are
+    /// slow to store must not pile up.
+    fn may_leave_early(&self, node: NodeId) -> bool {
+        let options = self.cx.options;
+        !self.cells[node.index()].is_awaited()
+            && !options.fail_fast
+            && self.pool.running(Lane::Granted) < 2 * options.cores as usize
     }
 
     /// False if an input was made again, with other bytes, while the task waited.
@@ -314,7 +324,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn end(&mut self, task: &Task, outcome: Outcome) {
-        let slot = self.tasks.insert(task.key, Slot::Ended(task.node, outcome.clone()));
+        let slot = self.tasks.insert(task.key, Slot::Ended(task.node, outcome.clone().into()));
         let Some(Slot::Open(waiting)) = slot else { return };
         let mut waiting = waiting.into_iter();
         if let Some((index, first)) = waiting.next() {
@@ -328,9 +338,10 @@ impl<'a> Scheduler<'a> {
     /// From now on, no record of `key` is believed.
     pub(super) fn forget_task(&mut self, key: Digest) {
         let first_loss = self.lost.insert(key);
-        let remade = matches!(self.tasks.get(&key), Some(Slot::Ended(_, Outcome::Done(done))) if done.status == Status::Ran);
+        let Some(Slot::Ended(_, outcome)) = self.tasks.get(&key) else { return };
+        let remade = matches!(**outcome, Outcome::Done(Done { status: Status::Ran, .. }));
         // An equal cell may have lost it first, and made it again already.
-        if matches!(self.tasks.get(&key), Some(Slot::Ended(..))) && (first_loss || !remade) {
+        if first_loss || !remade {
             self.tasks.remove(&key);
         }
     }

@@ -1,20 +1,17 @@
 //! What the jobs do for a task: look it up, claim it, get its inputs, run it, record it, push it.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
-
-use foldhash::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
 
 use super::Context;
+use super::needs::{Held, Need};
 use super::queue::Seat;
 use super::tasks::{Action, Done, Eager, Failed, Outcome, Task};
 use crate::cache::{Lease, Leased, Pushed};
 use crate::derivation::{Derivation, Script, ScriptKind};
-use crate::digest::Digest;
 use crate::event::{Event, Status};
 use crate::exec::{self, Attached, Lasting, MachineShare, Verdict};
-use crate::fault::Fault;
-use crate::plan::NodeId;
+use crate::fault::{Blame, Fault};
 use crate::recipe::ScriptSpec;
 use crate::record::{REPORT, Record};
 use crate::store::{Failure, Hit, KeyLock};
@@ -129,51 +126,13 @@ pub(super) fn push(cx: &Context, task: &Task, ours: &Done) -> Result<Done, Fault
     })
 }
 
-/// A part of a cell's output whose bytes are wanted in the store.
-pub(super) struct Need {
-    pub(super) node: NodeId,
-    pub(super) output: Digest,
-    pub(super) hits: Vec<Hit>,
-    pub(super) part: Node,
-    pub(super) label: String,
-}
-
-/// The parts that are known to be whole in the store. Jobs that need one part take turns.
-#[derive(Default)]
-pub(super) struct Held(Mutex<HashMap<Node, Arc<Mutex<bool>>>>);
-
-impl Held {
-    /// False if the bytes are nowhere to be had.
-    pub(super) fn obtain(&self, cx: &Context, need: &Need) -> Result<bool, Fault> {
-        let turn = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(need.part.clone())
-            .or_default()
-            .clone();
-        let mut held = turn.lock().unwrap_or_else(PoisonError::into_inner);
-        if *held || cx.store.holds(&need.part)? {
-            *held = true;
-            return Ok(true);
-        }
-        if let [hit] = &need.hits[..] {
-            *held = cx.caches.fetch(hit, &need.part, &need.label)?;
-            return Ok(*held);
-        }
-        for shard in &need.hits {
-            cx.caches.fetch(shard, &Node::Dir(shard.output), &need.label)?;
-        }
-        *held = cx.store.holds(&need.part)?;
-        Ok(*held)
-    }
-}
-
 pub(super) struct Job<'a> {
     pub(super) cx: &'a Context<'a>,
     pub(super) id: usize,
     pub(super) task: Arc<Task>,
     pub(super) seat: Seat<'a>,
+    /// The next job may have its cores while its output is being stored.
+    pub(super) leaves_early: bool,
     pub(super) needs: Vec<Need>,
     pub(super) held: Arc<Held>,
     pub(super) expected_seconds: Option<f64>,
@@ -205,22 +164,8 @@ impl Job<'_> {
         whom: &str,
         attempt: impl Fn() -> Result<Option<T>, Fault>,
     ) -> Result<T, Fault> {
-        for round in 0.. {
-            if let Some(got) = attempt()? {
-                return Ok(got);
-            }
-            if self.cx.events.is_interrupted() {
-                break;
-            }
-            match round {
-                0 => self.seat.leave(),
-                // A shorter wait is not worth a line.
-                20 => self.announce_wait(whom),
-                _ => {}
-            }
-            std::thread::sleep(Duration::from_millis(50));
-        }
-        Err(Fault::interrupted())
+        let on_wait = |is_long| if is_long { self.announce_wait(whom) } else { self.seat.leave() };
+        exec::poll(self.cx.events, attempt, on_wait)
     }
 
     fn announce_wait(&self, whom: &str) {
@@ -254,14 +199,18 @@ impl Job<'_> {
         let _share =
             self.wait_for("a benchmark of another frit process", || Ok(MachineShare::try_take()))?;
         self.seat.resume()?;
-        for need in &self.needs {
-            if !self.held.obtain(cx, need)? {
-                return Ok(Outcome::Lost(need.node, need.output));
-            }
+        if let Some(lost) = self.held.obtain_all(cx, &self.needs)? {
+            return Ok(lost);
         }
         self.phase("running");
         let start = self.began.elapsed().as_secs_f64();
-        let Some(verdict) = self.act()? else { return Ok(Outcome::Stale) };
+        let verdict = match self.act() {
+            Ok(Some(verdict)) => verdict,
+            Err(fault) if fault.blame != Blame::Machine || self.held.confirm(cx, &self.needs) => {
+                return Err(fault);
+            }
+            Ok(None) | Err(_) => return Ok(Outcome::Stale),
+        };
         record(cx, task, verdict, (start, self.began.elapsed().as_secs_f64()))
     }
 
@@ -310,6 +259,11 @@ impl Job<'_> {
                     &job,
                     spec.retries,
                     &spec.xfail,
+                    || {
+                        if self.leaves_early {
+                            self.seat.leave()
+                        }
+                    },
                 )
                 .map(Some);
             }

@@ -21,7 +21,6 @@ mod program;
 mod select;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use archive::Packed;
 use context::Context;
@@ -43,6 +42,7 @@ use crate::event::Events;
 use crate::recipe::{Origin, Packages, Source};
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::sync::locked;
 
 /// Raise this when the same source would give another tree: by unpacking, selecting or patching.
 const VERSION: u32 = 1;
@@ -262,9 +262,4 @@ impl Work {
             Self::Packages(pin) => debian::builtin(pin),
         }
     }
-}
-
-/// No guarded value here is left half-changed by a panic, so poisoning says nothing.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -30,7 +30,8 @@ impl Store {
             let (key, previous, output) = (row.get(1)?, row.get(2)?, row.get(3)?);
             Ok((row.get(0)?, LastResult { key, previous, output, seconds: row.get(4)? }))
         })?;
-        Ok(rows.collect::<Result<_, _>>()?)
+        // Through a list, so that the table is made at its full size.
+        Ok(rows.collect::<Result<Vec<_>, _>>()?.into_iter().collect())
     }
 
     pub(crate) fn set_last_result(&self, folder: &Path, label: &str, last: LastResult) {

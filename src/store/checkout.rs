@@ -1,20 +1,17 @@
-//! Lays trees out as real folders: hard links for steps to read, and copies for anyone to change.
+//! Checkouts: trees as folders of hard links, which sandboxes bind read-only.
 
 use std::fs;
-use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::Duration;
 
-use rayon::prelude::*;
-use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Uid};
+use rustix::fs::CWD;
 use rustix::io::Errno;
 
-use super::folders::{FIXED_TIMES, open_folder};
-use super::{At, Error, Store, files, remove_tree};
+use super::layout::Use;
+use super::{At, Error, Store, gc, locked};
 use crate::digest::Digest;
-use crate::tree::{Change, File, Name, Node, Tree};
+use crate::tree::{Node, Tree};
 
 /// Checkouts are never synced, so they are believed only until the machine next starts.
 pub(super) static BOOT: LazyLock<String> = LazyLock::new(|| {
@@ -25,24 +22,12 @@ pub(super) static BOOT: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-#[derive(Clone, Copy, PartialEq)]
-enum Use {
-    /// Bound read-only into sandboxes.
-    Shared,
-    /// A step's own writable copy.
-    Step,
-    /// Like `Step`, with the present time, so that `make` sees the change.
-    Update,
-    /// For the user, with the user's umask and the present time.
-    User,
-}
-
 impl Store {
     /// A path that holds `node`, for a read-only bind.
     pub(crate) fn checkout(&self, node: &Node) -> Result<PathBuf, Error> {
-        match node {
-            Node::Dir(digest) => self.checkout_as(*digest, || self.tree(*digest)),
-            Node::File(file) => self.file_path(file),
+        match *node {
+            Node::Dir(digest) => self.find_or_fill(digest, |folder| self.fill(digest, folder)),
+            Node::File(file) => self.file_path(&file),
             Node::Link(_) => Err(crate::tree::Error::LinkTarget.into()),
         }
     }
@@ -53,187 +38,83 @@ impl Store {
         id: Digest,
         make: impl FnOnce() -> Result<Tree, Error>,
     ) -> Result<PathBuf, Error> {
-        let path = self.checkout_path(id);
-        if self.is_checked_out(id)? {
-            return Ok(path);
+        self.find_or_fill(id, |folder| self.lay_out(&make()?, folder, Use::Shared))
+    }
+
+    fn find_or_fill(
+        &self,
+        id: Digest,
+        fill: impl FnOnce(&Path) -> Result<(), Error>,
+    ) -> Result<PathBuf, Error> {
+        // Threads that want it at once wait for one of them, rather than each making its own.
+        let turn = locked(&self.checkouts_in_use).entry(id).or_default().clone();
+        let (mut is_there, path) = (locked(&turn), self.checkout_path(id));
+        if !*is_there {
+            self.session.pin([id])?;
+            if !path.exists() {
+                let scratch = self.scratch()?;
+                fill(scratch.path())?;
+                self.put_in_place(scratch.path(), &path)?;
+            }
+            *is_there = true;
         }
-        let scratch = self.scratch()?;
-        self.lay_out(&make()?, scratch.path(), Use::Shared)?;
-        let parent = path.parent().unwrap_or(&self.root);
-        fs::create_dir_all(parent).at("create", parent)?;
+        Ok(path)
+    }
+
+    fn put_in_place(&self, filled: &Path, path: &Path) -> Result<(), Error> {
+        fs::create_dir_all(self.checkouts()).at("create", self.checkouts())?;
         // A plain rename would replace a rival's checkout of an empty tree while it is being bound.
         let flags = rustix::fs::RenameFlags::NOREPLACE;
-        let renamed = match rustix::fs::renameat_with(CWD, scratch.path(), CWD, &path, flags) {
-            Err(Errno::INVAL) => rustix::fs::rename(scratch.path(), &path),
+        let renamed = match rustix::fs::renameat_with(CWD, filled, CWD, path, flags) {
+            Err(Errno::INVAL) => rustix::fs::rename(filled, path),
             other => other,
         };
         match renamed {
-            Err(Errno::EXIST | Errno::NOTEMPTY) => Ok(path),
-            other => other.at("create", &path).map(|()| path),
+            Err(Errno::EXIST | Errno::NOTEMPTY) => Ok(()),
+            other => other.at("create", path),
         }
     }
 
-    pub(crate) fn is_checked_out(&self, id: Digest) -> Result<bool, Error> {
-        self.session.pin([id])?;
-        Ok(self.checkout_path(id).exists())
-    }
-
-    fn checkout_path(&self, id: Digest) -> PathBuf {
-        self.root.join(format!("checkouts/{}/{id}", *BOOT))
-    }
-
-    /// Fills the empty `folder` with a copy of `tree` that a step can change.
-    pub(crate) fn copy_for_step(&self, tree: &Tree, folder: &Path) -> Result<(), Error> {
-        self.lay_out(tree, folder, Use::Step)
-    }
-
-    /// Brings `folder` from `old` to `new`, or fills it if there is no `old`. What differs gets the
-    /// present time; the rest is left alone, and so is whatever a step has added.
-    pub(crate) fn update_for_step(
-        &self,
-        old: Option<&Tree>,
-        new: &Tree,
-        folder: &Path,
-        writable: bool,
-    ) -> Result<(), Error> {
-        let Some(old) = old else {
-            return self.lay_out(new, folder, if writable { Use::Step } else { Use::Shared });
+    /// Linking a compiler's whole source takes seconds, so an idle checkout of a tree much like it
+    /// is taken over and changed.
+    fn fill(&self, digest: Digest, folder: &Path) -> Result<(), Error> {
+        if !self.is_large(digest)? {
+            return self.lay_out(&self.tree(digest)?, folder, Use::Shared);
+        }
+        let is_idle = |other| {
+            !locked(&self.checkouts_in_use).contains_key(&other)
+                && self.checkout_path(other).exists()
         };
-        let layout = Layout { store: self, tree: new, purpose: Use::Update };
-        for change in old.changes_to(new) {
-            let files = change.new.as_ref().map_or(Ok(Vec::new()), |node| self.files_of(node))?;
-            if let Some(file) = self.missing_files(&files)?.first() {
-                return Err(Error::Missing(file.digest));
+        match self.kin_of(digest, is_idle)? {
+            Some(kin) if self.take_over(kin.digest, folder)? => {
+                self.apply(&kin.changes, folder, Use::Shared)?;
             }
-            layout.apply(folder, &change).at("update", folder.join(change.path.to_path_buf()))?;
+            _ => self.lay_out(&self.tree(digest)?, folder, Use::Shared)?,
         }
+        self.mark(digest);
         Ok(())
     }
 
-    /// Makes `path`, which must not exist, a copy of `node`. Disks that can will share the blocks.
-    pub(crate) fn copy_out(&self, node: &Node, path: &Path) -> Result<(), Error> {
-        match node {
-            Node::Dir(digest) => {
-                let tree = self.tree(*digest)?;
-                fs::create_dir(path).at("create", path)?;
-                self.lay_out(&tree, path, Use::User)
-            }
-            Node::File(file) => {
-                copy(&self.file_path(file)?, CWD, path, file, Use::User).at("write", path)
-            }
-            Node::Link(target) => std::os::unix::fs::symlink(target, path).at("create", path),
-        }
-    }
-
-    fn lay_out(&self, tree: &Tree, path: &Path, purpose: Use) -> Result<(), Error> {
-        if let Some(file) = self.missing_files(&tree.files())?.first() {
-            return Err(Error::Missing(file.digest));
-        }
-        let layout = Layout { store: self, tree, purpose };
-        layout.fill(CWD, path, tree.digest()).at("write in", path)
-    }
-}
-
-struct Layout<'a> {
-    store: &'a Store,
-    tree: &'a Tree,
-    purpose: Use,
-}
-
-impl Layout<'_> {
-    fn fill(&self, parent: BorrowedFd, name: &Path, digest: Digest) -> io::Result<()> {
-        let folder = open_folder(parent, name)?;
-        let dir = self.tree.dir(digest);
-        let place = |(name, node): (&Name, &Node)| self.place(folder.as_fd(), name.as_ref(), node);
-        // The kernel lets one thread at a time add to a folder, so only subfolders are shared out.
-        if dir.subdirs().nth(1).is_some() {
-            dir.0.par_iter().try_for_each(place)?;
-        } else {
-            dir.0.iter().try_for_each(place)?;
-        }
-        if self.purpose != Use::User {
-            rustix::fs::fchmod(&folder, Mode::from_raw_mode(0o755))?;
-        }
-        self.settle(parent, name)
-    }
-
-    /// A step may have put links where folders were, so the way is walked by descriptor.
-    fn apply(&self, top: &Path, change: &Change) -> io::Result<()> {
-        let Some((name, parents)) = change.path.names().split_last() else { return Ok(()) };
-        let remove = |folder: BorrowedFd, name: &Name| {
-            remove_tree(&Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
+    /// Moves the checkout `id` to `folder`, unless anyone may be using it. Every user pins it before
+    /// looking for it, and while `gc`'s lock is held no pin can be added.
+    fn take_over(&self, id: Digest, folder: &Path) -> Result<bool, Error> {
+        let lock = gc::lock_file(&self.root)?;
+        // A pin holds the lock for a moment. For `gc` or `verify` it is not worth waiting.
+        let try_lock = |_| {
+            lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).is_ok()
         };
-        let mut folder = open_folder(CWD, top)?;
-        for parent in parents {
-            folder = open_folder(folder.as_fd(), parent.as_ref()).or_else(|_| {
-                remove(folder.as_fd(), parent)?;
-                rustix::fs::mkdirat(&folder, parent.as_bytes(), Mode::from_raw_mode(0o755))?;
-                self.settle(folder.as_fd(), parent.as_ref())?;
-                open_folder(folder.as_fd(), parent.as_ref())
-            })?;
+        if !(0..50).any(try_lock) || self.session.is_pinned_by_others(id)? {
+            return Ok(false);
         }
-        remove(folder.as_fd(), name)?;
-        change.new.iter().try_for_each(|node| self.place(folder.as_fd(), name.as_ref(), node))
+        let in_use = locked(&self.checkouts_in_use);
+        Ok(!in_use.contains_key(&id) && fs::rename(self.checkout_path(id), folder).is_ok())
     }
 
-    fn place(&self, folder: BorrowedFd, name: &Path, node: &Node) -> io::Result<()> {
-        match node {
-            Node::Dir(digest) => {
-                rustix::fs::mkdirat(folder, name, Mode::from_raw_mode(0o777))?;
-                return self.fill(folder, name, *digest);
-            }
-            Node::Link(target) => rustix::fs::symlinkat(target.as_bytes(), folder, name)?,
-            Node::File(file) => {
-                let source = files::path(&self.store.root, file);
-                if self.purpose == Use::Shared {
-                    match rustix::fs::linkat(CWD, &source, folder, name, AtFlags::empty()) {
-                        // A file can have only so many names: the empty one gets there first.
-                        Err(Errno::MLINK | Errno::PERM) => {}
-                        linked => return Ok(linked?),
-                    }
-                }
-                copy(&source, folder, name, file, self.purpose)?;
-            }
-        }
-        self.settle(folder, name)
+    pub(super) fn checkouts(&self) -> PathBuf {
+        self.root.join("checkouts").join(&*BOOT)
     }
 
-    /// Gives an entry the owner and the time that a step must see.
-    fn settle(&self, folder: BorrowedFd, name: &Path) -> io::Result<()> {
-        if self.purpose == Use::User {
-            return Ok(());
-        }
-        if let Some((user, group)) = self.store.owner {
-            let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
-            rustix::fs::chownat(folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW)?;
-        }
-        if self.purpose == Use::Update {
-            return Ok(());
-        }
-        Ok(rustix::fs::utimensat(folder, name, &FIXED_TIMES, AtFlags::SYMLINK_NOFOLLOW)?)
-    }
-}
-
-fn copy(
-    source: &Path,
-    folder: BorrowedFd,
-    name: &Path,
-    file: &File,
-    purpose: Use,
-) -> io::Result<()> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mode = files::mode(file);
-    let mut target =
-        fs::File::from(rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?);
-    io::copy(&mut fs::File::open(source)?, &mut target)?;
-    if purpose == Use::Update {
-        // The kernel's own clock is coarser, and could tie with a file that was just built.
-        target.set_modified(std::time::SystemTime::now())?;
-    }
-    match purpose {
-        Use::User => Ok(()),
-        Use::Shared | Use::Step | Use::Update => {
-            target.set_permissions(fs::Permissions::from_mode(mode))
-        }
+    fn checkout_path(&self, id: Digest) -> PathBuf {
+        self.checkouts().join(id.to_string())
     }
 }

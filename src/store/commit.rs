@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-use super::{At, Error, KeyLock, files, index};
+use super::{At, Error, files, index};
 use crate::tree::File;
 
 /// How long additions gather before they are committed, unless someone waits for them.
@@ -19,11 +19,12 @@ const GATHER: Duration = Duration::from_millis(200);
 const FEW_FILES: usize = 64;
 
 type Change = Box<dyn FnOnce(&Transaction) -> rusqlite::Result<()> + Send>;
+type Sequel = Box<dyn FnOnce() + Send>;
 
 enum Message {
     File(File),
     Change(Change),
-    Release(KeyLock),
+    Afterwards(Sequel),
     Flush(Sender<Option<String>>),
 }
 
@@ -50,13 +51,15 @@ impl Committer {
         self.send(Message::Change(Box::new(change)));
     }
 
-    pub(super) fn release_afterwards(&self, lock: KeyLock) {
-        self.send(Message::Release(lock));
+    /// `sequel` runs once all that was added before it is committed. After a failure it is dropped.
+    pub(super) fn once_saved(&self, sequel: impl FnOnce() + Send + 'static) {
+        self.send(Message::Afterwards(Box::new(sequel)));
     }
 
     pub(super) fn flush(&self) -> Result<(), Error> {
         let (reply, answer) = mpsc::channel();
         self.send(Message::Flush(reply));
+        self.running.iter().for_each(|(_, thread)| thread.thread().unpark());
         let failure = answer.recv().unwrap_or_else(|_| Some("the writer has stopped".into()));
         failure.map_or(Ok(()), |cause| Err(Error::Commit(cause)))
     }
@@ -84,7 +87,7 @@ impl Drop for Committer {
 struct Group {
     files: Vec<File>,
     changes: Vec<Change>,
-    locks: Vec<KeyLock>,
+    sequels: Vec<Sequel>,
     waiter: Option<Sender<Option<String>>>,
 }
 
@@ -98,7 +101,7 @@ fn serve(root: &Path, messages: &Receiver<Message>) {
             let done = commit(root, &mut connection, &group.files, group.changes);
             failure = done.err().map(|error| error.to_string());
         }
-        drop(group.locks);
+        group.sequels.into_iter().filter(|_| failure.is_none()).for_each(|sequel| sequel());
         if let Some(waiter) = group.waiter {
             let _ = waiter.send(failure.clone());
         }
@@ -119,18 +122,28 @@ fn gather(messages: &Receiver<Message>, later: &mut Vec<File>) -> Option<Group> 
         match message {
             Message::File(file) => later.push(file),
             Message::Change(change) => group.changes.push(change),
-            Message::Release(lock) => group.locks.push(lock),
+            Message::Afterwards(sequel) => group.sequels.push(sequel),
             Message::Flush(waiter) => return Some(Group { waiter: Some(waiter), ..group }),
         }
         let next = match deadline {
             None => messages.recv().ok(),
-            Some(deadline) => {
-                messages.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()
-            }
+            Some(deadline) => next_before(deadline, messages),
         };
         match next {
             Some(next) => message = next,
             None => return Some(group),
+        }
+    }
+}
+
+/// Sleeps rather than waiting on the channel, which would cost every sender a call to wake it.
+/// Only a flush does that.
+fn next_before(deadline: Instant, messages: &Receiver<Message>) -> Option<Message> {
+    loop {
+        let left = deadline.checked_duration_since(Instant::now());
+        match (messages.try_recv(), left) {
+            (Err(TryRecvError::Empty), Some(left)) => std::thread::park_timeout(left),
+            (next, _) => return next.ok(),
         }
     }
 }

@@ -80,6 +80,7 @@ impl From<Error> for crate::fault::Fault {
     fn from(error: Error) -> Self {
         match error {
             Error::Tree(_) | Error::Special { .. } if !error.is_missing() => Self::step(error),
+            Error::Missing(_) => Self::machine(error).help("the next run makes it again"),
             _ => Self::machine(error),
         }
     }

@@ -45,9 +45,15 @@ impl NewFile<'_> {
     pub(crate) fn keep(self, executable: bool) -> Result<File, Error> {
         let file = File { digest: self.digest(), size: self.len(), executable };
         if !self.store.has_exactly(&file)? {
-            self.store.adopt(&self.writer.into_inner(), CWD, &self.path, &file)?;
+            self.adopt(&file)?;
         }
         Ok(file)
+    }
+
+    fn adopt(mut self, file: &File) -> Result<(), Error> {
+        let was_moved = self.store.adopt(&self.writer.into_inner(), CWD, &self.path, file)?;
+        self.path.disable_cleanup(was_moved);
+        Ok(())
     }
 }
 
@@ -77,7 +83,7 @@ impl Store {
             let NewFile { path, writer, .. } = self.new_file()?;
             let mut handle = writer.into_inner();
             handle.write_all(bytes).at("write", &path)?;
-            self.adopt(&handle, CWD, &path, &file)?;
+            NewFile { store: self, path, writer: Hashing::new(handle) }.adopt(&file)?;
         }
         Ok(file)
     }
@@ -184,6 +190,7 @@ impl Store {
         });
         let flushed = self.flush();
         locked(&self.files).remove(file);
+        self.drop_marks();
         flushed.err().unwrap_or(Error::Missing(file.digest))
     }
 
@@ -205,13 +212,14 @@ impl Store {
     }
 
     /// Moves `name` in `folder`, which `handle` has open and nothing else can reach, into its place.
+    /// False if it stays where it is, because the same file is there already.
     pub(super) fn adopt(
         &self,
         handle: &fs::File,
         folder: BorrowedFd,
         name: &Path,
         file: &File,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let target = path(&self.root, file);
         if let Some((user, group)) = self.owner {
             std::os::unix::fs::fchown(handle, Some(user), Some(group)).at("store", &target)?;
@@ -227,17 +235,19 @@ impl Store {
             fs::create_dir_all(parent).at("create", parent)?;
             placed = place();
         }
-        match placed {
+        let was_moved = match placed {
             // Some network file systems lack NOREPLACE, and say so with EINVAL.
-            Err(Errno::EXIST | Errno::INVAL) if is_intact(&target, file) => Ok(()),
-            Err(Errno::EXIST | Errno::INVAL) => rustix::fs::renameat(folder, name, CWD, &target),
-            other => other,
+            Err(Errno::EXIST | Errno::INVAL) if is_intact(&target, file) => Ok(false),
+            Err(Errno::EXIST | Errno::INVAL) => {
+                rustix::fs::renameat(folder, name, CWD, &target).map(|()| true)
+            }
+            other => other.map(|()| true),
         }
         .at("store", &target)?;
         // In this order, so that no thread can queue a record for this file ahead of the file.
         self.committer.add_file(*file);
         locked(&self.files).insert(*file);
-        Ok(())
+        Ok(was_moved)
     }
 }
 

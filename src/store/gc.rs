@@ -307,7 +307,7 @@ fn digest_in_name(path: &Path) -> Option<Digest> {
     path.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok()
 }
 
-fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     match fs::read_dir(folder) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
         listing => {

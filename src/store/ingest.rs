@@ -25,6 +25,16 @@ impl Store {
         self.add_dirs(std::mem::take(&mut locked(&walk.dirs)))?;
         Ok(digest)
     }
+
+    /// Like `ingest`, for one file. Afterwards nothing is at `path`.
+    pub(crate) fn ingest_file(&self, path: &Path) -> Result<Node, Error> {
+        let walk = Walk { store: self, top: path, dirs: Mutex::default(), entries: 0.into() };
+        let node = walk.entry(CWD, path, &TreePath::default())?;
+        match fs::remove_file(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).at("remove", path),
+            _ => Ok(node),
+        }
+    }
 }
 
 struct Walk<'a> {

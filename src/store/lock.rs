@@ -44,7 +44,7 @@ impl Store {
 
     /// Lets go only when what was added so far is committed, so that the next holder finds it.
     pub(crate) fn unlock_when_saved(&self, lock: KeyLock) {
-        self.committer.release_afterwards(lock);
+        self.committer.once_saved(move || drop(lock));
     }
 }
 

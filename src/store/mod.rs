@@ -14,16 +14,18 @@ mod folders;
 pub(crate) mod gc;
 mod index;
 mod ingest;
+mod layout;
 mod lock;
 mod records;
 mod session;
 mod trees;
 pub(crate) mod verify;
+mod whole;
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub(crate) use area::Area;
 pub(crate) use cells::LastResult;
@@ -36,7 +38,8 @@ pub(crate) use records::{Failure, Finder, Hit};
 pub(crate) use session::Scratch;
 
 use crate::digest::Digest;
-use crate::tree::{Dir, File};
+use crate::sync::locked;
+use crate::tree::File;
 
 pub(crate) struct Store {
     /// The folder of this format version, inside the one that the user named.
@@ -47,7 +50,11 @@ pub(crate) struct Store {
     locks: lock::Locks,
     /// What this process has added or found, and pinned.
     files: Mutex<HashSet<File>>,
-    dirs: Mutex<HashMap<Digest, Arc<Dir>>>,
+    dirs: Mutex<HashMap<Digest, trees::Known>>,
+    /// Large trees that it has found whole.
+    whole: Mutex<HashSet<Digest>>,
+    /// The checkouts that it has asked for, and whether each is there yet.
+    checkouts_in_use: Mutex<HashMap<Digest, Arc<Mutex<bool>>>>,
     /// The host's user and group that steps run as, when that is not frit's own.
     owner: Option<(u32, u32)>,
 }
@@ -64,6 +71,8 @@ impl Store {
             locks: lock::Locks::open(&root)?,
             files: Mutex::default(),
             dirs: Mutex::default(),
+            whole: Mutex::default(),
+            checkouts_in_use: Mutex::default(),
             owner: frit_sandbox::step_owner(),
             root,
         })
@@ -92,9 +101,4 @@ impl Store {
         let Some((user, group)) = self.owner else { return Ok(()) };
         std::os::unix::fs::lchown(path, Some(user), Some(group)).at("change the owner of", path)
     }
-}
-
-/// No guarded value here is left half-changed by a panic, so poisoning says nothing.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

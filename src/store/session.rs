@@ -7,8 +7,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashSet;
 
@@ -20,6 +20,8 @@ const PINS: &str = "pins";
 pub(super) struct Session {
     root: PathBuf,
     state: Mutex<State>,
+    /// That of `State::open`, for those who cannot wait for a pin that is being written.
+    folder: OnceLock<PathBuf>,
     names: AtomicU64,
 }
 
@@ -40,7 +42,8 @@ struct Open {
 
 impl Session {
     pub(super) fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), state: Mutex::default(), names: AtomicU64::new(0) }
+        let (state, folder, names) = Default::default();
+        Self { root: root.to_owned(), state, folder, names }
     }
 
     pub(super) fn pin(&self, digests: impl IntoIterator<Item = Digest>) -> Result<(), Error> {
@@ -67,10 +70,25 @@ impl Session {
         locked(&self.state).unwritten.extend(digest.as_bytes());
     }
 
+    /// The caller holds `gc`'s lock, which keeps the answer true.
+    pub(super) fn is_pinned_by_others(&self, digest: Digest) -> Result<bool, Error> {
+        for folder in gc::entries(&self.root.join("tmp"))? {
+            if self.folder.get() != Some(&folder)
+                && pins_of(&folder)?.is_some_and(|pins| pins.contains(&digest))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// A path that nothing has yet, on the store's file system.
     pub(super) fn new_path(&self) -> Result<PathBuf, Error> {
         let name = self.names.fetch_add(1, Ordering::Relaxed).to_string();
-        Ok(self.opened(&mut locked(&self.state).open)?.folder.join(name))
+        match self.folder.get() {
+            Some(folder) => Ok(folder.join(name)),
+            None => Ok(self.opened(&mut locked(&self.state).open)?.folder.join(name)),
+        }
     }
 
     fn opened<'a>(&self, open: &'a mut Option<Open>) -> Result<&'a mut Open, Error> {
@@ -88,6 +106,7 @@ impl Session {
         let pins = File::create(folder.join(PINS)).at("write in", &folder)?;
         pins.lock().at("lock", &folder)?;
         gc_lock.unlock().at("unlock", &self.root)?;
+        self.folder.get_or_init(|| folder.clone());
         Ok(open.insert(Open { folder, pins, gc_lock }))
     }
 }
@@ -133,6 +152,11 @@ impl Drop for Scratch {
 }
 
 impl Store {
+    /// A name for a temporary file. What is left there goes when the process ends.
+    pub(crate) fn scratch_file(&self) -> Result<PathBuf, Error> {
+        self.session.new_path()
+    }
+
     pub(crate) fn scratch(&self) -> Result<Scratch, Error> {
         let path = self.session.new_path()?;
         fs::create_dir(&path).at("create", &path)?;

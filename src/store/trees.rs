@@ -2,11 +2,38 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{Error, Store, locked};
 use crate::digest::Digest;
 use crate::tree::{self, Dir, File, Node, Tree, TreePath};
+
+/// A listing that this process has added or read.
+pub(super) enum Known {
+    Decoded(Arc<Dir>),
+    /// Decoded, even one entry takes most of a kilobyte, and a run may have 100,000 such outputs.
+    Encoded(Box<[u8]>),
+}
+
+impl Known {
+    /// The first so many are kept ready for use, whatever they cost.
+    const READY: usize = 4096;
+
+    fn of(dir: &Arc<Dir>, others: usize) -> Self {
+        match dir.0.len() {
+            ..4 if others > Self::READY => Self::Encoded(dir.encode().into()),
+            _ => Self::Decoded(dir.clone()),
+        }
+    }
+
+    fn dir(&self) -> Result<Arc<Dir>, Error> {
+        Ok(match self {
+            Self::Decoded(dir) => dir.clone(),
+            Self::Encoded(bytes) => Arc::new(Dir::decode(bytes)?),
+        })
+    }
+}
 
 impl Store {
     pub(crate) fn add_tree(&self, tree: &Tree) -> Result<Digest, Error> {
@@ -23,11 +50,11 @@ impl Store {
         Ok(digest)
     }
 
-    pub(super) fn add_dirs(&self, mut dirs: Vec<(Digest, Arc<Dir>)>) -> Result<(), Error> {
+    pub(crate) fn add_dirs(&self, mut dirs: Vec<(Digest, Arc<Dir>)>) -> Result<(), Error> {
         self.session.pin(dirs.iter().map(|(digest, _)| *digest))?;
         // Held to the end, so that no thread can queue a record for these ahead of them.
         let mut known = locked(&self.dirs);
-        dirs.retain(|(digest, dir)| known.insert(*digest, dir.clone()).is_none());
+        dirs.retain(|(digest, dir)| remember(&mut known, *digest, dir));
         if !dirs.is_empty() {
             self.committer.change(move |index| {
                 let mut insert =
@@ -40,13 +67,13 @@ impl Store {
     }
 
     pub(crate) fn dir(&self, digest: Digest) -> Result<Option<Arc<Dir>>, Error> {
-        if let Some(dir) = locked(&self.dirs).get(&digest) {
-            return Ok(Some(dir.clone()));
+        if let Some(known) = locked(&self.dirs).get(&digest) {
+            return known.dir().map(Some);
         }
         self.session.pin([digest])?;
         let dir = read_dir(&locked(&self.index), digest)?.map(Arc::new);
         if let Some(dir) = &dir {
-            locked(&self.dirs).insert(digest, dir.clone());
+            remember(&mut locked(&self.dirs), digest, dir);
         }
         Ok(dir)
     }
@@ -68,22 +95,11 @@ impl Store {
             Node::Link(_) => Vec::new(),
         })
     }
+}
 
-    /// Whether every listing and every file of `node` is here.
-    pub(crate) fn holds(&self, node: &Node) -> Result<bool, Error> {
-        if matches!(node, Node::Dir(digest) if self.is_checked_out(*digest)?) {
-            return Ok(true);
-        }
-        match self.files_of(node) {
-            Err(error) if error.is_missing() => Ok(false),
-            files => {
-                let files = files?;
-                // Most trees that are not whole lack their first file already.
-                let (first, rest) = files.split_at(files.len().min(1));
-                Ok(self.missing_files(first)?.is_empty() && self.missing_files(rest)?.is_empty())
-            }
-        }
-    }
+/// True if it is new.
+fn remember(known: &mut HashMap<Digest, Known>, digest: Digest, dir: &Arc<Dir>) -> bool {
+    known.insert(digest, Known::of(dir, known.len())).is_none()
 }
 
 /// A listing that does not match its digest counts as absent, so it is fetched or made again.

@@ -12,7 +12,7 @@ mod tests;
 use std::sync::Arc;
 
 pub(crate) use builder::{Builder, Entry};
-pub(crate) use changes::Change;
+pub(crate) use changes::{Change, changes};
 pub(crate) use dir::{Dir, File, Node};
 use foldhash::{HashMap, HashSet};
 pub(crate) use name::{LinkTarget, Name, TreePath};

@@ -9,6 +9,7 @@ mod cache;
 mod cache_faults;
 mod cache_servers;
 mod channels;
+mod checkouts;
 mod commands;
 mod debian;
 mod describing;

@@ -9,6 +9,7 @@ use std::{fs, io};
 use rayon::prelude::*;
 
 use crate::digest::{Digest, Hashing};
+use crate::stamp::Stamp;
 
 #[derive(Debug)]
 pub(crate) struct HostFiles {
@@ -55,8 +56,8 @@ fn digest(top: &Path, describe: Describe) -> io::Result<Digest> {
     Ok(hashing.digest())
 }
 
-fn stamp(_: &Path, found: &fs::Metadata) -> io::Result<String> {
-    Ok(format!("{:?}", (found.dev(), found.ino(), found.len(), found.ctime(), found.ctime_nsec())))
+fn stamp(path: &Path, _: &fs::Metadata) -> io::Result<String> {
+    Ok(format!("{:?}", Stamp::at(rustix::fs::CWD, path)?))
 }
 
 fn contents(path: &Path, found: &fs::Metadata) -> io::Result<String> {

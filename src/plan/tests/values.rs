@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{targets, write};
 use crate::plan::{Planner, Target, Work};
 use crate::platform::ByteSize;
-use crate::recipe::{Cores, Kind, Origin, Project, ScriptSpec, Source};
+use crate::recipe::{Kind, Origin, Project, ScriptSpec, Source};
 
 fn work(dir: &Path, sets: &[(&str, &str)], reference: &str) -> Work {
     let sets: Vec<_> =
@@ -60,7 +60,7 @@ fn an_expression_keeps_its_type_and_lists_are_spliced() {
     let dir = write(TEST);
     let (soft, gpu) =
         (script(dir.path(), &[], "t:driver=soft"), script(dir.path(), &[], "t:driver=gpu"));
-    assert_eq!((soft.cores, gpu.cores), (Cores::Count(2), Cores::All));
+    assert_eq!((soft.cores.of(64), gpu.cores.of(64)), (2, 64));
     assert!(soft.requires.is_empty() && soft.xfail.is_empty());
     assert_eq!(gpu.requires, ["gpu", "x"]);
     assert_eq!(

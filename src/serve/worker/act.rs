@@ -160,7 +160,14 @@ impl Act<'_> {
         match (&probed.derivation, &probed.script) {
             (Derivation::Script(script), Some((spec, attached))) => {
                 let job = self.job(probed.step, script, spec, attached);
-                exec::run_with_retries(self.runner, self.store, &job, spec.retries, &spec.xfail)
+                exec::run_with_retries(
+                    self.runner,
+                    self.store,
+                    &job,
+                    spec.retries,
+                    &spec.xfail,
+                    || (),
+                )
             }
             (Derivation::Builtin(builtin), _) => self.compare(builtin),
             (Derivation::Script(_), None) => unreachable!("a script is probed with its spec"),

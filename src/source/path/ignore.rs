@@ -10,10 +10,10 @@ use std::sync::{Arc, OnceLock};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::FileType;
 
-use super::stamp::Stamp;
 use crate::digest::Digest;
 use crate::event::Events;
 use crate::source::git;
+use crate::stamp::Stamp;
 
 /// The rules in force in one folder.
 #[derive(Clone, Default)]

@@ -2,7 +2,6 @@
 
 mod ignore;
 mod seen;
-mod stamp;
 mod walk;
 
 use std::io;
@@ -22,7 +21,7 @@ use super::{Context, Error, VERSION};
 use crate::derivation::{Builtin, Derivation};
 use crate::digest::Digest;
 use crate::store;
-use crate::tree::{self, Dir, File, Name, Tree};
+use crate::tree::{self, Dir, File, Name, Node, Tree};
 
 /// The recipes, the lock and the store: editing or using a project must not change its sources.
 pub(super) struct OwnFiles(Vec<PathBuf>);
@@ -145,8 +144,32 @@ impl Snapshot {
 
     /// Stores the tree. Files that `gc` took since they were hashed are read again, and checked.
     pub(super) fn store(&self, context: &Context) -> Result<Digest, Error> {
-        let tree = self.reshaped.clone().map_or_else(|| self.walked(), Ok)?;
-        let missing = context.store.missing_files(&tree.files())?;
+        let store = context.store;
+        match &self.reshaped {
+            Some(tree) => store.add_tree(tree).map(drop)?,
+            None => store.add_dirs(self.new_listings(context)?)?,
+        }
+        if !store.holds(&Node::Dir(self.digest()))? {
+            let tree = self.reshaped.clone().map_or_else(|| self.walked(), Ok)?;
+            self.read_again(context, store.missing_files(&tree.files())?)?;
+            store.add_tree(&tree)?;
+        }
+        Ok(self.digest())
+    }
+
+    /// A folder whose listing is in the store is not entered.
+    fn new_listings(&self, context: &Context) -> Result<Vec<(Digest, Arc<Dir>)>, Error> {
+        let (mut dirs, mut ahead) = (Vec::new(), vec![&self.seen]);
+        while let Some(folder) = ahead.pop() {
+            if context.store.dir(folder.digest())?.is_none() {
+                dirs.push((folder.digest(), Arc::new(folder.listing())));
+                ahead.extend(folder.subfolders().map(|(_, it)| it).filter(|it| !it.is_void()));
+            }
+        }
+        Ok(dirs)
+    }
+
+    fn read_again(&self, context: &Context, missing: Vec<File>) -> Result<(), Error> {
         let outcome = self.places_of(missing).par_iter().try_for_each(|(path, file)| {
             context.check_interrupt()?;
             let mut options = std::fs::File::options();
@@ -161,8 +184,7 @@ impl Snapshot {
             // If its stamp did not show the change, the next snapshot would be wrong again.
             Folder::default().save(context.store.area("stat", self.id)?.path())?;
         }
-        outcome?;
-        Ok(context.store.add_tree(&tree)?)
+        outcome
     }
 
     /// For each of `files`, one place where it was seen.

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use super::stamp::Stamp;
 use crate::digest::Digest;
+use crate::stamp::Stamp;
 use crate::tree::{Dir, File, LinkTarget, MAX_DEPTH, Name, Node};
 
 const MAGIC: &[u8] = b"frit-stat-1\n";

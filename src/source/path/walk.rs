@@ -15,9 +15,9 @@ use rustix::io::Errno;
 use super::OwnFilesIn;
 use super::ignore::{Rules, Standing};
 use super::seen::{Folder, Item, Listed};
-use super::stamp::Stamp;
 use crate::source::select::{Selection, Verdict, push_name};
 use crate::source::{Context, Error};
+use crate::stamp::Stamp;
 use crate::store;
 use crate::tree::{self, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name};
 

@@ -1,8 +1,10 @@
 //! What `stat` says of an entry, as evidence that it has not changed.
 
+use std::os::fd::BorrowedFd;
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rustix::fs::Stat;
+use rustix::fs::{AtFlags, Stat};
 
 /// The kernel takes file times from a clock that ticks at least every 10 ms.
 const TICK: Duration = Duration::from_millis(20);
@@ -11,14 +13,14 @@ const COARSE_TICK: Duration = Duration::from_millis(2020);
 
 /// No program can set the time of change back, and a replaced file has another inode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Stamp(pub(super) [u64; 5]);
+pub(crate) struct Stamp(pub(crate) [u64; 5]);
 
 impl Stamp {
     /// Is like no entry's, since every entry has a mode.
-    pub(super) const UNKNOWN: Self = Self([0; 5]);
+    pub(crate) const UNKNOWN: Self = Self([0; 5]);
 
     #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between architectures")]
-    pub(super) fn of(stat: &Stat) -> Self {
+    pub(crate) fn of(stat: &Stat) -> Self {
         let time = |seconds: i64, nanos: u64| {
             (seconds as u64).wrapping_mul(1_000_000_000).wrapping_add(nanos)
         };
@@ -31,9 +33,20 @@ impl Stamp {
         ])
     }
 
+    /// Of a link itself, not of what it leads to.
+    pub(crate) fn at(folder: BorrowedFd, path: &Path) -> std::io::Result<Self> {
+        Ok(Self::of(&rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW)?))
+    }
+
+    /// The inode, the size, and the time of change in seconds and nanoseconds.
+    pub(crate) fn identity(self) -> [u64; 4] {
+        let [changed, _, inode, size, _] = self.0;
+        [inode, size, changed / 1_000_000_000, changed % 1_000_000_000]
+    }
+
     /// Call this before reading the entry. A second write within one tick of the first would leave
     /// the same stamp, so this waits for the tick to pass, or if that takes long, disowns the stamp.
-    pub(super) fn settled(self) -> Self {
+    pub(crate) fn settled(self) -> Self {
         let changed = Duration::from_nanos(self.0[0]);
         let tick =
             if changed.subsec_nanos().is_multiple_of(10_000_000) { COARSE_TICK } else { TICK };

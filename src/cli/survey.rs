@@ -1,0 +1,147 @@
+//! Remembers the copies that frit made for the user, to tell later whether they were touched.
+//!
+//! The file is a version line, then fields that each end in a NUL: for each copy its path, the
+//! digest of what it holds, its fingerprint, the paths inside it, and an empty field.
+
+use std::cell::{Cell, OnceCell};
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use rustix::fs::CWD;
+
+use crate::digest::{Digest, Hashing};
+use crate::stamp::Stamp;
+
+const VERSION: &[u8] = b"frit-stamps-1\n";
+
+/// Later in a long run, the user has had time to edit a copy, so it is checked again.
+const SURVEY_LIFE: Duration = Duration::from_secs(5);
+
+/// By their paths, which as bytes are much quicker to hash.
+pub(super) type Made = HashMap<OsString, MadeCopy>;
+
+pub(super) struct MadeCopy {
+    holds: Digest,
+    fingerprint: Digest,
+    /// Each path ends in a NUL.
+    inside: Vec<u8>,
+    /// A survey has found the copy untouched.
+    confirmed: bool,
+}
+
+impl MadeCopy {
+    pub(super) fn at(path: &Path, holds: Digest, inside: &[PathBuf]) -> Option<Self> {
+        let ended = inside.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]);
+        let inside: Vec<u8> = ended.flatten().copied().collect();
+        let fingerprint = fingerprint(CWD, path.as_os_str().as_bytes(), &inside)?;
+        Some(Self { holds, fingerprint, inside, confirmed: false })
+    }
+
+    pub(super) fn is_untouched(&self, path: &Path) -> bool {
+        self.is_untouched_in(CWD, path.as_os_str().as_bytes())
+    }
+
+    fn is_untouched_in(&self, folder: BorrowedFd, path: &[u8]) -> bool {
+        fingerprint(folder, path, &self.inside) == Some(self.fingerprint)
+    }
+}
+
+/// The copies, read on another thread while the run is planned, and perhaps checked there too.
+pub(super) struct Survey {
+    reading: Cell<Option<JoinHandle<Made>>>,
+    made: OnceCell<Made>,
+    began: Instant,
+}
+
+impl Survey {
+    /// Also checks all the copies under `top`, if that is given.
+    pub(super) fn begin(file: PathBuf, top: Option<PathBuf>) -> Self {
+        let reading = std::thread::spawn(move || read(&file, top.as_deref()));
+        Self { reading: Some(reading).into(), made: OnceCell::new(), began: Instant::now() }
+    }
+
+    fn made(&self) -> &Made {
+        self.made.get_or_init(|| {
+            self.reading.take().and_then(|reading| reading.join().ok()).unwrap_or_default()
+        })
+    }
+
+    /// Whether `path` is an untouched copy of `holds`.
+    pub(super) fn is_current(&self, path: &Path, holds: Digest) -> bool {
+        self.made().get(path.as_os_str()).filter(|copy| copy.holds == holds).is_some_and(|copy| {
+            (copy.confirmed && self.began.elapsed() < SURVEY_LIFE) || copy.is_untouched(path)
+        })
+    }
+
+    pub(super) fn into_made(self) -> Made {
+        self.made();
+        self.made.into_inner().unwrap_or_default()
+    }
+}
+
+/// A folder's stamp moves whenever it gains or loses an entry.
+fn fingerprint(folder: BorrowedFd, path: &[u8], inside: &[u8]) -> Option<Digest> {
+    let (mut hashing, mut whole) = (Hashing::new(std::io::sink()), path.to_vec());
+    let mut add = |path: &[u8]| {
+        let stamp = Stamp::at(folder, OsStr::from_bytes(path).as_ref()).ok()?;
+        hashing.write_all(stamp.identity().map(u64::to_le_bytes).as_flattened()).ok()
+    };
+    add(path)?;
+    for inner in inside.split(|&byte| byte == 0).filter(|inner| !inner.is_empty()) {
+        whole.truncate(path.len());
+        whole.extend([b"/", inner].into_iter().flatten());
+        add(&whole)?;
+    }
+    Some(hashing.digest())
+}
+
+/// What cannot be read is left out, which only costs a copy.
+fn read(file: &Path, top: Option<&Path>) -> Made {
+    let bytes = std::fs::read(file).unwrap_or_default();
+    let mut rest = bytes.strip_prefix(VERSION).unwrap_or_default();
+    // Most of the cost of a `stat` is the way to the entry.
+    let folder = top.and_then(|top| Some((std::fs::File::open(top).ok()?, top.join(""))));
+    let mut copies = Vec::new();
+    while let Some((path, mut copy)) = next_copy(&mut rest) {
+        if let Some((folder, top)) = &folder
+            && let Some(inner) = path.strip_prefix(top.as_os_str().as_bytes())
+        {
+            copy.confirmed = copy.is_untouched_in(folder.as_fd(), inner);
+        }
+        copies.push((OsStr::from_bytes(path).to_owned(), copy));
+    }
+    copies.into_iter().collect()
+}
+
+fn next_copy<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], MadeCopy)> {
+    let mut field = || {
+        let field = std::ffi::CStr::from_bytes_until_nul(rest).ok()?;
+        rest.split_off(..=field.count_bytes()).map(|_| field)
+    };
+    let path = field()?.to_bytes();
+    let mut digest = || field()?.to_str().ok()?.parse().ok();
+    let (holds, fingerprint, mut inside) = (digest()?, digest()?, Vec::new());
+    while let Some(inner) = field().filter(|inner| !inner.is_empty()) {
+        inside.extend(inner.to_bytes_with_nul());
+    }
+    Some((path, MadeCopy { holds, fingerprint, inside, confirmed: false }))
+}
+
+/// In the order of the paths, which is the quickest in which to check them.
+pub(super) fn write(file: &Path, made: &Made) -> std::io::Result<()> {
+    let (mut bytes, mut copies) = (VERSION.to_vec(), Vec::from_iter(made));
+    copies.sort_unstable_by_key(|(path, _)| *path);
+    for (path, MadeCopy { holds, fingerprint, inside, .. }) in copies {
+        bytes.extend(path.as_bytes());
+        write!(bytes, "\0{holds}\0{fingerprint}\0")?;
+        bytes.extend(inside);
+        bytes.push(0);
+    }
+    fs_err::write(file, bytes)
+}
