@@ -130,7 +130,8 @@ impl Planner<'_> {
             Domain::Listed(written) => written,
         };
         if self.nesting == MAX_NESTING {
-            return Err(lists_itself(axis));
+            let other = format!("or listed axes are nested more than {MAX_NESTING} deep");
+            return Err(lists_itself(axis).note(other));
         }
         let (binding, sub_path) =
             holder.bind_listing(written).map_err(|error| holder.context(error))?;

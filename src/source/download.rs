@@ -80,7 +80,7 @@ enum Refusal {
     Absent(String),
     #[error("its sha256 is {0}")]
     WrongDigest(Digest),
-    #[error("it is longer than {0}")]
+    #[error("it is longer than {0}, the most that its pin or `max-unpacked` allows")]
     TooLong(ByteSize),
     #[error("{reason}")]
     Passing { reason: String, wait: Option<Duration> },

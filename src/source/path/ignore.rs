@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::FileType;
 
+use super::patterns::Patterns;
 use crate::digest::Digest;
 use crate::event::Events;
 use crate::source::git;
@@ -29,7 +29,7 @@ pub(super) struct Rules {
 struct IgnoreFile {
     folder: PathBuf,
     outer: Option<Arc<IgnoreFile>>,
-    parsed: OnceLock<Gitignore>,
+    parsed: OnceLock<Patterns>,
 }
 
 struct Repository {
@@ -127,31 +127,11 @@ impl IgnoreFile {
     /// Nothing if no line of this file matches.
     fn ignores(&self, path: &Path, is_folder: bool) -> Option<bool> {
         let parsed = self.parsed.get_or_init(|| {
-            // Like git, this passes over a file that cannot be read and a line that is no pattern.
-            let bytes = std::fs::read(self.folder.join(".gitignore")).unwrap_or_default();
-            let mut builder = GitignoreBuilder::new(".");
-            for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-                let _ = builder.add_line(None, &with_literal_braces(line));
-            }
-            builder.build().unwrap_or_else(|_| Gitignore::empty())
+            // Like git, this passes over a file that cannot be read.
+            Patterns::parse(&std::fs::read(self.folder.join(".gitignore")).unwrap_or_default())
         });
-        let found = parsed.matched(path.strip_prefix(&self.folder).ok()?, is_folder);
-        (!found.is_none()).then(|| found.is_ignore())
+        parsed.ignores(path.strip_prefix(&self.folder).ok()?.as_os_str().as_bytes(), is_folder)
     }
-}
-
-/// The glob library reads `{a,b}` as a choice, which git does not.
-fn with_literal_braces(line: &str) -> String {
-    let mut text = String::new();
-    let mut is_escaped = false;
-    for c in line.chars() {
-        if matches!(c, '{' | '}') && !is_escaped {
-            text.push('\\');
-        }
-        is_escaped = c == '\\' && !is_escaped;
-        text.push(c);
-    }
-    text
 }
 
 impl Repository {

@@ -1,6 +1,9 @@
 //! Snapshots of a folder on this disk. When nothing has changed, one costs a `stat` for each entry.
 
+#[cfg(test)]
+mod fuzz;
 mod ignore;
+mod patterns;
 mod seen;
 mod walk;
 

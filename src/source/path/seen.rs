@@ -7,7 +7,7 @@ use crate::digest::Digest;
 use crate::stamp::Stamp;
 use crate::tree::{Dir, File, LinkTarget, MAX_DEPTH, Name, Node};
 
-const MAGIC: &[u8] = b"frit-stat-1\n";
+const MAGIC: &[u8] = b"frit-stat-2\n";
 const FILE_NAME: &str = "seen";
 
 pub(super) struct Folder {
