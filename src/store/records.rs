@@ -78,6 +78,11 @@ impl Store {
         self.find_in(&locked(&self.index), key, trusts)
     }
 
+    /// Any record of `key` that is found from now on stays, with its trees, until this process ends.
+    pub(crate) fn keep(&self, key: Digest) -> Result<(), Error> {
+        self.session.pin([key])
+    }
+
     pub(crate) fn finder(&self) -> Result<Finder<'_>, Error> {
         Ok(Finder { store: self, index: super::index::open(&self.root)? })
     }
