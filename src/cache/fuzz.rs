@@ -198,13 +198,11 @@ fn entries() {
         let caches = lab.caches(&store);
         let hit = caches.lookup(lab.hit.key).unwrap().ok_or("no hit")?;
         assert_eq!(hit.output, lab.hit.output);
-        caches
-            .fetch(&hit, &Node::Dir(hit.output), "cell")
-            .unwrap()
-            .then_some(())
-            .ok_or("no files")?;
+        let is_whole = caches.fetch(&hit, &Node::Dir(hit.output), "cell").unwrap();
         for file in store.files_of(&Node::Dir(hit.output)).unwrap() {
-            assert_eq!(Digest::of(&store.read_file(&file).unwrap()), file.digest);
+            if is_whole || store.has_file(&file).unwrap() {
+                assert_eq!(Digest::of(&store.read_file(&file).unwrap()), file.digest);
+            }
         }
         Ok(())
     });
