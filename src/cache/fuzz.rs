@@ -225,6 +225,17 @@ fn channels() {
 }
 
 #[test]
+fn a_channel_cannot_ask_for_gigabytes() {
+    let lab = Lab::new();
+    let store = Store::open(&lab.folder.path().join("runner")).unwrap();
+    let mut body: serde_json::Value = serde_json::from_str(&lab.body("channels/main/1")).unwrap();
+    body["cells"][0]["record"]["entry"]["size"] = u32::MAX.into();
+    assert!(lab.write_signed("channels/main/1", body.to_string().as_bytes()).is_ok());
+    let refused = lab.caches(&store).channel(&"main".parse().unwrap()).err().unwrap();
+    assert!(refused.to_string().contains("too large"), "{refused}");
+}
+
+#[test]
 fn collections() {
     let lab = Lab::new();
     let store = Store::open(&lab.folder.path().join("runner")).unwrap();

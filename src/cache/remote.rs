@@ -86,6 +86,9 @@ impl Remote {
         range: Range<u32>,
         count: &dyn Fn(u64),
     ) -> Result<Vec<u8>> {
+        if u64::from(blob.size) > layout::MAX_OBJECT {
+            return Err(Error::damaged("it names a blob that is too large"));
+        }
         let name = layout::blob(blob.digest);
         let bytes = Vec::with_capacity(range.len());
         let mut download =

@@ -199,3 +199,14 @@ fn assert_no_hunk_is_lost(context: &Context, patch: &[u8], tree: Digest) {
         }
     }
 }
+
+#[test]
+fn a_damaged_patch_cannot_steer_the_terminal() {
+    with_context(|context, folder| {
+        std::fs::write(folder.join("patch"), "diff --git a/a b/a\nold mode \x1b[2J").unwrap();
+        let empty = context.store.add_dir(Default::default()).unwrap();
+        let patches = [Patch::read(&folder.join("patch")).unwrap()];
+        let error = patch::apply(context.store, empty, &patches).unwrap_err().to_string();
+        assert!(error.contains("file mode") && !error.contains('\x1b'), "{error}");
+    });
+}

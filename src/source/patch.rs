@@ -33,7 +33,8 @@ impl Patch {
     }
 
     fn failure(&self, reason: impl ToString) -> Error {
-        Error::Patch { path: self.path.clone(), reason: reason.to_string() }
+        // The parser's messages quote the patch.
+        Error::Patch { path: self.path.clone(), reason: shown(reason.to_string().as_bytes()) }
     }
 
     /// The patch in parts, each of which is in one format. The git parser would pass over a plain

@@ -212,7 +212,7 @@ impl Index<'_> {
             name: parts.next()?,
             version: parts.next()?,
             path: path.trim_start_matches('/').to_owned().try_into().ok()?,
-            size: size.parse().ok()?,
+            size: size.parse::<i64>().ok()?.try_into().ok()?,
             sha256: digest.strip_prefix("SHA256:")?.parse().ok()?,
         })
     }

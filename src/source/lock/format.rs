@@ -42,6 +42,7 @@ pub(in crate::source) struct GitPin {
     pub(in crate::source) reference: String,
     pub(in crate::source) commit: Commit,
     /// Of the commit, in seconds since 1970.
+    #[serde(deserialize_with = "writable")]
     pub(in crate::source) time: u64,
 }
 
@@ -84,8 +85,15 @@ pub(in crate::source) struct PoolFile {
     pub(in crate::source) name: String,
     pub(in crate::source) version: String,
     pub(in crate::source) path: PoolPath,
+    #[serde(deserialize_with = "writable")]
     pub(in crate::source) size: u64,
     pub(in crate::source) sha256: Digest,
+}
+
+/// The TOML library reads numbers of 64 bits, and writes only those of 63.
+fn writable<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let number = u64::deserialize(deserializer)?;
+    i64::try_from(number).map(|_| number).map_err(|_| serde::de::Error::custom("it is too large"))
 }
 
 impl PoolFile {

@@ -77,3 +77,12 @@ fn writers_that_began_together_keep_each_others_pins() {
     assert!(digests.iter().all(|digest| lock.fetch_pin(*digest) == Some(*digest)));
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
 }
+
+#[test]
+fn a_number_that_could_not_be_written_back_is_refused() {
+    for (old, line) in [("1700000000", 8), ("7, sha", 14)] {
+        let new = old.replacen(old.split(',').next().unwrap(), &u64::MAX.to_string(), 1);
+        let error = parse(&TEXT.replace(old, &new)).unwrap_err();
+        assert_eq!(error.to_string(), format!("frit.lock:{line}: it is too large"));
+    }
+}
