@@ -21,6 +21,7 @@ mod results;
 mod schedule;
 mod serve;
 mod settings;
+mod signals;
 mod source;
 mod stamp;
 mod store;

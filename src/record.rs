@@ -12,6 +12,15 @@ pub(crate) const VERSION: u32 = 1;
 pub(crate) const LOG: &str = "log";
 pub(crate) const REPORT: &str = "results.json";
 
+/// Of any JSON document of frit's. It is read before the rest, which a later version may have changed.
+pub(crate) fn version_of(json: &[u8]) -> serde_json::Result<u32> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    serde_json::from_slice(json).map(|Versioned { version }| version)
+}
+
 /// Unknown fields are accepted, so that a later version can add some; they stay in the signed text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -70,11 +79,7 @@ impl Record {
     }
 
     pub(crate) fn decode(text: &str) -> Result<Self, Error> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let Versioned { version } = serde_json::from_str(text)?;
+        let version = version_of(text.as_bytes())?;
         if version != VERSION {
             return Err(Error::Version(version));
         }

@@ -47,17 +47,26 @@ impl Stamp {
     /// Call this before reading the entry. A second write within one tick of the first would leave
     /// the same stamp, so this waits for the tick to pass, or if that takes long, disowns the stamp.
     pub(crate) fn settled(self) -> Self {
-        let changed = Duration::from_nanos(self.0[0]);
-        let tick =
-            if changed.subsec_nanos().is_multiple_of(10_000_000) { COARSE_TICK } else { TICK };
-        match (UNIX_EPOCH + changed + tick).duration_since(SystemTime::now()) {
-            Err(_) => self,
-            Ok(wait) if wait <= TICK => {
+        match self.unsettled_for() {
+            None => self,
+            Some(wait) if wait <= TICK => {
                 std::thread::sleep(wait);
                 self
             }
-            Ok(_) => Self::UNKNOWN,
+            Some(_) => Self::UNKNOWN,
         }
+    }
+
+    /// Whether any change from now on will give another stamp.
+    pub(crate) fn is_settled(self) -> bool {
+        self.unsettled_for().is_none()
+    }
+
+    fn unsettled_for(self) -> Option<Duration> {
+        let changed = Duration::from_nanos(self.0[0]);
+        let tick =
+            if changed.subsec_nanos().is_multiple_of(10_000_000) { COARSE_TICK } else { TICK };
+        (UNIX_EPOCH + changed + tick).duration_since(SystemTime::now()).ok()
     }
 }
 

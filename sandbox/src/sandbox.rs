@@ -1,6 +1,6 @@
 //! frit's side: starts the launcher, sends it steps, and waits for them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
@@ -19,13 +19,16 @@ use crate::spec::{Exit, Mount, Network, Spec, Stdio};
 use crate::streams::{self, BorrowedTerminal, Wiring};
 use crate::{identity, launcher, syscall, wire};
 
+/// The kernel now and then holds up new network namespaces, while it removes old ones.
+const SPARES: usize = 6;
+
 /// Runs steps, any number at once. They all die with this process, however it ends.
 #[derive(Debug)]
 pub struct Sandbox {
     launcher: Child,
     control: Mutex<UnixStream>,
-    /// The channel to an init that gets ready for the next step while this one runs.
-    spare: Mutex<Option<UnixStream>>,
+    /// The channels to inits that get ready for the next steps while these run.
+    spares: Mutex<VecDeque<UnixStream>>,
     steps: Mutex<Steps>,
 }
 
@@ -49,8 +52,8 @@ impl Sandbox {
             .stderr(process::Stdio::null())
             .spawn()
             .to("start the launcher, /proc/self/exe")?;
-        let (spare, steps) = Default::default();
-        let sandbox = Self { launcher, control: Mutex::new(control), spare, steps };
+        let (spares, steps) = Default::default();
+        let sandbox = Self { launcher, control: Mutex::new(control), spares, steps };
         sandbox.greet_launcher()?;
         Ok(sandbox)
     }
@@ -112,9 +115,11 @@ impl Sandbox {
     fn launch(&self, spec: &Spec) -> Result<Option<Init<'_>>> {
         // A step with processors of its own is being timed, and no spare is made beside it.
         let channel = if spec.network == Network::Loopback && spec.cpus.is_none() {
-            let mut spare = lock(&self.spare);
-            let channel = spare.take().map_or_else(|| self.order_init(spec.network), Ok)?;
-            *spare = self.order_init(spec.network).ok();
+            let mut spares = lock(&self.spares);
+            let channel = spares.pop_front().map_or_else(|| self.order_init(spec.network), Ok)?;
+            // One more with each step, so that a run of one step makes few in vain.
+            let wanted = 2.min(SPARES - spares.len());
+            spares.extend((0..wanted).filter_map(|_| self.order_init(spec.network).ok()));
             channel
         } else {
             self.order_init(spec.network)?
@@ -135,13 +140,10 @@ impl Sandbox {
 impl Drop for Sandbox {
     fn drop(&mut self) {
         // An init that got no step ends with its channel.
-        if let Some(spare) = lock(&self.spare).take()
-            && let Ok((_, pidfds)) = launcher_reply::<i32>(&spare)
-        {
-            drop(spare);
-            for pidfd in pidfds {
-                let _ = streams::wait_for(pidfd, PollFlags::POLLIN, PollTimeout::NONE);
-            }
+        let replies: Vec<_> =
+            lock(&self.spares).drain(..).map(|it| launcher_reply::<i32>(&it)).collect();
+        for pidfd in replies.into_iter().flatten().flat_map(|(_, pidfds)| pidfds) {
+            let _ = streams::wait_for(pidfd, PollFlags::POLLIN, PollTimeout::NONE);
         }
         // The launcher exits when it sees the end; if either call fails, it has done so already.
         let _ = lock(&self.control).shutdown(Shutdown::Both);

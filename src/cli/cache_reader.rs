@@ -1,6 +1,6 @@
 //! The caches, for a command that only reads them and needs no project.
 
-use super::options::{Common, with_variable};
+use super::options::Common;
 use super::{Result, session};
 use crate::cache::{self, Caches, Keys};
 use crate::event::Events;
@@ -21,11 +21,9 @@ impl CacheReader {
     /// A project adds the caches that it names, and the keys that it trusts.
     pub(super) fn open(common: &Common, project: Option<Project>, events: Events) -> Result<Self> {
         let settings = session::settings()?;
-        let mut trusted = with_variable(&common.trust, "FRIT_TRUST");
-        trusted.extend(project.iter().flat_map(|project| project.trust.clone()));
         Ok(Self {
             store: Store::open(&session::store_path(common, &settings)?)?,
-            keys: Keys::load(&settings, &trusted)?,
+            keys: session::keys(common, &settings, project.as_ref())?,
             urls: session::cache_urls(common, &settings, project.as_ref()),
             offline: common.offline,
             settings,

@@ -65,7 +65,8 @@ impl<'a> Copies<'a> {
         by_step: bool,
         by_cell: bool,
     ) -> Result<PathBuf, Fault> {
-        let mut path = self.top.clone();
+        let mut path = PathBuf::with_capacity(self.top.as_os_str().len() + 1 + node.name.len());
+        path.push(&self.top);
         let step = by_step.then_some(&*node.name);
         for value in
             step.into_iter().chain(node.cell.iter().filter(|_| by_cell).map(|(_, value)| value))

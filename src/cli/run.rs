@@ -10,7 +10,7 @@ use super::one_cell::{only_cell, pass_on};
 use super::options::{Common, Running};
 use super::session::{self, Session};
 use crate::derivation::Script;
-use crate::exec::{Attached, Job, Lasting};
+use crate::exec::{Attached, Job};
 use crate::fault::Fault;
 use crate::plan::{Input, Selected, Work};
 use crate::schedule::{Context, Goal, Run};
@@ -66,17 +66,7 @@ fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> R
         .map(|layer| run.layer(cx.store, layer))
         .collect::<std::result::Result<_, _>>()?;
     let attached = Attached::default();
-    let job = Job {
-        script: &script,
-        attached: &attached,
-        project: &cx.project.name,
-        cores: cx.options.cores,
-        cpus: None,
-        memory: None,
-        timeout: None,
-        caches: &[],
-        lasting: Lasting::Nothing,
-    };
+    let job = Job::new(&script, &attached, &cx.project.name, cx.options.cores);
     let mut stage = cx.runner.stage(&job)?;
     // A program that was installed with the prefix /out looks for its files there.
     let source = cx.store.checkout(&Node::Dir(run.layer(cx.store, &own)?))?;

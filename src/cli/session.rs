@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use globset::{Glob, GlobSet};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::options::{Common, Running, with_variable};
 use super::reports::{self, Reports};
@@ -15,13 +14,14 @@ use crate::cache::{self, Caches, Keys};
 use crate::event::Events;
 use crate::exec::farm::Farm;
 use crate::exec::{Host, Runner};
-use crate::fault::{Blame, Fault};
-use crate::plan::{Planner, Target};
+use crate::fault::Fault;
+use crate::plan::Target;
 use crate::platform;
 use crate::recipe::{Kind, Project};
 use crate::report::{self, Outcomes, Progress, SavedRuns};
 use crate::schedule::{self, Context, Goal, Run};
 use crate::settings::Settings;
+use crate::signals;
 use crate::source::{self, Sources};
 use crate::store::Store;
 
@@ -91,12 +91,29 @@ pub(super) fn cache_urls(
     indexmap::IndexSet::<String>::from_iter(urls).into_iter().collect()
 }
 
+/// The user's own, and those that the flags, the environment, the settings or the project trust.
+pub(super) fn keys(
+    common: &Common,
+    settings: &Settings,
+    project: Option<&Project>,
+) -> Result<Keys> {
+    let mut trusted = with_variable(&common.trust, "FRIT_TRUST");
+    trusted.extend(project.iter().flat_map(|project| project.trust.clone()));
+    Ok(Keys::load(settings, &trusted)?)
+}
+
+pub(super) fn cores(common: &Common, settings: &Settings) -> u32 {
+    let all = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+    common.jobs.or(settings.jobs).map_or_else(all, u32::from)
+}
+
 /// Events that show on the terminal, and that learn of Ctrl-C.
 pub(super) fn events() -> Result<(Events, Arc<Progress>)> {
     let progress = Arc::new(Progress::new());
     let shown = progress.clone();
     let events = Events::new(move |event| shown.see(event));
-    watch_signals(events.clone())?;
+    let stopped = events.clone();
+    signals::watch(TIME_TO_STOP, move || stopped.interrupt())?;
     Ok((events, progress))
 }
 
@@ -112,8 +129,7 @@ impl Session {
         let (settings, project) = (settings()?, project(common)?);
         allow_many_files();
         let store = Store::open(&store_path(common, &settings)?)?;
-        let trusted = [with_variable(&common.trust, "FRIT_TRUST"), project.trust.clone()].concat();
-        let keys = Keys::load(&settings, &trusted)?;
+        let keys = keys(common, &settings, Some(&project))?;
         let (events, progress) = events()?;
         let (common, reports, run_id) = (common.clone(), Reports::default(), None);
         Ok(Self { common, settings, project, store, keys, events, progress, reports, run_id })
@@ -165,10 +181,8 @@ impl Session {
             }
             no_build.add(glob);
         }
-        let all_cores =
-            || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         Ok(schedule::Options {
-            cores: self.common.jobs.or(self.settings.jobs).map_or_else(all_cores, u32::from),
+            cores: cores(&self.common, &self.settings),
             memory: platform::host_memory().map_or(u64::MAX, |memory| memory.0),
             push: running.push || running.farm().is_some(),
             farm: running.farm(),
@@ -245,12 +259,7 @@ impl Session {
     }
 
     pub(super) fn schedule(&self, cx: &Context, targets: &[Target], goal: Goal) -> Result<Run> {
-        let run = schedule::run(
-            cx,
-            Planner::with_published(cx.project, &cx.options.published)?,
-            targets,
-            goal,
-        );
+        let run = schedule::run::<Error>(cx, targets, goal);
         self.progress.clear();
         let mut run = run?;
         match run.recipe_error.take() {
@@ -297,25 +306,4 @@ impl Session {
             .caches(true)?
             .append(&reports::collection(&self.project.name, run_id), &outcomes.to_part())?)
     }
-}
-
-/// The first signal asks all work to stop, and a second ends the process. Either way the store is
-/// whole, and the sandboxes die with their parent.
-fn watch_signals(events: Events) -> Result {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (mut interrupt, mut terminate) = {
-        let _inside = runtime.enter();
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
-    };
-    std::thread::spawn(move || {
-        runtime.block_on(async {
-            let mut next =
-                async || tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () };
-            next().await;
-            events.interrupt();
-            let _ = tokio::time::timeout(TIME_TO_STOP, next()).await;
-        });
-        std::process::exit(Blame::Interrupt.exit_status().into());
-    });
-    Ok(())
 }

@@ -85,17 +85,9 @@ fn enter(cx: &Context, args: &Args, node: &plan::Node, label: &str, script: &Scr
     }
     let wreck = args.failed.then(|| wreck(cx, label, script)).transpose()?;
     let attached = cx.host.attach(&planned.spec)?;
-    let job = Job {
-        script,
-        attached: &attached,
-        project: &cx.project.name,
-        cores: planned.spec.cores.of(cx.options.cores),
-        cpus: None,
-        memory: planned.spec.memory,
-        timeout: None,
-        caches: &planned.spec.caches,
-        lasting: Lasting::Nothing,
-    };
+    let cores = planned.spec.cores.of(cx.options.cores);
+    let job = Job::new(script, &attached, &cx.project.name, cores).following(&planned.spec);
+    let job = Job { timeout: None, lasting: Lasting::Nothing, ..job };
     let _devices = cx.runner.hold_devices(&attached)?;
     let mut stage = cx.runner.stage(&job)?;
     if let Some(wreck) = &wreck {

@@ -5,19 +5,19 @@ mod machine;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 pub(super) use act::{Args as ActArgs, run as act};
 use machine::{Machine, Offer};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::options::Common;
 use super::{Result, session};
 use crate::cache::Keys;
 use crate::exec::Runner;
 use crate::exec::farm::{self, Engine, Member};
-use crate::fault::Blame;
 use crate::platform::{self, ByteSize};
 use crate::serve::worker::{Config, Worker};
+use crate::signals;
 
 #[derive(clap::Args)]
 #[command(after_help = "SIGTERM or Ctrl-C lets the running steps finish; a second one ends them.")]
@@ -36,7 +36,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let must_drain = watch_signals()?;
+    let must_drain = Arc::new(AtomicBool::new(false));
+    let signalled = must_drain.clone();
+    signals::watch(Duration::MAX, move || signalled.store(true, Ordering::Relaxed))?;
     Keys::create(&session::settings()?)?;
     let machine = Machine::open(common, &args.offer)?;
     let engine = Engine::open(&args.farm, &machine.settings)?;
@@ -61,25 +63,4 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     };
     let worker = Worker::new(config, engine, &machine.store, &machine.events);
     Ok(worker.run(|| machine.caches(""), || must_drain.load(Ordering::Relaxed))?)
-}
-
-/// The first signal sets the flag, and the second ends the process.
-fn watch_signals() -> Result<Arc<AtomicBool>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (mut interrupt, mut terminate) = {
-        let _inside = runtime.enter();
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
-    };
-    let flag = Arc::new(AtomicBool::new(false));
-    let signalled = flag.clone();
-    std::thread::spawn(move || {
-        runtime.block_on(async {
-            for _ in 0..2 {
-                tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () };
-                signalled.store(true, Ordering::Relaxed);
-            }
-        });
-        std::process::exit(Blame::Interrupt.exit_status().into());
-    });
-    Ok(flag)
 }

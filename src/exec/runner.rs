@@ -14,6 +14,7 @@ use crate::digest::Digest;
 use crate::event::Events;
 use crate::fault::{Blame, Fault};
 use crate::platform::ByteSize;
+use crate::recipe::ScriptSpec;
 use crate::store::{Area, At, Scratch, Store};
 use crate::sync::locked;
 use crate::tree::{FILE_TIME, Node};
@@ -36,6 +37,35 @@ pub(crate) struct Job<'a> {
     pub(crate) timeout: Option<Duration>,
     pub(crate) caches: &'a [String],
     pub(crate) lasting: Lasting,
+}
+
+impl<'a> Job<'a> {
+    /// With no limits, and nothing that outlives it.
+    pub(crate) fn new(
+        script: &'a Script,
+        attached: &'a Attached,
+        project: &'a str,
+        cores: u32,
+    ) -> Self {
+        let (cpus, memory, timeout, caches) = Default::default();
+        Self {
+            script,
+            attached,
+            project,
+            cores,
+            cpus,
+            memory,
+            timeout,
+            caches,
+            lasting: Lasting::Nothing,
+        }
+    }
+
+    /// With the limits and the `caches` that the recipe gives it.
+    pub(crate) fn following(self, spec: &'a ScriptSpec) -> Self {
+        let ScriptSpec { memory, timeout, ref caches, .. } = *spec;
+        Self { memory, timeout, caches, lasting: Lasting::Caches, ..self }
+    }
 }
 
 /// What a run shares with earlier and later ones.

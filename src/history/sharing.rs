@@ -63,14 +63,10 @@ fn take_while<I: Iterator>(
 
 pub(crate) fn read_document(bytes: &[u8]) -> Result<Vec<Entry>, String> {
     #[derive(Deserialize)]
-    struct Versioned {
-        version: u32,
-    }
-    #[derive(Deserialize)]
     struct Document {
         entries: Vec<Entry>,
     }
-    let Versioned { version } = serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+    let version = crate::record::version_of(bytes).map_err(|error| error.to_string())?;
     if version != VERSION {
         return Err(format!("it has format {version}, and this frit reads format {VERSION}"));
     }

@@ -133,6 +133,12 @@ impl<'p> Planner<'p> {
         self.states.retain(|_, state| matches!(state, State::Planned(_)));
         self.lacking.clear();
         let mut pass = Pass::default();
+        if targets.iter().any(|target| matches!(target, Target::Kind(_))) {
+            let steps = self.project.steps().len();
+            self.states.reserve(steps);
+            self.graph.nodes.reserve(steps);
+            pass.selected.reserve(steps);
+        }
         for target in targets {
             self.plan_target(target, &mut pass)?;
         }
@@ -232,7 +238,7 @@ impl<'p> Planner<'p> {
 
     /// The node of a cell, or the list that it waits for. Depth first, on a stack of its own: a chain can be long.
     fn plan(&mut self, instance: &Instance) -> Result<Awaited<NodeId>, Diagnostic> {
-        let mut stack: Vec<(Expansion, Vec<NodeId>)> = Vec::new();
+        let mut stack: Vec<(Expansion, Vec<NodeId>)> = Vec::with_capacity(1);
         let mut next = instance.clone();
         loop {
             let mut outcome = match self.state_of(&next) {

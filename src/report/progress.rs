@@ -1,7 +1,7 @@
 //! A run as it happens: live lines on a terminal, plain lines in a pipe. All goes to standard error.
 
 use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use console::style;
@@ -11,6 +11,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use super::duration;
 use crate::event::{Event, Status};
 use crate::results::printable;
+use crate::sync::locked;
 
 /// Work that ends sooner gets no line of its own while it lasts.
 const WORTH_SHOWING: Duration = Duration::from_millis(300);
@@ -55,7 +56,7 @@ impl Progress {
     }
 
     pub(crate) fn see(&self, event: Event) {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = locked(&self.state);
         match event {
             Event::Progress { settled, total } => state.counts = (settled, total),
             Event::Working { id, label, phase, expected_seconds } => {
@@ -107,7 +108,7 @@ impl Progress {
 
     /// Takes the live lines off the terminal.
     pub(crate) fn clear(&self) {
-        let state = std::mem::take(&mut *self.state.lock().unwrap_or_else(PoisonError::into_inner));
+        let state = std::mem::take(&mut *locked(&self.state));
         let bars = state.activities.into_values().filter_map(|activity| activity.bar);
         bars.chain(state.overall).for_each(|bar| bar.finish_and_clear());
     }

@@ -2,7 +2,7 @@
 //! one job, equal cells included. Their records serve `frit log` and `--reuse-base`, never a hit.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::Instant;
 
 use foldhash::HashMap;
 
@@ -16,6 +16,7 @@ use crate::derivation::Derivation;
 use crate::event::{Event, Status};
 use crate::exec::{self, WholeMachine};
 use crate::fault::Fault;
+use crate::history::Time;
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::Kind;
 
@@ -113,10 +114,8 @@ impl Scheduler<'_> {
             hosts.extend(settled.host());
             if settled.status != Status::Ran {
                 let record = settled.hits.first().and_then(|hit| self.cx.store.record(hit).ok());
-                let finished =
-                    record.map(|(record, _)| UNIX_EPOCH + Duration::from_secs(record.finished));
-                let when =
-                    finished.map(|time| format!(" of {}", humantime::format_rfc3339_seconds(time)));
+                let finished = record.map(|(record, _)| Time::from_seconds(record.finished));
+                let when = finished.map(|time| format!(" of {}", time.to_second()));
                 notes.push(format!(
                     "{} is an older measurement{}: a change in the machine since then counts as a change in the program.",
                     self.graph()[side].label(),
@@ -191,7 +190,8 @@ impl Job<'_> {
         else {
             unreachable!("a bench's task has a script")
         };
-        work::script_job(self.cx, script, spec, attached, spec.cores.of(self.cx.options.cores))
+        let cores = spec.cores.of(self.cx.options.cores);
+        exec::Job::new(script, attached, &self.cx.project.name, cores).following(spec)
     }
 
     fn phase(&self, label: &str, phase: &str) {

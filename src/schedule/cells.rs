@@ -19,6 +19,8 @@ pub(super) enum Demand {
     Build,
 }
 
+type Ended = (std::sync::Arc<Task>, Outcome);
+
 #[derive(Default)]
 pub(super) enum State {
     #[default]
@@ -29,7 +31,7 @@ pub(super) enum State {
     /// A job is finding out what its tasks are.
     Preparing,
     Working {
-        tasks: Vec<Option<Box<(std::sync::Arc<Task>, Outcome)>>>,
+        tasks: Vec<Option<Box<Ended>>>,
         open: usize,
     },
     Settled(Box<Settled>),
@@ -205,7 +207,7 @@ impl Scheduler<'_> {
         self.start_again(id);
     }
 
-    pub(super) fn conclude(&mut self, id: NodeId, ended: Vec<(std::sync::Arc<Task>, Outcome)>) {
+    pub(super) fn conclude(&mut self, id: NodeId, ended: Vec<Ended>) {
         let mut settled = match self.graph()[id].work.clone() {
             Work::Source(_) | Work::Packages(_) => super::source::conclude(&ended),
             Work::Script(_) if self.sought_plain_in_vain(id, &ended) => {

@@ -39,7 +39,7 @@ impl Scheduler<'_> {
     pub(super) fn order_deliveries(&mut self, planned: &Progress) -> Vec<NodeId> {
         let mut orders: Vec<(Edge, For)> =
             planned.waiting_for.iter().map(|edge| (edge.clone(), For::Planner)).collect();
-        let mut own = Vec::new();
+        let mut own = Vec::with_capacity(planned.selected.len());
         for selected in &planned.selected {
             let node = &self.graph()[selected.node];
             let more: Vec<&Edge> = match (self.goal, &node.work) {
@@ -59,6 +59,9 @@ impl Scheduler<'_> {
             }
         }
         let needed = orders.iter().map(|(edge, _)| edge.node).collect();
+        self.deliveries.ordered.reserve(own.len());
+        self.deliveries.waiting.reserve(own.len());
+        self.deliveries.due.reserve(own.len());
         for order in orders.into_iter().chain(own) {
             if self.deliveries.ordered.insert(order.clone()) {
                 self.deliveries.due.push(order);
@@ -87,7 +90,8 @@ impl Scheduler<'_> {
 
     fn try_delivery(&mut self, edge: &Edge, purpose: For) -> Result<(), Fault> {
         if self.result(edge.node).is_none() {
-            self.deliveries.waiting.entry(edge.node).or_default().push((edge.clone(), purpose));
+            let waiting = self.deliveries.waiting.entry(edge.node);
+            waiting.or_insert_with(|| Vec::with_capacity(1)).push((edge.clone(), purpose));
             return Ok(());
         }
         let part = match self.resolve_edge(edge) {

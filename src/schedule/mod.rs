@@ -140,15 +140,14 @@ struct Scheduler<'a> {
 }
 
 /// Fails only if nothing could be started; all else that goes wrong is in the result.
-pub(crate) fn run(
+pub(crate) fn run<E: From<Fault> + From<Diagnostic>>(
     cx: &Context,
-    planner: Planner,
     targets: &[Target],
     goal: Goal,
-) -> Result<Run, Fault> {
-    let finder = cx.store.finder()?;
+) -> Result<Run, E> {
     let mut run = std::thread::scope(|scope| {
         let last = scope.spawn(|| cx.store.last_results(&cx.project.dir));
+        let planner = Planner::with_published(cx.project, &cx.options.published)?;
         let mut scheduler = Scheduler {
             cx,
             goal,
@@ -167,7 +166,7 @@ pub(crate) fn run(
             queue: queue::Queue::new(cx.options.cores, cx.options.memory),
             pool: pool::Pool::new(scope),
             held: Default::default(),
-            finder,
+            finder: cx.store.finder().map_err(Fault::from)?,
             last: HashMap::default(),
             began: Instant::now(),
             stopping: false,
@@ -175,9 +174,10 @@ pub(crate) fn run(
             recipe_error: None,
         };
         scheduler.plan();
-        scheduler.last = last.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        let last = last.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        scheduler.last = last.map_err(Fault::from)?;
         scheduler.drive();
-        Ok::<_, Fault>(scheduler.finish())
+        Ok::<_, E>(scheduler.finish())
     })?;
     run.faults.extend(cx.sources.save_lock().err().map(Fault::from));
     run.faults.extend(cx.store.flush().err().map(Fault::from));

@@ -63,7 +63,11 @@ impl Held {
     /// Asks the store again, which may since have found that a file has vanished. What is no longer
     /// whole will be obtained anew.
     pub(super) fn confirm(&self, cx: &Context, needs: &[Need]) -> bool {
-        let is_lost = |need: &&Need| matches!(cx.store.holds(&need.part), Ok(false));
-        needs.iter().filter(is_lost).map(|need| locked(&self.0).remove(&need.part)).count() == 0
+        let mut all_there = true;
+        for need in needs.iter().filter(|need| matches!(cx.store.holds(&need.part), Ok(false))) {
+            locked(&self.0).remove(&need.part);
+            all_there = false;
+        }
+        all_there
     }
 }

@@ -8,11 +8,10 @@ use super::needs::{Held, Need};
 use super::queue::Seat;
 use super::tasks::{Action, Done, Eager, Failed, Outcome, Task};
 use crate::cache::{Lease, Leased, Pushed};
-use crate::derivation::{Derivation, Script, ScriptKind};
+use crate::derivation::{Derivation, ScriptKind};
 use crate::event::{Event, Status};
-use crate::exec::{self, Attached, Lasting, MachineShare, Verdict};
+use crate::exec::{self, Lasting, MachineShare, Verdict};
 use crate::fault::{Blame, Fault};
-use crate::recipe::ScriptSpec;
 use crate::record::{REPORT, Record};
 use crate::store::{Failure, Hit, KeyLock};
 use crate::tree::{Name, Node};
@@ -249,10 +248,8 @@ impl Job<'_> {
                     cell if cx.options.incremental && script.incremental => Lasting::Build(cell),
                     cell => Lasting::Failure(cell),
                 };
-                let job = exec::Job {
-                    lasting,
-                    ..script_job(cx, script, spec, attached, self.seat.cores())
-                };
+                let job = exec::Job::new(script, attached, &cx.project.name, self.seat.cores());
+                let job = exec::Job { lasting, ..job.following(spec) };
                 return exec::run_with_retries(
                     cx.runner,
                     cx.store,
@@ -279,26 +276,6 @@ impl Job<'_> {
         let (notes, seconds) =
             (cx.store.add_dir(Default::default())?, began.elapsed().as_secs_f64());
         Ok(Some(Verdict { output, notes, seconds, report: None, status: None, fault: None }))
-    }
-}
-
-pub(super) fn script_job<'a>(
-    cx: &Context<'a>,
-    script: &'a Script,
-    spec: &'a ScriptSpec,
-    attached: &'a Attached,
-    cores: u32,
-) -> exec::Job<'a> {
-    exec::Job {
-        script,
-        attached,
-        project: &cx.project.name,
-        cores,
-        cpus: None,
-        memory: spec.memory,
-        timeout: spec.timeout,
-        caches: &spec.caches,
-        lasting: Lasting::Caches,
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use axum::http::{Method, StatusCode};
+
+use crate::sync::locked;
 
 #[derive(Default)]
 pub(super) struct Number(AtomicU64);
@@ -40,7 +42,7 @@ impl Metrics {
     pub(super) fn count(&self, method: &Method, status: StatusCode) {
         // A client may invent methods without end, and each label would stay for ever.
         let known = ["GET", "HEAD", "PUT", "DELETE"].into_iter().find(|name| method == name);
-        let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut requests = locked(&self.requests);
         *requests.entry((known.unwrap_or("other"), status.as_u16())).or_default() += 1;
     }
 
@@ -50,7 +52,7 @@ impl Metrics {
             format!("# HELP frit_cache_{name} {help}\n# TYPE frit_cache_{name} {kind}\n")
         };
         let mut text = heading("requests_total", "Requests, by method and status.");
-        let requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+        let requests = locked(&self.requests);
         for ((method, status), count) in requests.iter() {
             let labels = format!("method=\"{method}\",status=\"{status}\"");
             let _ = writeln!(text, "frit_cache_requests_total{{{labels}}} {count}");

@@ -21,7 +21,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::{Listener, ListenerExt};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 
 use crate::cache::layout::FORMAT;
@@ -105,7 +104,8 @@ pub(crate) fn run(
         }
         let rules = access.describe();
         let server = Server::new(&config.folder, config.max_size, access, settings, events)?;
-        let stop = stop_signal()?;
+        let mut stops = crate::signals::Stops::listen()?;
+        let stop = async move { stops.next().await };
         // Small answers would otherwise wait for the acknowledgement of their headers.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         ready(&format!("http{}://{address}", if acceptor.is_some() { "s" } else { "" }), rules);
@@ -183,13 +183,4 @@ async fn admit(State(server): State<Arc<Server>>, request: Request, next: Next) 
 
 async fn show_metrics(State(server): State<Arc<Server>>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], server.metrics.to_prometheus())
-}
-
-/// Listens from the moment that it is called, so no signal after `ready` is missed.
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () }
-    })
 }

@@ -17,6 +17,7 @@ mod ingest;
 mod layout;
 mod lock;
 mod records;
+mod scratch;
 mod session;
 mod trees;
 pub(crate) mod verify;
@@ -35,7 +36,7 @@ pub(crate) use folders::remove_tree;
 use foldhash::{HashMap, HashSet};
 pub(crate) use lock::KeyLock;
 pub(crate) use records::{Failure, Finder, Hit};
-pub(crate) use session::Scratch;
+pub(crate) use scratch::Scratch;
 
 use crate::digest::Digest;
 use crate::sync::locked;
@@ -47,6 +48,7 @@ pub(crate) struct Store {
     index: Mutex<rusqlite::Connection>,
     committer: commit::Committer,
     session: session::Session,
+    blanks: scratch::Blanks,
     locks: lock::Locks,
     /// What this process has added or found, and pinned.
     files: Mutex<HashSet<File>>,
@@ -69,6 +71,7 @@ impl Store {
             committer: commit::Committer::start(root.clone()),
             session: session::Session::new(&root),
             locks: lock::Locks::open(&root)?,
+            blanks: Default::default(),
             files: Mutex::default(),
             dirs: Mutex::default(),
             whole: Mutex::default(),

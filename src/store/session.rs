@@ -5,14 +5,13 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashSet;
 
-use super::{At, Error, Store, gc, locked, remove_tree};
+use super::{At, Error, gc, locked, remove_tree};
 use crate::digest::Digest;
 
 const PINS: &str = "pins";
@@ -133,42 +132,4 @@ pub(super) fn pins_of(folder: &Path) -> Result<Option<Vec<Digest>>, Error> {
     let mut bytes = Vec::new();
     std::io::Read::read_to_end(&mut file, &mut bytes).at("read", &path)?;
     Ok(Some(bytes.as_chunks().0.iter().copied().map(Digest::from_bytes).collect()))
-}
-
-/// A temporary folder on the store's file system, removed when this is dropped.
-pub(crate) struct Scratch(PathBuf);
-
-impl Scratch {
-    pub(crate) fn path(&self) -> &Path {
-        &self.0
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // Most are empty, and that takes one call.
-        let _ = fs::remove_dir(&self.0).or_else(|_| remove_tree(&self.0));
-    }
-}
-
-impl Store {
-    /// A name for a temporary file. What is left there goes when the process ends.
-    pub(crate) fn scratch_file(&self) -> Result<PathBuf, Error> {
-        self.session.new_path()
-    }
-
-    pub(crate) fn scratch(&self) -> Result<Scratch, Error> {
-        let path = self.session.new_path()?;
-        fs::create_dir(&path).at("create", &path)?;
-        Ok(Scratch(path))
-    }
-
-    /// A folder that a step can write to, and that looks the same whoever runs frit.
-    pub(crate) fn step_folder(&self) -> Result<Scratch, Error> {
-        let scratch = self.scratch()?;
-        let path = scratch.path();
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).at("set the mode of", path)?;
-        self.hand_to_steps(path)?;
-        Ok(scratch)
-    }
 }

@@ -209,3 +209,28 @@ fn a_pushed_build_takes_its_runtime_with_it() {
     let arguments = ["test", "--cache", &cache, "--trust", &key, "--no-build", "libs"];
     assert_eq!(project.machine("runner").json(&arguments).ok().ran(), ["uses"]);
 }
+
+#[test]
+fn what_one_step_does_to_its_folders_reaches_no_other() {
+    let numbers: Vec<String> = (0..60).map(|number| number.to_string()).collect();
+    let project = Project::new(&format!(
+        r#"[axes]
+n = {numbers:?}
+[test.marks]
+matrix = ["n"]
+root = ["sh"]
+env = {{ N = "${{{{ n }}}}" }}
+run = """
+for folder in /tmp /build /out; do
+    test "$(stat -c %a $folder) $(ls -A $folder)" = "755 "
+    test $(stat -c %Y $folder) -gt 5
+done
+case $((N % 5)) in
+    1) chmod 700 /tmp /build /out ;;
+    2) touch /tmp/left /build/left ;;
+    3) touch -d @5 /tmp /build /out ;;
+esac
+""""#
+    ));
+    assert_eq!(project.json(&["test", "-j1"]).ok().ran().len(), 60);
+}

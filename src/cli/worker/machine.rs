@@ -48,14 +48,13 @@ impl Machine {
         }
         settings.name = Some(name);
         let trust = with_variable(&common.trust, "FRIT_TRUST");
-        let all_cores = || std::thread::available_parallelism().map_or(1, |it| it.get() as u32);
         Ok(Self {
             keys: Keys::load(&settings, &trust)?,
             events: Events::new(say),
             caches: session::cache_urls(common, &settings, None),
             host: Host::new(&settings, &with_variable(&common.label, "FRIT_LABEL"))
                 .emulating(offer.emulate),
-            cores: common.jobs.or(settings.jobs).map_or_else(all_cores, u32::from),
+            cores: session::cores(common, &settings),
             settings,
             store,
             trust,

@@ -18,6 +18,7 @@ use crate::event::Events;
 use crate::fault::Fault;
 use crate::results::printable;
 use crate::settings::Settings;
+use crate::sync::locked;
 
 /// How long the engine or the cache may be away, once they have been reached.
 const OUTAGE: Duration = Duration::from_secs(300);
@@ -156,7 +157,7 @@ impl<'a> Farm<'a> {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     fn is_stopped(&self) -> bool {

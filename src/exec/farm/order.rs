@@ -107,18 +107,14 @@ impl Order {
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Fault> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
         let unreadable = |why: String| {
             Fault::machine(format!("the order {why}"))
                 .help("clients and workers need the same version of frit")
         };
         let syntax = |error| unreadable(format!("is not readable: {error}"));
-        match serde_json::from_slice(bytes).map_err(syntax)? {
-            Versioned { version: VERSION } => serde_json::from_slice(bytes).map_err(syntax),
-            Versioned { version } => Err(unreadable(format!("has the unknown format {version}"))),
+        match crate::record::version_of(bytes).map_err(syntax)? {
+            VERSION => serde_json::from_slice(bytes).map_err(syntax),
+            version => Err(unreadable(format!("has the unknown format {version}"))),
         }
     }
 

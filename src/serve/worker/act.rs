@@ -216,17 +216,8 @@ impl Act<'_> {
         spec: &'j ScriptSpec,
         attached: &'j Attached,
     ) -> exec::Job<'j> {
-        exec::Job {
-            script,
-            attached,
-            project: &self.order.project,
-            cores: step.cores.clamp(1, self.cores),
-            cpus: None,
-            memory: spec.memory,
-            timeout: spec.timeout,
-            caches: &spec.caches,
-            lasting: exec::Lasting::Caches,
-        }
+        let cores = step.cores.clamp(1, self.cores);
+        exec::Job::new(script, attached, &self.order.project, cores).following(spec)
     }
 
     /// The index of a piece that cannot be had, if there is one.

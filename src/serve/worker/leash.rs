@@ -6,13 +6,14 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::Child;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::capacity::Seat;
 use crate::event::Events;
 use crate::fault::Fault;
+use crate::sync::locked;
 
 const LEAVE: &[u8] = b"leave\n";
 const RESUME: &[u8] = b"resume\n";
@@ -41,7 +42,7 @@ impl Leash {
     /// Returns at once if it has them.
     pub(super) fn await_cores(&self) -> Result<(), Fault> {
         io::stdout().write_all(RESUME)?;
-        let grants = self.grants.lock().unwrap_or_else(PoisonError::into_inner);
+        let grants = locked(&self.grants);
         grants.recv().map_err(|_| Fault::interrupted())
     }
 }

@@ -28,6 +28,7 @@ use crate::exec::farm::{self, BEAT, Engine, Member, Order, Roster, wire};
 use crate::fault::Fault;
 use crate::platform;
 use crate::store::{Store, gc};
+use crate::sync::locked;
 
 /// Each session has a thread, and the engine keeps a row for it.
 const MAX_SESSIONS: u32 = 256;
@@ -148,7 +149,7 @@ impl<'a> Worker<'a> {
 
     /// Says when the engine goes and comes, once for all sessions.
     fn note_contact(&self, failure: Option<&Status>) {
-        let mut trouble = self.trouble.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut trouble = locked(&self.trouble);
         let now = failure.map(Status::code);
         match failure {
             _ if std::mem::replace(&mut *trouble, now) == now => {}
