@@ -135,9 +135,9 @@ impl Download<'_> {
             for (offset, file) in wanted {
                 let found = contents.get(*offset as usize..);
                 let found = found.and_then(|rest| rest.get(..file.size as usize));
-                let mut new = self.store.new_file()?;
-                new.write_all(found.ok_or_else(|| wrong_bytes(file))?).map_err(cannot_store)?;
-                keep(new, file)?;
+                if !self.store.add_missing(file, found.unwrap_or_default())? {
+                    return Err(wrong_bytes(file));
+                }
             }
         }
         Ok(())

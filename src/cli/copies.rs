@@ -27,7 +27,7 @@ pub(super) struct Copies<'a> {
     chosen_by_user: bool,
     survey: Survey,
     /// The copies that were found to be right already, and what each holds.
-    current: RefCell<HashSet<(OsString, Digest)>>,
+    current: RefCell<Vec<(OsString, Digest)>>,
 }
 
 impl<'a> Copies<'a> {
@@ -53,7 +53,7 @@ impl<'a> Copies<'a> {
         let holds = identity(part);
         let is_current = self.survey.is_current(&path, holds);
         if is_current {
-            self.current.borrow_mut().insert((path.into(), holds));
+            self.current.borrow_mut().push((path.into(), holds));
         }
         !is_current
     }
@@ -85,14 +85,15 @@ impl<'a> Copies<'a> {
         let by_step = !self.chosen_by_user
             || run.selected.iter().any(|one| step(one) != step(&run.selected[0]));
         let current = self.current.take();
-        // Nothing can have changed in a run that only found records.
+        // Each selected part is found current at most once, and nothing can have changed in a run
+        // that only found records.
         let is_cached = |one: &Selected| {
             run.cell(one.node).is_some_and(|settled| settled.status == Status::Cached)
         };
         if current.len() == run.selected.len() && run.selected.iter().all(is_cached) {
             return Ok(());
         }
-        let mut due = Vec::new();
+        let (current, mut due) = (HashSet::from_iter(current), Vec::new());
         for one in &run.selected {
             let Some(output) = run.cell(one.node).and_then(|settled| settled.output) else {
                 continue;

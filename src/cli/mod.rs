@@ -41,7 +41,7 @@ mod worker;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use options::Common;
 
 use crate::diagnostic::Diagnostic;
@@ -149,8 +149,10 @@ impl From<Diagnostic> for Error {
 }
 
 pub(crate) fn main() -> ExitCode {
-    let arguments = command_first(std::env::args_os().collect());
-    let Cli { command, common } = match Cli::try_parse_from(&arguments) {
+    let cli = Cli::command();
+    let arguments = command_first(&cli, std::env::args_os().collect());
+    let parsed = cli.try_get_matches_from(&arguments);
+    let Cli { command, common } = match parsed.and_then(|it| Cli::from_arg_matches(&it)) {
         Ok(cli) => cli,
         Err(error) => {
             if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
@@ -212,8 +214,7 @@ fn show(error: Error, json: bool) -> u8 {
 
 /// Moves the command ahead of the options before it. Given a repeatable option on both sides of
 /// the command, as in `--set a=1 build --set b=2`, clap would keep only the later ones.
-fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let cli = Cli::command();
+fn command_first(cli: &clap::Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
     let takes_value = |word: &str| {
         cli.get_arguments().filter(|option| option.get_action().takes_values()).any(|option| {
             option.get_long().is_some_and(|long| word == format!("--{long}"))

@@ -1,6 +1,6 @@
 //! Brings outputs into the store for someone other than a step: the caller, or the planner.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::inputs::Unresolved;
 use super::pool::Lane;
@@ -20,7 +20,8 @@ enum For {
 #[derive(Default)]
 pub(super) struct Deliveries {
     ordered: HashSet<(Edge, For)>,
-    waiting: HashMap<NodeId, Vec<(Edge, For)>>,
+    /// By node.
+    waiting: Vec<Vec<(Edge, For)>>,
     due: Vec<(Edge, For)>,
     /// The cells that have settled since the last round.
     settled: Vec<NodeId>,
@@ -30,7 +31,7 @@ pub(super) struct Deliveries {
 impl Deliveries {
     pub(super) fn wake(&mut self, id: NodeId) {
         self.settled.push(id);
-        self.due.extend(self.waiting.remove(&id).into_iter().flatten());
+        self.due.extend(self.waiting.get_mut(id.index()).map(std::mem::take).unwrap_or_default());
     }
 }
 
@@ -60,7 +61,7 @@ impl Scheduler<'_> {
         }
         let needed = orders.iter().map(|(edge, _)| edge.node).collect();
         self.deliveries.ordered.reserve(own.len());
-        self.deliveries.waiting.reserve(own.len());
+        self.deliveries.waiting.resize_with(self.cells.len(), Vec::new);
         self.deliveries.due.reserve(own.len());
         for order in orders.into_iter().chain(own) {
             if self.deliveries.ordered.insert(order.clone()) {
@@ -90,8 +91,9 @@ impl Scheduler<'_> {
 
     fn try_delivery(&mut self, edge: &Edge, purpose: For) -> Result<(), Fault> {
         if self.result(edge.node).is_none() {
-            let waiting = self.deliveries.waiting.entry(edge.node);
-            waiting.or_insert_with(|| Vec::with_capacity(1)).push((edge.clone(), purpose));
+            let waiting = &mut self.deliveries.waiting[edge.node.index()];
+            waiting.reserve_exact(usize::from(waiting.is_empty()));
+            waiting.push((edge.clone(), purpose));
             return Ok(());
         }
         let part = match self.resolve_edge(edge) {

@@ -145,6 +145,7 @@ pub(crate) fn run<E: From<Fault> + From<Diagnostic>>(
     targets: &[Target],
     goal: Goal,
 ) -> Result<Run, E> {
+    let view = cx.store.view().map_err(Fault::from)?;
     let mut run = std::thread::scope(|scope| {
         let last = scope.spawn(|| cx.store.last_results(&cx.project.dir));
         let planner = Planner::with_published(cx.project, &cx.options.published)?;
@@ -166,7 +167,7 @@ pub(crate) fn run<E: From<Fault> + From<Diagnostic>>(
             queue: queue::Queue::new(cx.options.cores, cx.options.memory),
             pool: pool::Pool::new(scope),
             held: Default::default(),
-            finder: cx.store.finder().map_err(Fault::from)?,
+            finder: cx.store.finder(&view).map_err(Fault::from)?,
             last: HashMap::default(),
             began: Instant::now(),
             stopping: false,

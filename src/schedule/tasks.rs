@@ -210,13 +210,14 @@ impl<'a> Scheduler<'a> {
     }
 
     /// A miss may be out of date; a job looks again once it holds the key's lock.
-    fn look_here(&self, task: &Task) -> Result<work::Local, Fault> {
+    fn look_here(&mut self, task: &Task) -> Result<work::Local, Fault> {
         if self.pushes(task) {
             // A push reads the record later, and `gc` must not take it in between.
             self.cx.store.keep(task.key)?;
             return work::look_here(self.cx, task);
         }
-        let found = self.finder.find(task.key, &|signer| self.cx.keys.trusts(signer))?;
+        let keys = self.cx.keys;
+        let found = self.finder.find(task.key, &|signer| keys.trusts(signer))?;
         work::weigh(self.cx, task, found)
     }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, Read, Write};
 use std::os::fd::BorrowedFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags};
@@ -80,12 +80,38 @@ impl Store {
     pub(crate) fn add_bytes(&self, bytes: &[u8], executable: bool) -> Result<File, Error> {
         let file = File { digest: Digest::of(bytes), size: bytes.len() as u64, executable };
         if !self.has_exactly(&file)? {
+            self.write(bytes, &file)?;
+        }
+        Ok(file)
+    }
+
+    /// For a file that `missing_files` has named. False, and nothing is stored, if these are not its bytes.
+    pub(crate) fn add_missing(&self, file: &File, bytes: &[u8]) -> Result<bool, Error> {
+        let is_right = (Digest::of(bytes), bytes.len() as u64) == (file.digest, file.size);
+        if is_right {
+            self.session.pin([file.digest])?;
+            self.write(bytes, file)?;
+        }
+        Ok(is_right)
+    }
+
+    /// Renames between folders take turns across the whole file system, so a file whose name is free
+    /// is written in its place. It has no row yet, and gets its mode last: whoever finds it half
+    /// written replaces it.
+    fn write(&self, bytes: &[u8], file: &File) -> Result<(), Error> {
+        let target = path(&self.root, file);
+        let Ok(mut handle) =
+            fs::File::options().write(true).create_new(true).mode(0o600).open(&target)
+        else {
             let NewFile { path, writer, .. } = self.new_file()?;
             let mut handle = writer.into_inner();
             handle.write_all(bytes).at("write", &path)?;
-            NewFile { store: self, path, writer: Hashing::new(handle) }.adopt(&file)?;
-        }
-        Ok(file)
+            return NewFile { store: self, path, writer: Hashing::new(handle) }.adopt(file);
+        };
+        handle.write_all(bytes).at("write", &target)?;
+        self.settle(&handle, file).at("store", &target)?;
+        self.admit(file);
+        Ok(())
     }
 
     /// Hashes what it writes, so the result is right even if the source changes meanwhile.
@@ -221,11 +247,7 @@ impl Store {
         file: &File,
     ) -> Result<bool, Error> {
         let target = path(&self.root, file);
-        if let Some((user, group)) = self.owner {
-            std::os::unix::fs::fchown(handle, Some(user), Some(group)).at("store", &target)?;
-        }
-        handle.set_permissions(fs::Permissions::from_mode(mode(file))).at("store", &target)?;
-        rustix::fs::futimens(handle, &FIXED_TIMES).at("store", &target)?;
+        self.settle(handle, file).at("store", &target)?;
         // A rival's copy may be durable already, and ours is not yet: leave it if it is right.
         let place =
             || rustix::fs::renameat_with(folder, name, CWD, &target, RenameFlags::NOREPLACE);
@@ -238,16 +260,30 @@ impl Store {
         let was_moved = match placed {
             // Some network file systems lack NOREPLACE, and say so with EINVAL.
             Err(Errno::EXIST | Errno::INVAL) if is_intact(&target, file) => Ok(false),
-            Err(Errno::EXIST | Errno::INVAL) => {
-                rustix::fs::renameat(folder, name, CWD, &target).map(|()| true)
-            }
+            // The one that is there may be finished, and committed, before ours replaces it.
+            Err(Errno::EXIST | Errno::INVAL) => rustix::fs::fsync(handle)
+                .and_then(|()| rustix::fs::renameat(folder, name, CWD, &target))
+                .map(|()| true),
             other => other.map(|()| true),
         }
         .at("store", &target)?;
+        self.admit(file);
+        Ok(was_moved)
+    }
+
+    /// Gives a file the owner, the time and the mode that a step must see.
+    fn settle(&self, handle: &fs::File, file: &File) -> io::Result<()> {
+        if let Some((user, group)) = self.owner {
+            std::os::unix::fs::fchown(handle, Some(user), Some(group))?;
+        }
+        rustix::fs::futimens(handle, &FIXED_TIMES)?;
+        handle.set_permissions(fs::Permissions::from_mode(mode(file)))
+    }
+
+    fn admit(&self, file: &File) {
         // In this order, so that no thread can queue a record for this file ahead of the file.
         self.committer.add_file(*file);
         locked(&self.files).insert(*file);
-        Ok(was_moved)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Records and failures by key. A failure lives in a table of its own, and can never be a hit.
 
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::{Connection, OptionalExtension, Statement};
 
 use super::{Error, Store, locked};
 use crate::digest::Digest;
@@ -41,27 +41,37 @@ pub(crate) struct Failure {
     pub(crate) reason: String,
 }
 
+const FIND: &str = "SELECT rowid, used, signer, output, notes, builder, seconds
+                    FROM records INDEXED BY hits WHERE key = ?";
+
+/// A connection of its own, for a [`Finder`].
+pub(crate) struct View(Connection);
+
 /// For many look-ups in a row: they share one view of the index, and so one round of locking.
 pub(crate) struct Finder<'a> {
     store: &'a Store,
-    index: Connection,
+    index: &'a Connection,
+    query: Statement<'a>,
+    /// When the view was taken, if there is one.
+    since: Option<i64>,
 }
 
 impl Finder<'_> {
     /// Like `Store::find`, but blind to what was committed since the first look-up after `refresh`.
     pub(crate) fn find(
-        &self,
+        &mut self,
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Hit>, Error> {
-        if self.index.is_autocommit() {
-            self.index.execute_batch("BEGIN")?;
-        }
-        self.store.find_in(&self.index, key, trusts)
+        let now = match self.since {
+            Some(since) => since,
+            None => self.index.execute_batch("BEGIN").map(|()| *self.since.insert(now() as i64))?,
+        };
+        self.store.find_by(&mut self.query, key, trusts, now)
     }
 
-    pub(crate) fn refresh(&self) {
-        if !self.index.is_autocommit() {
+    pub(crate) fn refresh(&mut self) {
+        if self.since.take().is_some() {
             // Nothing was written, so nothing can be lost.
             let _ = self.index.execute_batch("ROLLBACK");
         }
@@ -75,7 +85,7 @@ impl Store {
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Hit>, Error> {
-        self.find_in(&locked(&self.index), key, trusts)
+        self.find_by(&mut *locked(&self.index).prepare_cached(FIND)?, key, trusts, now() as i64)
     }
 
     /// Any record of `key` that is found from now on stays, with its trees, until this process ends.
@@ -83,21 +93,22 @@ impl Store {
         self.session.pin([key])
     }
 
-    pub(crate) fn finder(&self) -> Result<Finder<'_>, Error> {
-        Ok(Finder { store: self, index: super::index::open(&self.root)? })
+    pub(crate) fn view(&self) -> Result<View, Error> {
+        super::index::open(&self.root).map(View)
     }
 
-    fn find_in(
+    pub(crate) fn finder<'a>(&'a self, View(index): &'a View) -> Result<Finder<'a>, Error> {
+        Ok(Finder { store: self, index, query: index.prepare(FIND)?, since: None })
+    }
+
+    fn find_by(
         &self,
-        index: &Connection,
+        query: &mut Statement,
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
+        now: i64,
     ) -> Result<Option<Hit>, Error> {
         let mut newest: Option<(i64, i64, Hit)> = None;
-        let mut query = index.prepare_cached(
-            "SELECT rowid, used, signer, output, notes, builder, seconds
-             FROM records INDEXED BY hits WHERE key = ?",
-        )?;
         let mut rows = query.query([key])?;
         while let Some(row) = rows.next()? {
             let id = row.get(0)?;
@@ -112,7 +123,6 @@ impl Store {
         }
         let Some((id, used, hit)) = newest else { return Ok(None) };
         self.session.pin_later(key);
-        let now = now() as i64;
         if now - used > USE_PRECISION {
             self.committer.change(move |index| {
                 let sql = "UPDATE records SET used = ? WHERE rowid = ?";
