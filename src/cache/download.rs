@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::ops::Range;
 
 use foldhash::HashSet;
 
@@ -54,9 +55,9 @@ pub(super) fn files(
 ) -> Result<()> {
     let jobs = plan(store, places, files)?;
     if !jobs.is_empty() {
-        let total = jobs.iter().map(Job::bytes).sum();
+        let total: u64 = jobs.iter().map(Job::bytes).sum();
         let progress = remote.events.transfer(Direction::Down, cell, Some(total));
-        let download = Download { store, remote, progress };
+        let download = Download { store, remote, progress, total };
         parallel::map(&jobs, TRANSFERS, |job| match job {
             Job::Packed(frames) => download.packed(frames),
             Job::Large { file, parts, base } => match download.large(file, parts, *base) {
@@ -107,7 +108,7 @@ fn plan<'a>(store: &Store, places: &'a Places, files: &[File]) -> Result<Vec<Job
     Ok(jobs)
 }
 
-fn span(frames: &[Wanted]) -> std::ops::Range<u32> {
+fn span(frames: &[Wanted]) -> Range<u32> {
     frames[0].0.start..frames.iter().map(|(frame, _)| frame.end).max().unwrap_or(0)
 }
 
@@ -115,10 +116,12 @@ struct Download<'a> {
     store: &'a Store,
     remote: &'a Remote,
     progress: Transfer,
+    /// The compressed bytes of all jobs.
+    total: u64,
 }
 
 impl Download<'_> {
-    fn read(&self, blob: Blob, range: std::ops::Range<u32>) -> Result<Vec<u8>> {
+    fn read(&self, blob: Blob, range: Range<u32>) -> Result<Vec<u8>> {
         if self.remote.events.is_interrupted() {
             return Err(Error::Interrupted);
         }
@@ -129,18 +132,20 @@ impl Download<'_> {
         let span = span(frames);
         let _memory = parallel::reserve(span.len() as u64 + FRAME);
         let bytes = self.read(frames[0].0.pack, span.clone())?;
-        for (frame, wanted) in frames {
-            let range = (frame.start - span.start) as usize..(frame.end - span.start) as usize;
-            let contents = codec::decompress(&bytes[range], frame.holds.into(), &[])?;
-            for (offset, file) in wanted {
-                let found = contents.get(*offset as usize..);
-                let found = found.and_then(|rest| rest.get(..file.size as usize));
-                if !self.store.add_missing(file, found.unwrap_or_default())? {
-                    return Err(wrong_bytes(file));
+        parallel::on_a_core(|| {
+            frames.iter().try_for_each(|(frame, wanted)| {
+                let range = (frame.start - span.start) as usize..(frame.end - span.start) as usize;
+                let contents = codec::decompress(&bytes[range], frame.holds.into(), &[])?;
+                for (offset, file) in wanted {
+                    let found = contents.get(*offset as usize..);
+                    let found = found.and_then(|rest| rest.get(..file.size as usize));
+                    if !self.store.add_missing(file, found.unwrap_or_default())? {
+                        return Err(wrong_bytes(file));
+                    }
                 }
-            }
-        }
-        Ok(())
+                Ok(())
+            })
+        })
     }
 
     fn large(&self, file: &File, parts: &Parts, base: Option<File>) -> Result<()> {
@@ -148,19 +153,28 @@ impl Download<'_> {
         let packed = parts.plain.iter().map(|blob| u64::from(blob.size)).max().unwrap_or(0);
         let each = packed + PART.min(file.size) + base.map_or(0, |base| base.size.min(WINDOW));
         let _memory = parallel::reserve(ahead * each);
-        let part = |index: usize| {
+        let get = |index: usize| {
             let (blob, window) = match base.zip(parts.deltas[index]) {
                 Some((base, delta)) => {
                     (delta, codec::read(self.store, &base, codec::window(file, index, &base))?)
                 }
                 None => (parts.plain[index], Vec::new()),
             };
-            let range = codec::part_range(file, index);
-            codec::decompress(&self.read(blob, 0..blob.size)?, range.end - range.start, &window)
+            Ok((self.read(blob, 0..blob.size)?, codec::part_range(file, index), window))
+        };
+        let unpack = |(frame, range, window): (Vec<u8>, Range<u64>, Vec<u8>)| {
+            codec::decompress(&frame, range.end - range.start, &window)
         };
         let mut new = self.store.new_file()?;
-        let write = |bytes: Vec<u8>| new.write_all(&bytes).map_err(cannot_store);
-        parallel::in_order(parts.plain.len(), ahead as usize, part, write)?;
+        let mut write = |bytes: Vec<u8>| new.write_all(&bytes).map_err(cannot_store);
+        let (count, ahead) = (parts.plain.len(), ahead as usize);
+        // Only a file that would keep one core busy after the rest is worth sharing out.
+        if packed * count as u64 * *parallel::CORES as u64 > self.total {
+            parallel::in_order(count, ahead, |index| unpack(get(index)?), write)?;
+        } else {
+            let store = |part| parallel::on_a_core(|| write(unpack(part)?));
+            parallel::in_order(count, ahead, get, store)?;
+        }
         keep(new, file)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
 use std::thread::{self, ScopedJoinHandle};
 
 use super::error::Result;
@@ -33,6 +33,26 @@ impl Drop for Memory {
         *locked(&SPENT.0) -= self.0;
         SPENT.1.notify_all();
     }
+}
+
+pub(super) static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+
+/// Runs `work` once a core is free of other such work. There are more threads than cores, to wait
+/// for the network; taking turns at random, each would find its bytes gone from the processor's cache.
+pub(super) fn on_a_core<T>(work: impl FnOnce() -> T) -> T {
+    static BUSY: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+    struct Turn;
+    impl Drop for Turn {
+        fn drop(&mut self) {
+            *locked(&BUSY.0) -= 1;
+            BUSY.1.notify_one();
+        }
+    }
+    let busy = BUSY.1.wait_while(locked(&BUSY.0), |busy| *busy >= *CORES);
+    *busy.unwrap_or_else(PoisonError::into_inner) += 1;
+    let _turn = Turn;
+    work()
 }
 
 /// The results in the order of `jobs`. After an error no more jobs start.
