@@ -128,6 +128,11 @@ pub(crate) fn host_name() -> String {
     name.to_string_lossy().into_owned()
 }
 
+/// As many as this process may use.
+pub(crate) fn host_cores() -> u32 {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
+}
+
 /// Seconds since 1970.
 pub(crate) fn now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())

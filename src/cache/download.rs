@@ -169,7 +169,7 @@ impl Download<'_> {
         let mut write = |bytes: Vec<u8>| new.write_all(&bytes).map_err(cannot_store);
         let (count, ahead) = (parts.plain.len(), ahead as usize);
         // Only a file that would keep one core busy after the rest is worth sharing out.
-        if packed * count as u64 * *parallel::CORES as u64 > self.total {
+        if packed * count as u64 * *parallel::CORES > self.total {
             parallel::in_order(count, ahead, |index| unpack(get(index)?), write)?;
         } else {
             let store = |part| parallel::on_a_core(|| write(unpack(part)?));

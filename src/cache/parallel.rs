@@ -8,6 +8,7 @@ use std::thread::{self, ScopedJoinHandle};
 
 use super::error::Result;
 use super::locked;
+use crate::platform;
 
 /// Threads for work that moves bytes, and for work that only waits for short answers.
 pub(super) const TRANSFERS: usize = 8;
@@ -15,43 +16,46 @@ pub(super) const QUESTIONS: usize = 32;
 
 const BUDGET: u64 = 96 << 20;
 
-/// Shared by all transfers of the process, however many threads start them.
-static SPENT: (Mutex<u64>, Condvar) = (Mutex::new(0), Condvar::new());
+pub(super) static CORES: LazyLock<u64> = LazyLock::new(|| platform::host_cores().into());
 
-pub(super) struct Memory(u64);
+/// How much of something is in use, by all transfers of the process.
+struct Spent(Mutex<u64>, Condvar);
 
-/// Waits until `bytes` fit in the budget. A thread must not ask while it holds some.
-pub(super) fn reserve(bytes: u64) -> Memory {
-    let bytes = bytes.min(BUDGET);
-    let spent = SPENT.1.wait_while(locked(&SPENT.0), |spent| *spent + bytes > BUDGET);
-    *spent.unwrap_or_else(PoisonError::into_inner) += bytes;
-    Memory(bytes)
-}
+/// A part of it, until this is dropped.
+pub(super) struct Taken(&'static Spent, u64);
 
-impl Drop for Memory {
-    fn drop(&mut self) {
-        *locked(&SPENT.0) -= self.0;
-        SPENT.1.notify_all();
+impl Spent {
+    const fn nothing() -> Self {
+        Self(Mutex::new(0), Condvar::new())
+    }
+
+    /// Waits until `amount` more fits within `limit`.
+    fn take(&'static self, amount: u64, limit: u64) -> Taken {
+        let spent = self.1.wait_while(locked(&self.0), |spent| *spent + amount > limit);
+        *spent.unwrap_or_else(PoisonError::into_inner) += amount;
+        Taken(self, amount)
     }
 }
 
-pub(super) static CORES: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+impl Drop for Taken {
+    fn drop(&mut self) {
+        let Self(Spent(spent, freed), amount) = *self;
+        *locked(spent) -= amount;
+        freed.notify_all();
+    }
+}
+
+/// Waits until `bytes` fit in the budget. A thread must not ask while it holds some.
+pub(super) fn reserve(bytes: u64) -> Taken {
+    static MEMORY: Spent = Spent::nothing();
+    MEMORY.take(bytes.min(BUDGET), BUDGET)
+}
 
 /// Runs `work` once a core is free of other such work. There are more threads than cores, to wait
 /// for the network; taking turns at random, each would find its bytes gone from the processor's cache.
 pub(super) fn on_a_core<T>(work: impl FnOnce() -> T) -> T {
-    static BUSY: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
-    struct Turn;
-    impl Drop for Turn {
-        fn drop(&mut self) {
-            *locked(&BUSY.0) -= 1;
-            BUSY.1.notify_one();
-        }
-    }
-    let busy = BUSY.1.wait_while(locked(&BUSY.0), |busy| *busy >= *CORES);
-    *busy.unwrap_or_else(PoisonError::into_inner) += 1;
-    let _turn = Turn;
+    static BUSY: Spent = Spent::nothing();
+    let _core = BUSY.take(1, *CORES);
     work()
 }
 

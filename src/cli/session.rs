@@ -103,8 +103,7 @@ pub(super) fn keys(
 }
 
 pub(super) fn cores(common: &Common, settings: &Settings) -> u32 {
-    let all = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
-    common.jobs.or(settings.jobs).map_or_else(all, u32::from)
+    common.jobs.or(settings.jobs).map_or_else(platform::host_cores, u32::from)
 }
 
 /// Events that show on the terminal, and that learn of Ctrl-C.
