@@ -5,7 +5,8 @@
 
 use std::fs;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use nix::sched::{CloneFlags, unshare};
@@ -38,13 +39,27 @@ pub fn step_owner() -> Option<(u32, u32)> {
 /// Refuses to go on if steps would be the host's root, who needs no capability to write to
 /// `/proc/sys`. The root of a rootless container is an ordinary user to the kernel, and may go on.
 pub(crate) fn check_not_host_root() -> Result<()> {
-    let kernel_file = fs::metadata("/proc/version").or_else(|_| fs::metadata("/proc"));
-    let host_root = kernel_file.to("look at /proc")?.uid();
-    if step_owner().is_none() && host_root == unistd::geteuid().as_raw() {
+    if step_owner().is_none() && owns_kernel_files()? {
         let cause = "frit is the host's root, and its user namespace maps no other id";
         return Err(Error::new("find a user for steps", cause).needing(Need::SpareId));
     }
     Ok(())
+}
+
+fn owns_kernel_files() -> Result<bool> {
+    let path = if Path::new("/proc/version").exists() { "/proc/version" } else { "/proc" };
+    let owner = fs::metadata(path).to("look at /proc")?.uid();
+    // An owner who is not mapped here shows as `nobody`, and so may frit's own user. Only the true
+    // owner may open a file in this way.
+    let opened = fs::File::options().read(true).custom_flags(libc::O_NOATIME).open(path);
+    let is_refused = opened.is_err_and(|error| error.raw_os_error() == Some(libc::EPERM));
+    Ok(owner == unistd::geteuid().as_raw() && !is_refused)
+}
+
+/// Whether a step cannot change its init's settings under `/proc/1`. Those files belong to the root
+/// of frit's own user namespace, and in a container with one id the step is that user.
+pub(crate) fn init_is_out_of_reach() -> bool {
+    step_owner().is_some() || !unistd::geteuid().is_root()
 }
 
 /// Fills the id maps of the launcher's new user namespace. Only a process outside it may map more
@@ -68,14 +83,14 @@ pub(crate) fn switch_to((uid, gid): (u32, u32), groups: &[Gid]) -> Result<()> {
     let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
     unistd::setgroups(groups).needs(Need::SpareId, "leave root's groups (setgroups)")?;
     unistd::setresgid(gid, gid, gid).needs(Need::SpareId, "change group (setresgid)")?;
-    unistd::setresuid(uid, uid, uid).needs(Need::SpareId, "change user (setresuid)")?;
-    // The change made /proc/self root's, and this process has yet to write its id maps there.
-    nix::sys::prctl::set_dumpable(true).to("take back /proc/self (prctl)")
+    unistd::setresuid(uid, uid, uid).needs(Need::SpareId, "change user (setresuid)")
 }
 
 /// Enters a new user namespace as `inside`, together with the namespaces in `others`.
 pub(crate) fn enter_namespaces(inside: (u32, u32), others: CloneFlags) -> Result<()> {
     let outside = effective_ids();
+    // A change of user, or the last init in this memory, has made /proc/self root's.
+    nix::sys::prctl::set_dumpable(true).to("take back /proc/self (prctl)")?;
     unshare(CloneFlags::CLONE_NEWUSER | others)
         .needs(Need::Namespaces, "make the step's namespaces (unshare)")?;
     map_one_id("self", inside, outside)

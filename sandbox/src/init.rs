@@ -13,27 +13,35 @@ use nix::unistd::{self, Pid};
 use crate::error::{Context, Error, Need, Result};
 use crate::identity::{self, GID, UID};
 use crate::mounts::{Sources, Template};
+use crate::process::Leaves;
 use crate::spec::{Exit, Network, Spec};
 use crate::streams::{Streams, Wiring};
-use crate::{emulation, launcher, supervisor, syscall, wire};
+use crate::{emulation, launcher, supervisor, syscall, usher, wire};
 
 /// Enough for a large link, and no more than the kernel's default hard limit.
 const OPEN_FILES: u64 = 4096;
 
-/// Runs the step that frit sends over `channel`, and answers with how it ended.
+/// Tells frit over `channel` which process it is, runs the step that comes, and answers with how
+/// it ended. If an answer cannot be sent, frit has gone.
 pub(crate) fn main(
+    pid: i32,
     channel: &UnixStream,
     network: Network,
     template: &Template,
     owner: Option<(u32, u32)>,
-) -> ! {
+) -> Leaves {
+    match syscall::own_pidfd().needs(Need::Namespaces, "watch the step (pidfd_open)") {
+        Ok(pidfd) => drop(wire::send(channel, &Ok::<_, Error>(pid), &[pidfd.as_fd()])),
+        Err(error) => usher::refuse(channel, error),
+    }
     // The costliest part by far, and the same for every step: it is done before the step is known.
     let prepared = if network == Network::Loopback { enter_own_network() } else { Ok(()) };
     let order = wire::receive(channel).to("receive the step");
+    let reads_keys = matches!(order, Ok(((_, Wiring::Terminal), _)));
     let outcome = prepared.and(order).and_then(|order| run(order, channel, template, owner));
     // frit goes on from here, while the kernel takes its time over the namespaces.
-    let sent = wire::send(channel, &outcome, &[]);
-    syscall::exit_now(sent.is_err().into())
+    let _ = wire::send(channel, &outcome, &[]);
+    if reads_keys { Leaves::Thread } else { Leaves::Nothing }
 }
 
 /// The namespace belongs to the launcher's user namespace, so the step can never change it.
@@ -56,9 +64,9 @@ fn run(
 
     let _emulation = confine(&spec, template, owner)?;
 
-    // A change of user clears this, so it comes last. Should the launcher have died already, the
+    // A change of user clears this, so it comes last. Should the usher have died already, the
     // supervisor still sees the channel close.
-    prctl::set_pdeathsig(Signal::SIGKILL).to("tie the step to the launcher (prctl)")?;
+    prctl::set_pdeathsig(Signal::SIGKILL).to("tie the step to its parent (prctl)")?;
     // Made as the step's user, since opening /dev/stdout checks who owns the pipe.
     let mut command = command(&spec)?;
     let streams = Streams::connect(wiring, fds, &mut command)?;

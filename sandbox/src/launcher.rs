@@ -4,7 +4,7 @@
 //! that other threads have open for writing, which makes those programs "busy". The launcher also
 //! does once what all steps share: shedding the caller's state, the seccomp filter, and `/dev`.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::{env, io};
 
@@ -17,9 +17,9 @@ use nix::unistd::{Pid, setpgid, setsid};
 
 use crate::error::{Context, Error, Need, Result};
 use crate::mounts::Template;
-use crate::spec::Network;
-use crate::syscall::{self, SingleThreaded};
-use crate::{identity, init, seccomp, wire};
+use crate::process::SingleThreaded;
+use crate::usher::{self, Usher};
+use crate::{identity, seccomp, syscall, wire};
 
 /// The `argv[0]` that tells the executable to be the launcher.
 pub(crate) const NAME: &str = "frit-sandbox-launcher";
@@ -38,52 +38,39 @@ pub fn enter_if_launcher() {
 
 fn run() -> io::Result<()> {
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let launcher = Launcher::prepare(&control);
-    wire::send(&control, &launcher.as_ref().map(drop), &[])?;
-    let launcher = launcher.map_err(io::Error::other)?;
-    loop {
-        let (network, fds) = wire::receive(&control)?;
-        for channel in fds {
-            launcher.launch(&channel.into(), network);
+    let usher = prepare(&control);
+    wire::send(&control, &usher.as_ref().map(drop), &[])?;
+    let usher = usher.map_err(io::Error::other)?;
+    while let (Some(network), fds) = wire::receive(&control)? {
+        let Ok([channel, orders]) = <[OwnedFd; 2]>::try_from(fds) else { continue };
+        let (channel, orders) = (channel.into(), orders.into());
+        match usher.process.fork().needs(Need::Namespaces, "start a process (fork)") {
+            Ok(true) => return usher.serve(network, channel, &orders),
+            Ok(false) => {}
+            Err(error) => usher::refuse(&channel, error),
         }
     }
+    // In a container, nothing may be there to reap an orphan.
+    while syscall::reap(true).is_ok() {}
+    Ok(())
 }
 
-struct Launcher {
-    process: SingleThreaded,
-    template: Template,
-    owner: Option<(u32, u32)>,
-}
+fn prepare(control: &UnixStream) -> Result<Usher> {
+    shed_inherited_state().to("reset the launcher's state")?;
+    let owner = identity::step_owner();
+    let process = SingleThreaded::unshare_user_and_mounts()
+        .needs(Need::Namespaces, "make a user namespace (unshare)")?;
 
-impl Launcher {
-    fn prepare(control: &UnixStream) -> Result<Self> {
-        shed_inherited_state().to("reset the launcher's state")?;
-        let owner = identity::step_owner();
-        let process = SingleThreaded::unshare_user_and_mounts()
-            .needs(Need::Namespaces, "make a user namespace (unshare)")?;
+    wire::send(control, &Ok::<(), Error>(()), &[]).to("ask for id maps")?;
+    wire::receive::<()>(control).to("wait for id maps")?;
 
-        wire::send(control, &Ok::<(), Error>(()), &[]).to("ask for id maps")?;
-        wire::receive::<()>(control).to("wait for id maps")?;
-
-        if owner.is_some() {
-            syscall::keep_capabilities_across_setuid()
-                .needs(Need::Namespaces, "set the launcher's secure bits (prctl)")?;
-        }
-        let template = Template::prepare(owner)?;
-        seccomp::install()?;
-        Ok(Self { process, template, owner })
+    if owner.is_some() {
+        syscall::keep_capabilities_across_setuid()
+            .needs(Need::Namespaces, "set the launcher's secure bits (prctl)")?;
     }
-
-    /// Starts an init that takes its orders from `channel`, and tells frit which process it is.
-    fn launch(&self, channel: &UnixStream, network: Network) {
-        let forked = self.process.fork_init();
-        // If the reply cannot be sent, frit has dropped the channel, and the init sees that too.
-        let _ = match forked.needs(Need::Namespaces, "make a pid namespace (clone)") {
-            Ok(None) => init::main(channel, network, &self.template, self.owner),
-            Ok(Some((pid, pidfd))) => wire::send(channel, &Ok::<_, Error>(pid), &[pidfd.as_fd()]),
-            Err(error) => wire::send(channel, &Err::<i32, _>(error), &[]),
-        };
-    }
+    let template = Template::prepare(owner)?;
+    seccomp::install()?;
+    Ok(Usher { process, template, owner })
 }
 
 /// Resets what survives `exec`, and so would differ with whoever started frit.
@@ -94,7 +81,7 @@ fn shed_inherited_state() -> nix::Result<()> {
     syscall::reset_personality()?;
     syscall::reset_signals()?;
     syscall::set_ignored(Signal::SIGPIPE, true)?;
-    // The kernel then reaps each init; frit watches them through their pidfds.
+    // The kernel then reaps each usher and init; frit watches inits through their pidfds.
     syscall::set_ignored(Signal::SIGCHLD, true)?;
 
     set_soft_limit(Resource::RLIMIT_CORE, 0)?;

@@ -1,12 +1,13 @@
 //! The rootless Linux sandbox that frit runs its steps in.
 //!
-//! Four kinds of process take part:
+//! Five kinds of process take part:
 //!
 //! ```text
-//! frit              `Sandbox::run`: sends a `Spec`, waits for an `Exit`
-//! └─ launcher       one for each `Sandbox`; small, so that cloning it is cheap
-//!    └─ init        one for each step, process 1 of its namespace: sets up, relays output, reaps
-//!       └─ program  `Spec::argv`, and whatever that starts
+//! frit                 `Sandbox::run`: sends a `Spec`, waits for an `Exit`
+//! └─ launcher          one for each `Sandbox`; small, so that cloning it is cheap
+//!    └─ usher          a few; each starts one init after another
+//!       └─ init        one for each step, process 1 of its namespace: sets up, relays output, reaps
+//!          └─ program  `Spec::argv`, and whatever that starts
 //! ```
 //!
 //! The launcher is the running executable started again, so `main` must begin with
@@ -25,13 +26,17 @@ mod init;
 mod launcher;
 mod mounts;
 mod probe;
+#[allow(unsafe_code)]
+mod process;
 mod sandbox;
 mod seccomp;
 mod spec;
 mod streams;
 mod supervisor;
+mod supply;
 #[allow(unsafe_code)]
 mod syscall;
+mod usher;
 mod wire;
 
 pub use allocator::ExceptInLauncher;

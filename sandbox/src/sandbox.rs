@@ -1,34 +1,25 @@
-//! frit's side: starts the launcher, sends it steps, and waits for them.
+//! frit's side: sends steps to inits, and waits for them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::io;
-use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::{self, PathBuf};
-use std::process::{self, Child, Command};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use nix::poll::{PollFlags, PollTimeout};
-use serde::de::DeserializeOwned;
 
 use crate::cgroup::MemoryGroup;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::spec::{Exit, Mount, Network, Spec, Stdio};
 use crate::streams::{self, BorrowedTerminal, Wiring};
-use crate::{identity, launcher, syscall, wire};
-
-/// The kernel now and then holds up new network namespaces, while it removes old ones.
-const SPARES: usize = 6;
+use crate::supply::{self, Supply, lock, lost};
+use crate::{identity, syscall, wire};
 
 /// Runs steps, any number at once. They all die with this process, however it ends.
 #[derive(Debug)]
 pub struct Sandbox {
-    launcher: Child,
-    control: Mutex<UnixStream>,
-    /// The channels to inits that get ready for the next steps while these run.
-    spares: Mutex<VecDeque<UnixStream>>,
+    supply: Supply,
     steps: Mutex<Steps>,
 }
 
@@ -43,45 +34,34 @@ impl Sandbox {
     /// Starts the launcher. Fails if this machine does not allow sandboxes.
     pub fn new() -> Result<Self> {
         identity::check_not_host_root()?;
-        let (control, theirs) = UnixStream::pair().to("make a socket")?;
-        let launcher = Command::new("/proc/self/exe")
-            .arg0(launcher::NAME)
-            .env_clear()
-            .stdin(OwnedFd::from(theirs))
-            .stdout(process::Stdio::null())
-            .stderr(process::Stdio::null())
-            .spawn()
-            .to("start the launcher, /proc/self/exe")?;
-        let (spares, steps) = Default::default();
-        let sandbox = Self { launcher, control: Mutex::new(control), spares, steps };
-        sandbox.greet_launcher()?;
-        Ok(sandbox)
-    }
-
-    fn greet_launcher(&self) -> Result<()> {
-        let control = lock(&self.control);
-        launcher_reply::<()>(&control)?;
-        identity::map_launcher(self.launcher.id())?;
-        wire::send(&control, &(), &[]).to("reach the launcher")?;
-        launcher_reply::<()>(&control).map(drop)
+        Ok(Self { supply: Supply::start()?, steps: Mutex::default() })
     }
 
     /// Runs a step to its end. By then every process that it started is dead.
     pub fn run(&self, spec: &Spec, stdio: Stdio) -> Result<Exit> {
         let spec = with_absolute_sources(spec).to("find the current folder")?;
         let group = spec.memory.map(MemoryGroup::create).transpose()?.flatten();
-        let Some(init) = self.launch(&spec)? else {
+        // A step with processors of its own is being timed, and no spare is made beside it.
+        let ordered = match (spec.network, &spec.cpus) {
+            (Network::Loopback, None) => self.supply.spare()?,
+            _ => self.supply.order(spec.network)?,
+        };
+        let Some(init) = self.meet(&ordered.channel)? else {
             return Ok(Exit::Cancelled);
         };
         if let Some(group) = &group {
             group.add(init.pid)?;
         }
 
+        let is_attended = matches!(stdio, Stdio::Inherit);
         let report = init.run(&spec, stdio);
         // An init reports only when it is alone. Without a report, or when its cgroup is to be
         // removed, it is its own end that counts: the kernel empties the namespace first.
         if report.is_err() || group.is_some() {
             init.kill_and_wait()?;
+        } else if !is_attended {
+            drop(init);
+            self.supply.use_again(ordered);
         }
         if group.is_some_and(|group| group.ran_out()) {
             return Ok(Exit::OutOfMemory);
@@ -103,28 +83,9 @@ impl Sandbox {
         }
     }
 
-    /// Has the launcher start an init, and returns the channel to it.
-    fn order_init(&self, network: Network) -> Result<UnixStream> {
-        let (channel, theirs) = UnixStream::pair().to("make a socket")?;
-        wire::send(&lock(&self.control), &network, &[theirs.as_fd()])
-            .map_err(|error| lost("start the step", "the launcher", error))?;
-        Ok(channel)
-    }
-
-    /// An init for the step; `None` once cancelled.
-    fn launch(&self, spec: &Spec) -> Result<Option<Init<'_>>> {
-        // A step with processors of its own is being timed, and no spare is made beside it.
-        let channel = if spec.network == Network::Loopback && spec.cpus.is_none() {
-            let mut spares = lock(&self.spares);
-            let channel = spares.pop_front().map_or_else(|| self.order_init(spec.network), Ok)?;
-            // One more with each step, so that a run of one step makes few in vain.
-            let wanted = 2.min(SPARES - spares.len());
-            spares.extend((0..wanted).filter_map(|_| self.order_init(spec.network).ok()));
-            channel
-        } else {
-            self.order_init(spec.network)?
-        };
-        let (pid, mut fds) = launcher_reply(&channel)?;
+    /// The init at the other end of `channel`; `None` once cancelled.
+    fn meet<'a>(&'a self, channel: &'a UnixStream) -> Result<Option<Init<'a>>> {
+        let (pid, mut fds) = supply::reply(channel)?;
         let pidfd = fds.pop().ok_or(nix::Error::EMFILE).to("receive a pidfd")?;
         let pidfd = Arc::new(pidfd);
 
@@ -137,24 +98,10 @@ impl Sandbox {
     }
 }
 
-impl Drop for Sandbox {
-    fn drop(&mut self) {
-        // An init that got no step ends with its channel.
-        let replies: Vec<_> =
-            lock(&self.spares).drain(..).map(|it| launcher_reply::<i32>(&it)).collect();
-        for pidfd in replies.into_iter().flatten().flat_map(|(_, pidfds)| pidfds) {
-            let _ = streams::wait_for(pidfd, PollFlags::POLLIN, PollTimeout::NONE);
-        }
-        // The launcher exits when it sees the end; if either call fails, it has done so already.
-        let _ = lock(&self.control).shutdown(Shutdown::Both);
-        let _ = self.launcher.wait();
-    }
-}
-
 /// Process 1 of a step. It exits when `channel` is closed.
 struct Init<'a> {
     steps: &'a Mutex<Steps>,
-    channel: UnixStream,
+    channel: &'a UnixStream,
     pid: i32,
     pidfd: Arc<OwnedFd>,
 }
@@ -164,16 +111,16 @@ impl Init<'_> {
     fn run(&self, spec: &Spec, stdio: Stdio) -> io::Result<Result<Exit>> {
         let mut terminal = None;
         match stdio {
-            Stdio::Log(log) => wire::send(&self.channel, &(spec, Wiring::Log), &[log.as_fd()])?,
+            Stdio::Log(log) => wire::send(self.channel, &(spec, Wiring::Log), &[log.as_fd()])?,
             Stdio::Inherit => {
                 terminal = BorrowedTerminal::borrow();
                 let wiring = terminal.as_ref().map_or(Wiring::Streams, |_| Wiring::Terminal);
                 let (input, out, err) = (io::stdin(), io::stdout(), io::stderr());
                 let fds = [input.as_fd(), out.as_fd(), err.as_fd()];
-                wire::send(&self.channel, &(spec, wiring), &fds)?;
+                wire::send(self.channel, &(spec, wiring), &fds)?;
             }
         }
-        let (report, _) = wire::receive(&self.channel)?;
+        let (report, _) = wire::receive(self.channel)?;
         if terminal.is_some() {
             // Until it is gone, the init would take keys that are meant for the user's shell.
             streams::wait_for(&self.pidfd, PollFlags::POLLIN, PollTimeout::NONE)?;
@@ -195,22 +142,6 @@ impl Drop for Init<'_> {
     }
 }
 
-fn launcher_reply<T: DeserializeOwned>(socket: &UnixStream) -> Result<(T, Vec<OwnedFd>)> {
-    let (reply, fds): (Result<T>, _) =
-        wire::receive(socket).map_err(|error| lost("start a sandbox", "the launcher", error))?;
-    Ok((reply?, fds))
-}
-
-fn lost(action: &str, process: &str, error: io::Error) -> Error {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    match error.kind() {
-        BrokenPipe | ConnectionReset | UnexpectedEof => {
-            Error::new(action, format!("{process} was killed"))
-        }
-        _ => Error::new(action, error.to_string()),
-    }
-}
-
 /// The launcher does not share frit's current folder.
 fn with_absolute_sources(spec: &Spec) -> io::Result<Spec> {
     let mut spec = spec.clone();
@@ -224,9 +155,4 @@ fn with_absolute_sources(spec: &Spec) -> io::Result<Spec> {
         *source = path::absolute(&source)?;
     }
     Ok(spec)
-}
-
-/// No update of the guarded values can be left half done, so a panic elsewhere does not matter.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

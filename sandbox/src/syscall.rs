@@ -49,30 +49,10 @@ pub fn use_built_in_name_services() {
     }
 }
 
-/// Proof that this process is the launcher, which never starts a thread.
-pub(crate) struct SingleThreaded(());
-
-impl SingleThreaded {
-    /// Enters new user and mount namespaces. The kernel refuses that to a process with threads.
-    pub(crate) fn unshare_user_and_mounts() -> Result<Self> {
-        use nix::sched::{CloneFlags, unshare};
-        unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS).map(|()| Self(()))
-    }
-
-    /// Like `fork`, but the child is process 1 of a new pid namespace. The parent gets the child's
-    /// pid and a pidfd; the child gets `None`.
-    pub(crate) fn fork_init(&self) -> Result<Option<(i32, OwnedFd)>> {
-        let flags = (libc::CLONE_NEWPID | libc::CLONE_PIDFD | libc::SIGCHLD) as c_ulong;
-        let mut pidfd: c_int = -1;
-        // SAFETY: without CLONE_VM and a stack this is a fork. There is no other thread, so the
-        // child inherits no held lock. The kernel writes one int through the third argument.
-        let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0, &raw mut pidfd, 0, 0) };
-        match Errno::result(pid)? {
-            0 => Ok(None),
-            // SAFETY: CLONE_PIDFD made this descriptor.
-            pid => Ok(Some((pid as i32, unsafe { new_fd(pidfd.into()) }?))),
-        }
-    }
+/// A pidfd for this process.
+pub(crate) fn own_pidfd() -> Result<OwnedFd> {
+    // SAFETY: the call takes no pointer, and returns a new descriptor.
+    unsafe { new_fd(libc::syscall(libc::SYS_pidfd_open, libc::getpid(), 0)) }
 }
 
 /// Ends the process without running exit handlers.

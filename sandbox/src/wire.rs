@@ -1,4 +1,4 @@
-//! Messages between frit, the launcher and a step's init: a length, JSON, and descriptors.
+//! Messages between frit, the launcher, ushers and inits: a length, JSON, and descriptors.
 //!
 //! Both ends are the same executable, so the format needs no version.
 

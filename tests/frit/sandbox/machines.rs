@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{User, is_root, step};
-use crate::harness::{Project, Ran};
+use crate::harness::{Project, Ran, tool};
 
 const NO_NAMESPACES: &str =
     r#"exec unshare -Ur sh -ec 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"' sh "$@""#;
@@ -77,6 +77,19 @@ fn the_root_of_a_container_with_one_id_may_run_steps_unless_it_is_the_hosts() {
     assert_eq!(rootless.read("frit-out/a/user"), "1000\n");
 
     let ran = User::Caller.launch(&project(), one_id, &["build", "a"]);
+    match is_root() {
+        true => ran.exits(3).says("maps no other id"),
+        false => ran.ok(),
+    };
+}
+
+#[test]
+fn nobody_in_a_container_may_run_steps_unless_it_is_the_hosts_root() {
+    // Busybox's own `unshare` can map only root.
+    let unshare = tool("unshare");
+    let nobody = &format!(r#"exec {} --map-user=65534 --map-group=65534 "$@""#, unshare.display());
+    User::Ordinary.launch(&project(), nobody, &["build", "a"]).ok();
+    let ran = User::Caller.launch(&project(), nobody, &["build", "a"]);
     match is_root() {
         true => ran.exits(3).says("maps no other id"),
         false => ran.ok(),

@@ -3,6 +3,7 @@
 mod confinement;
 mod ending;
 mod machines;
+mod succession;
 mod terminal;
 
 use std::fs;
