@@ -72,6 +72,19 @@ pub(super) fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
     zstd::bulk::compress(bytes, LEVEL).map_err(Error::Compress)
 }
 
+/// For a cache in a folder, which is read faster than it can be unpacked. Without Huffman coding a
+/// compiler's root takes an eighth more bytes, and two thirds of the time to unpack.
+pub(super) fn compress_lightly(bytes: &[u8]) -> Result<Vec<u8>> {
+    let compress = || {
+        let mut compressor = zstd::bulk::Compressor::new(-1)?;
+        compressor.set_parameter(CParameter::WindowLog(PART.ilog2()))?;
+        compressor.set_parameter(CParameter::HashLog(15))?;
+        compressor.set_parameter(CParameter::MinMatch(7))?;
+        compressor.compress(bytes)
+    };
+    compress().map_err(Error::Compress)
+}
+
 pub(super) fn compress_delta(bytes: &[u8], window: &[u8]) -> Result<Vec<u8>> {
     let compress = || {
         let mut compressor = zstd::bulk::Compressor::new(DELTA_LEVEL)?;

@@ -123,6 +123,12 @@ impl Upload<'_> {
         Ok(blob)
     }
 
+    fn compress(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+        let compress =
+            if self.remote.is_local() { codec::compress_lightly } else { codec::compress };
+        parallel::on_a_core(|| compress(bytes))
+    }
+
     fn pack(&self, frames: &[Vec<File>]) -> Result<Sent> {
         let size: u64 = frames.iter().flatten().map(|file| file.size).sum();
         let _memory = parallel::reserve(size + 4 * size.min(FRAME));
@@ -133,7 +139,7 @@ impl Upload<'_> {
                 codec::read_into(self.store, file, 0..file.size, &mut contents)?;
             }
             let start = bytes.len() as u32;
-            bytes.extend(codec::compress(&contents)?);
+            bytes.extend(self.compress(&contents)?);
             spans.push((start, bytes.len() as u32, contents.len() as u32));
         }
         let pack = self.blob(bytes)?;
@@ -155,7 +161,7 @@ impl Upload<'_> {
             window.as_ref().map_or(0, |(_, range)| range.end - range.start + DELTA_TABLES);
         let _memory = parallel::reserve(3 * file.size.min(PART) + for_delta);
         let bytes = codec::read(self.store, &file, codec::part_range(&file, index))?;
-        let plain = self.blob(codec::compress(&bytes)?)?;
+        let plain = self.blob(self.compress(&bytes)?)?;
         let mut delta = None;
         if let Some((base, range)) = window {
             let packed = codec::compress_delta(&bytes, &codec::read(self.store, &base, range)?)?;
