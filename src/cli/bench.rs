@@ -8,8 +8,7 @@ use crate::recipe::Kind;
 use crate::results::diff::describe_rounds;
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let session = build::open(common, args)?;
-    let run = build::bring_up_to_date(&session, args, Kind::Bench)?;
+    let (session, run) = build::bring_up_to_date(common, args, Kind::Bench)?;
     for (_, node, settled) in run.settled().filter(|_| !common.json) {
         if let (Kind::Bench, Some(measured), Some(host)) =
             (node.kind, settled.usable(), settled.host())

@@ -32,48 +32,39 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(common: &Common, args: &Args, kind: Kind) -> Result {
-    let session = open(common, args)?;
-    let run = bring_up_to_date(&session, args, kind)?;
+    let (session, run) = bring_up_to_date(common, args, kind)?;
     let closed = session.close(&run);
     // The process is about to end, and freeing a large graph piece by piece would only delay that.
     std::mem::forget((run, session.project));
     closed
 }
 
-pub(super) fn open(common: &Common, args: &Args) -> Result<Session> {
-    Session::open(common)?.reporting(&args.reports, args.run_id.as_deref())
-}
-
-pub(super) fn bring_up_to_date(session: &Session, args: &Args, kind: Kind) -> Result<Run> {
+pub(super) fn bring_up_to_date(common: &Common, args: &Args, kind: Kind) -> Result<(Session, Run)> {
+    let (out, all) = (args.out.as_deref(), args.references.is_empty());
+    let (session, copies) = Session::open_with(common, |store, project| {
+        let are_wanted = kind != Kind::Test || out.is_some();
+        Ok(are_wanted.then(|| Copies::open(store, project, out, all)).transpose()?)
+    })?;
+    let session = session.reporting(&args.reports, args.run_id.as_deref())?;
     let targets = session::targets(&args.references, &[kind])?;
-    session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
-        let mut run = deliver(session, cx, &targets, args, kind)?;
+    let run = session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
+        let mut run = match copies {
+            Some(copies) => deliver(&session, cx, &targets, copies)?,
+            None => session.schedule(cx, &targets, Goal::Results)?,
+        };
         let recorded = recording::record(cx, &run, &args.series);
         run.faults.extend(recorded.err());
         Ok(run)
-    })
+    })?;
+    Ok((session, run))
 }
 
-/// Runs the targets, and copies the outputs that are wanted.
-fn deliver(
-    session: &Session,
-    cx: &Context,
-    targets: &[Target],
-    args: &Args,
-    kind: Kind,
-) -> Result<Run> {
-    if kind == Kind::Test && args.out.is_none() {
-        return session.schedule(cx, targets, Goal::Results);
-    }
-    let copies =
-        Copies::open(cx.store, &cx.project.dir, args.out.as_deref(), args.references.is_empty())?;
-    let mut run = session.schedule(
-        cx,
-        targets,
-        Goal::Bytes(&|node, path, part| copies.is_due(node, path, part)),
-    )?;
+/// Runs the targets, and copies their outputs.
+fn deliver(session: &Session, cx: &Context, targets: &[Target], copies: Copies) -> Result<Run> {
+    let goal = Goal::Bytes(&|node, path, part| copies.is_due(node, path, part));
+    let mut run = session.schedule(cx, targets, goal)?;
     if !cx.events.is_interrupted() {
-        let copied = copies.write(&run);
+        let copied = copies.write(cx.store, &run);
         run.faults.extend(copied.err());
     }
     Ok(run)

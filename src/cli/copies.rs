@@ -20,8 +20,7 @@ use crate::tree::{Node, TreePath};
 const FOLDER: &str = "frit-out";
 const STAMPS: &str = "stamps";
 
-pub(super) struct Copies<'a> {
-    store: &'a Store,
+pub(super) struct Copies {
     top: PathBuf,
     /// Under `--out` the user may have files of their own, so only an untouched copy is replaced.
     chosen_by_user: bool,
@@ -30,10 +29,10 @@ pub(super) struct Copies<'a> {
     current: RefCell<Vec<(OsString, Digest)>>,
 }
 
-impl<'a> Copies<'a> {
+impl Copies {
     /// `all` says that most earlier copies are likely to be asked for again.
     pub(super) fn open(
-        store: &'a Store,
+        store: &Store,
         project: &Path,
         out: Option<&Path>,
         all: bool,
@@ -41,7 +40,7 @@ impl<'a> Copies<'a> {
         let top = out.map_or_else(|| Ok(project.join(FOLDER)), std::path::absolute)?;
         let checked = (all && out.is_none()).then(|| top.clone());
         let survey = Survey::begin(area(store, &top)?.path().join(STAMPS), checked);
-        Ok(Self { store, top, chosen_by_user: out.is_some(), survey, current: RefCell::default() })
+        Ok(Self { top, chosen_by_user: out.is_some(), survey, current: RefCell::default() })
     }
 
     /// Whether `write` will need the bytes of `part`.
@@ -80,7 +79,7 @@ impl<'a> Copies<'a> {
     }
 
     /// Copies each selected output, and also what a failed cell left.
-    pub(super) fn write(self, run: &Run) -> Result<(), Fault> {
+    pub(super) fn write(self, store: &Store, run: &Run) -> Result<(), Fault> {
         let step = |one: &Selected| (run.graph[one.node].name.clone(), one.sub_path.clone());
         let by_step = !self.chosen_by_user
             || run.selected.iter().any(|one| step(one) != step(&run.selected[0]));
@@ -98,8 +97,7 @@ impl<'a> Copies<'a> {
             let Some(output) = run.cell(one.node).and_then(|settled| settled.output) else {
                 continue;
             };
-            let Ok(part @ (Node::File(_) | Node::Dir(_))) =
-                self.store.node_at(output, &one.sub_path)
+            let Ok(part @ (Node::File(_) | Node::Dir(_))) = store.node_at(output, &one.sub_path)
             else {
                 continue;
             };
@@ -113,9 +111,7 @@ impl<'a> Copies<'a> {
                 path.extend(one.sub_path.names().last());
             }
             // The run has said why, if the bytes could not be had.
-            if !current.contains(&(path.clone().into(), identity(&part)))
-                && self.store.holds(&part)?
-            {
+            if !current.contains(&(path.clone().into(), identity(&part))) && store.holds(&part)? {
                 due.push((path, part));
             }
         }
@@ -130,13 +126,13 @@ impl<'a> Copies<'a> {
         let _ = turn.as_ref().map(std::fs::File::lock);
         due.iter().try_for_each(|(path, _)| self.make_parents(path))?;
         let mut earlier = self.survey.into_made();
-        let writer = Writer { store: self.store, earlier: &earlier, careful: self.chosen_by_user };
+        let writer = Writer { store, earlier: &earlier, careful: self.chosen_by_user };
         let made: Vec<_> = due
             .into_par_iter()
             .map(|(path, part)| Ok((writer.copy(&part, &path)?, path)))
             .collect::<Result<_, Fault>>()?;
         earlier.extend(made.into_iter().filter_map(|(copy, path)| Some((path.into(), copy?))));
-        Ok(survey::write(&area(self.store, &self.top)?.path().join(STAMPS), &earlier)?)
+        Ok(survey::write(&area(store, &self.top)?.path().join(STAMPS), &earlier)?)
     }
 
     /// An earlier copy may have left a link on the way, which could lead anywhere.

@@ -7,8 +7,7 @@ use crate::recipe::Kind;
 use crate::results::printable;
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let session = build::open(common, args)?;
-    let run = build::bring_up_to_date(&session, args, Kind::Diff)?;
+    let (session, run) = build::bring_up_to_date(common, args, Kind::Diff)?;
     for one in run.selected.iter().filter(|_| !common.json) {
         if let Some(summary) = run.cell(one.node).and_then(|settled| settled.summary.as_ref()) {
             let label = run.graph[one.node].label();

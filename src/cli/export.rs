@@ -16,7 +16,7 @@ use crate::fault::Fault;
 use crate::plan::{Edge, Input, NodeId, Work};
 use crate::report::export::{self, Compression, Exported, Image};
 use crate::results::printable;
-use crate::schedule::{Context, Goal, Run};
+use crate::schedule::{self, Context, Goal, Run};
 use crate::tree::{Builder, Name, Tree};
 
 #[derive(clap::Args)]
@@ -68,7 +68,8 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     let compression = check(args)?;
     let session = Session::open(common)?;
     let targets = session::targets(std::slice::from_ref(&args.reference), &[])?;
-    session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
+    let options = schedule::Options { reads_records: true, ..session.options(&args.running)? };
+    session.with_context(&options, session.pinning(), |cx| {
         let planned = session.schedule(cx, &targets, Goal::Lists)?;
         let runtime_of = |run: &Run, id| {
             if args.no_runtime { Vec::new() } else { run.graph[id].runtime().to_vec() }

@@ -103,21 +103,23 @@ fn logs_of(
 fn logged(cx: &Context, label: &str, key: Digest, current: bool) -> Result<Option<Logged>> {
     // A look-up may have fetched the record just now.
     cx.store.flush()?;
-    let (record, failure): (Record, _) =
-        match (cx.store.failure(key)?, cx.store.find(key, &|signer| cx.keys.trusts(signer))?) {
-            (Some(failure), _) => (failure.record, Some(failure.reason)),
-            (None, Some(hit)) => {
-                let notes = Node::Dir(hit.notes);
-                if !cx.store.holds(&notes)? && !cx.caches.fetch(&hit, &notes, label)? {
-                    return Err(Fault::machine(format!(
-                        "the log of `{label}` is no longer in its cache"
-                    ))
-                    .into());
-                }
-                (cx.store.record(&hit)?.0, None)
+    let (record, failure): (Record, _) = match (
+        cx.store.failure(key)?,
+        cx.store.find_to_read(key, &|signer| cx.keys.trusts(signer))?,
+    ) {
+        (Some(failure), _) => (failure.record, Some(failure.reason)),
+        (None, Some(hit)) => {
+            let notes = Node::Dir(hit.notes);
+            if !cx.store.holds(&notes)? && !cx.caches.fetch(&hit, &notes, label)? {
+                return Err(Fault::machine(format!(
+                    "the log of `{label}` is no longer in its cache"
+                ))
+                .into());
             }
-            (None, None) => return Ok(None),
-        };
+            (cx.store.record(&hit)?.0, None)
+        }
+        (None, None) => return Ok(None),
+    };
     Ok(Some(Logged {
         step: label.to_owned(),
         key,

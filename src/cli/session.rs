@@ -1,7 +1,7 @@
 //! Opens all that a command needs to run steps: settings, project, store, sources and caches.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use globset::{Glob, GlobSet};
@@ -23,7 +23,8 @@ use crate::schedule::{self, Context, Goal, Run};
 use crate::settings::Settings;
 use crate::signals;
 use crate::source::{self, Sources};
-use crate::store::Store;
+use crate::store::{Recall, Store};
+use crate::sync::locked;
 
 /// After Ctrl-C, how long downloads may take to give up before the process just ends.
 const TIME_TO_STOP: Duration = Duration::from_secs(5);
@@ -38,6 +39,8 @@ pub(super) struct Session {
     pub(super) progress: Arc<Progress>,
     reports: Reports,
     run_id: Option<String>,
+    /// For the first run.
+    recall: Mutex<Option<Recall>>,
 }
 
 pub(super) fn settings() -> Result<Settings> {
@@ -49,11 +52,15 @@ pub(super) fn store_path(common: &Common, settings: &Settings) -> Result<PathBuf
 }
 
 pub(super) fn project(common: &Common) -> Result<Project> {
+    Ok(Project::load(&project_folder(common)?, &common.set)?)
+}
+
+fn project_folder(common: &Common) -> Result<PathBuf> {
     let start = common.directory.as_deref().unwrap_or(Path::new("."));
     let start = start.canonicalize().map_err(|error| {
         Fault::user(format!("cannot use the folder {}: {error}", start.display()))
     })?;
-    Ok(Project::load(&Project::find(&start)?, &common.set)?)
+    Ok(Project::find(&start)?)
 }
 
 /// For commands that also work outside any project.
@@ -125,13 +132,39 @@ pub(super) fn allow_many_files() {
 
 impl Session {
     pub(super) fn open(common: &Common) -> Result<Self> {
-        let (settings, project) = (settings()?, project(common)?);
+        Ok(Self::open_with(common, |_, _| Ok(()))?.0)
+    }
+
+    /// `begin` gets the store and the project's folder before the recipes are read, to start work
+    /// that can go on meanwhile.
+    pub(super) fn open_with<T>(
+        common: &Common,
+        begin: impl FnOnce(&Store, &Path) -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let (settings, folder) = (settings()?, project_folder(common)?);
         allow_many_files();
-        let store = Store::open(&store_path(common, &settings)?)?;
+        let opened = store_path(common, &settings).and_then(|path| {
+            let store = Store::open(&path)?;
+            Ok((Mutex::new(Some(store.recall(&folder))), begin(&store, &folder)?, store))
+        });
+        // A mistake in a recipe is named first.
+        let (project, (recall, begun, store)) = (Project::load(&folder, &common.set)?, opened?);
         let keys = keys(common, &settings, Some(&project))?;
         let (events, progress) = events()?;
         let (common, reports, run_id) = (common.clone(), Reports::default(), None);
-        Ok(Self { common, settings, project, store, keys, events, progress, reports, run_id })
+        let session = Self {
+            common,
+            settings,
+            project,
+            store,
+            keys,
+            events,
+            progress,
+            reports,
+            run_id,
+            recall,
+        };
+        Ok((session, begun))
     }
 
     /// Has `close` write these reports, and push the outcomes under `run_id`.
@@ -155,6 +188,7 @@ impl Session {
     pub(super) fn reopen(&mut self) -> Result {
         self.store = Store::open(self.store.path())?;
         self.project = project(&self.common)?;
+        self.recall = Mutex::default();
         Ok(())
     }
 
@@ -197,6 +231,7 @@ impl Session {
             stand_ins: Default::default(),
             published: Vec::new(),
             explain: false,
+            reads_records: false,
             revisions: Default::default(),
         })
     }
@@ -258,7 +293,9 @@ impl Session {
     }
 
     pub(super) fn schedule(&self, cx: &Context, targets: &[Target], goal: Goal) -> Result<Run> {
-        let run = schedule::run::<Error>(cx, targets, goal);
+        let recall =
+            locked(&self.recall).take().unwrap_or_else(|| cx.store.recall(&cx.project.dir));
+        let run = schedule::run::<Error>(cx, targets, goal, recall);
         self.progress.clear();
         let mut run = run?;
         match run.recipe_error.take() {

@@ -38,7 +38,7 @@ pub(crate) fn run_with_retries(
     xfail: &[Xfail],
     on_wrap_up: impl Fn(),
 ) -> Result<Verdict, Fault> {
-    let (mut notes, log) = (Dir::default(), store.scratch_file()?);
+    let (mut notes, log) = (Dir::default(), store.log_file()?);
     let (mut earlier, mut seconds, mut tries) = (None::<Report>, 0.0, 0);
     let (output, report, status, fault) = loop {
         let attempt = runner.run(job, &log, || {
@@ -63,7 +63,7 @@ pub(crate) fn run_with_retries(
         notes.0.insert(Name::fixed(&format!("{LOG}.{tries}")), store.ingest_file(&log)?);
         earlier = report.or(earlier);
     };
-    notes.0.insert(Name::fixed(LOG), store.ingest_file(&log)?);
+    notes.0.insert(Name::fixed(LOG), store.ingest_log(log)?);
     if let Some(report) = &report {
         let json = serde_json::to_vec(report).map_err(Fault::machine)?;
         notes.0.insert(Name::fixed(REPORT), Node::File(store.add_bytes(&json, false)?));

@@ -41,7 +41,7 @@ use crate::fault::Fault;
 use crate::plan::{self, Graph, NodeId, Planner, Progress, Target};
 use crate::recipe::Project;
 use crate::source::Sources;
-use crate::store::{Finder, Hit, LastResult, Store};
+use crate::store::{Finder, Hit, LastResult, Recall, Store};
 use crate::tree::{Node, TreePath};
 
 /// What every job can use.
@@ -88,6 +88,8 @@ pub(crate) struct Options {
     pub(crate) published: Vec<plan::Published>,
     /// For `frit why`: a look also makes sources, and outlines the derivations that it cannot know.
     pub(crate) explain: bool,
+    /// The caller will read the whole records of the hits.
+    pub(crate) reads_records: bool,
     /// For `frit bisect`: commits that stand for the `ref` of git sources, by the cell's reference.
     pub(crate) revisions: HashMap<String, String>,
 }
@@ -144,10 +146,10 @@ pub(crate) fn run<E: From<Fault> + From<Diagnostic>>(
     cx: &Context,
     targets: &[Target],
     goal: Goal,
+    recall: Recall,
 ) -> Result<Run, E> {
     let view = cx.store.view().map_err(Fault::from)?;
     let mut run = std::thread::scope(|scope| {
-        let last = scope.spawn(|| cx.store.last_results(&cx.project.dir));
         let planner = Planner::with_published(cx.project, &cx.options.published)?;
         let mut scheduler = Scheduler {
             cx,
@@ -175,8 +177,9 @@ pub(crate) fn run<E: From<Fault> + From<Diagnostic>>(
             recipe_error: None,
         };
         scheduler.plan();
-        let last = last.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        scheduler.last = last.map_err(Fault::from)?;
+        let recalled = recall.wait().map_err(Fault::from)?;
+        scheduler.last = recalled.last;
+        scheduler.finder.expect(recalled.records);
         scheduler.drive();
         Ok::<_, E>(scheduler.finish())
     })?;

@@ -211,8 +211,8 @@ impl<'a> Scheduler<'a> {
 
     /// A miss may be out of date; a job looks again once it holds the key's lock.
     fn look_here(&mut self, task: &Task) -> Result<work::Local, Fault> {
-        if self.pushes(task) {
-            // A push reads the record later, and `gc` must not take it in between.
+        if self.pushes(task) || self.cx.options.reads_records {
+            // The record is read later, and `gc` must not take it in between.
             self.cx.store.keep(task.key)?;
             return work::look_here(self.cx, task);
         }

@@ -16,9 +16,12 @@ mod index;
 mod ingest;
 mod layout;
 mod lock;
+mod recall;
 mod records;
 mod scratch;
 mod session;
+#[cfg(test)]
+mod tests;
 mod trees;
 pub(crate) mod verify;
 mod whole;
@@ -35,6 +38,7 @@ pub(crate) use files::NewFile;
 pub(crate) use folders::remove_tree;
 use foldhash::{HashMap, HashSet};
 pub(crate) use lock::KeyLock;
+pub(crate) use recall::Recall;
 pub(crate) use records::{Failure, Finder, Hit};
 pub(crate) use scratch::Scratch;
 
@@ -49,6 +53,7 @@ pub(crate) struct Store {
     committer: commit::Committer,
     session: session::Session,
     blanks: scratch::Blanks,
+    unused_logs: Mutex<Vec<PathBuf>>,
     locks: lock::Locks,
     /// What this process has added or found, and pinned.
     files: Mutex<HashSet<File>>,
@@ -72,6 +77,7 @@ impl Store {
             session: session::Session::new(&root),
             locks: lock::Locks::open(&root)?,
             blanks: Default::default(),
+            unused_logs: Mutex::default(),
             files: Mutex::default(),
             dirs: Mutex::default(),
             whole: Mutex::default(),

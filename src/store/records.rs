@@ -1,7 +1,10 @@
 //! Records and failures by key. A failure lives in a table of its own, and can never be a hit.
 
-use rusqlite::{Connection, OptionalExtension, Statement};
+use std::sync::LazyLock;
 
+use rusqlite::{Connection, OptionalExtension, Row, Statement};
+
+use super::recall::Likely;
 use super::{Error, Store, locked};
 use crate::digest::Digest;
 use crate::platform::now;
@@ -41,8 +44,31 @@ pub(crate) struct Failure {
     pub(crate) reason: String,
 }
 
-const FIND: &str = "SELECT rowid, used, signer, output, notes, builder, seconds
-                    FROM records INDEXED BY hits WHERE key = ?";
+/// A record's row in the index `hits`.
+pub(super) struct Stored {
+    row: i64,
+    used: i64,
+    hit: Hit,
+}
+
+pub(super) const COLUMNS: &str = "rowid, used, signer, output, notes, builder, seconds";
+
+static FIND: LazyLock<String> =
+    LazyLock::new(|| format!("SELECT {COLUMNS} FROM records INDEXED BY hits WHERE key = ?"));
+
+impl Stored {
+    /// From a row that begins with `COLUMNS`.
+    pub(super) fn read(key: Digest, row: &Row) -> rusqlite::Result<Self> {
+        let signer = Some(row.get::<_, String>(2)?).filter(|signer| !signer.is_empty());
+        let (output, notes, builder) = (row.get(3)?, row.get(4)?, row.get(5)?);
+        let hit = Hit { key, output, notes, builder, seconds: row.get(6)?, signer };
+        Ok(Self { row: row.get(0)?, used: row.get(1)?, hit })
+    }
+
+    fn is_trusted(&self, trusts: &dyn Fn(&str) -> bool) -> bool {
+        self.hit.signer.as_deref().is_none_or(trusts)
+    }
+}
 
 /// A connection of its own, for a [`Finder`].
 pub(crate) struct View(Connection);
@@ -54,6 +80,7 @@ pub(crate) struct Finder<'a> {
     query: Statement<'a>,
     /// When the view was taken, if there is one.
     since: Option<i64>,
+    likely: Likely,
 }
 
 impl Finder<'_> {
@@ -65,9 +92,21 @@ impl Finder<'_> {
     ) -> Result<Option<Hit>, Error> {
         let now = match self.since {
             Some(since) => since,
-            None => self.index.execute_batch("BEGIN").map(|()| *self.since.insert(now() as i64))?,
+            None => {
+                self.likely.expire();
+                self.index.execute_batch("BEGIN")?;
+                *self.since.insert(now() as i64)
+            }
         };
-        self.store.find_by(&mut self.query, key, trusts, now)
+        match self.likely.take(key).filter(|stored| stored.is_trusted(trusts)) {
+            Some(stored) => Ok(Some(self.store.used(stored, now))),
+            None => self.store.find_by(&mut self.query, key, trusts, now),
+        }
+    }
+
+    /// For a few seconds, these keys are answered as they stood when they were read.
+    pub(crate) fn expect(&mut self, likely: Likely) {
+        self.likely = likely;
     }
 
     pub(crate) fn refresh(&mut self) {
@@ -85,7 +124,7 @@ impl Store {
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Hit>, Error> {
-        self.find_by(&mut *locked(&self.index).prepare_cached(FIND)?, key, trusts, now() as i64)
+        self.find_by(&mut *locked(&self.index).prepare_cached(&FIND)?, key, trusts, now() as i64)
     }
 
     /// Any record of `key` that is found from now on stays, with its trees, until this process ends.
@@ -93,12 +132,27 @@ impl Store {
         self.session.pin([key])
     }
 
+    /// Like `find`, for a caller that will read the whole record.
+    pub(crate) fn find_to_read(
+        &self,
+        key: Digest,
+        trusts: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<Hit>, Error> {
+        self.keep(key).and_then(|()| self.find(key, trusts))
+    }
+
     pub(crate) fn view(&self) -> Result<View, Error> {
         super::index::open(&self.root).map(View)
     }
 
     pub(crate) fn finder<'a>(&'a self, View(index): &'a View) -> Result<Finder<'a>, Error> {
-        Ok(Finder { store: self, index, query: index.prepare(FIND)?, since: None })
+        Ok(Finder {
+            store: self,
+            index,
+            query: index.prepare(&FIND)?,
+            since: None,
+            likely: Likely::default(),
+        })
     }
 
     fn find_by(
@@ -108,28 +162,27 @@ impl Store {
         trusts: &dyn Fn(&str) -> bool,
         now: i64,
     ) -> Result<Option<Hit>, Error> {
-        let mut newest: Option<(i64, i64, Hit)> = None;
+        let mut newest: Option<Stored> = None;
         let mut rows = query.query([key])?;
         while let Some(row) = rows.next()? {
-            let id = row.get(0)?;
-            let signer = Some(row.get::<_, String>(2)?).filter(|signer| !signer.is_empty());
-            if signer.as_deref().is_none_or(trusts)
-                && newest.as_ref().is_none_or(|best| best.0 < id)
+            let stored = Stored::read(key, row)?;
+            if stored.is_trusted(trusts) && newest.as_ref().is_none_or(|best| best.row < stored.row)
             {
-                let (output, notes, builder) = (row.get(3)?, row.get(4)?, row.get(5)?);
-                let hit = Hit { key, output, notes, builder, seconds: row.get(6)?, signer };
-                newest = Some((id, row.get(1)?, hit));
+                newest = Some(stored);
             }
         }
-        let Some((id, used, hit)) = newest else { return Ok(None) };
-        self.session.pin_later(key);
+        Ok(newest.map(|stored| self.used(stored, now)))
+    }
+
+    fn used(&self, Stored { row, used, hit }: Stored, now: i64) -> Hit {
+        self.session.pin_later(hit.key);
         if now - used > USE_PRECISION {
             self.committer.change(move |index| {
                 let sql = "UPDATE records SET used = ? WHERE rowid = ?";
-                index.prepare_cached(sql)?.execute((now, id)).map(drop)
+                index.prepare_cached(sql)?.execute((now, row)).map(drop)
             });
         }
-        Ok(Some(hit))
+        hit
     }
 
     /// The whole record behind a hit, and where it came from if it was fetched.

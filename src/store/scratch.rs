@@ -1,4 +1,4 @@
-//! Temporary folders on the store's file system.
+//! Temporary folders and logs on the store's file system.
 
 use std::collections::VecDeque;
 use std::fs;
@@ -10,6 +10,7 @@ use rustix::fs::CWD;
 
 use super::{At, Error, Store, locked, remove_tree};
 use crate::stamp::Stamp;
+use crate::tree::Node;
 
 /// The most folders that wait for a step.
 const MOST_BLANKS: usize = 32;
@@ -44,9 +45,20 @@ impl Drop for Scratch {
 }
 
 impl Store {
-    /// A name for a temporary file. What is left there goes when the process ends.
-    pub(crate) fn scratch_file(&self) -> Result<PathBuf, Error> {
-        self.session.new_path()
+    /// Where a step's log can be written. There may be an empty file already. What is left there
+    /// goes when the process ends.
+    pub(crate) fn log_file(&self) -> Result<PathBuf, Error> {
+        let unused = locked(&self.unused_logs).pop();
+        unused.map_or_else(|| self.session.new_path(), Ok)
+    }
+
+    /// Like `ingest_file`. If the step printed nothing, its file serves another.
+    pub(crate) fn ingest_log(&self, path: PathBuf) -> Result<Node, Error> {
+        if fs::metadata(&path).at("read", &path)?.len() > 0 {
+            return self.ingest_file(&path);
+        }
+        locked(&self.unused_logs).push(path);
+        self.add_bytes(b"", false).map(Node::File)
     }
 
     pub(crate) fn scratch(&self) -> Result<Scratch, Error> {

@@ -92,7 +92,9 @@ impl<'a> History<'a> {
         if let Some(failure) = store.failure(key)? {
             return Ok(Some(Past::new(failure.record, Some(failure.reason), Place::Store)));
         }
-        let Some(hit) = store.find(key, &|signer| keys.trusts(signer))? else { return Ok(None) };
+        let Some(hit) = store.find_to_read(key, &|signer| keys.trusts(signer))? else {
+            return Ok(None);
+        };
         Ok(Some(Past::new(store.record(&hit)?.0, None, Place::Store)))
     }
 
