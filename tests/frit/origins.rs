@@ -87,6 +87,8 @@ pub enum Mishap {
     /// Sends half of the body.
     Cut,
     IgnoreRange,
+    /// Says nothing until the client hangs up.
+    Silence,
 }
 
 /// Serves a folder on loopback, and lists the requests.
@@ -145,6 +147,9 @@ fn answer(mut stream: TcpStream, folder: &Path, state: &Mutex<Traffic>) -> Optio
     state.requests.push(from.map_or(path.to_string(), |from| format!("{path} from {from}")));
     let mishap = (!state.mishaps.is_empty()).then(|| state.mishaps.remove(0));
     drop(state);
+    if matches!(mishap, Some(Mishap::Silence)) {
+        return std::io::copy(&mut stream, &mut std::io::sink()).ok().map(drop);
+    }
 
     let file = fs::read(folder.join(&path[1..]));
     let (status, range, body) = match (&mishap, &file, from) {

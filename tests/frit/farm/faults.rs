@@ -84,6 +84,22 @@ fn a_step_moves_on_from_a_worker_whose_upload_stalls() {
     passes_on(client, "two");
 }
 
+#[test]
+#[ignore = "takes seven minutes; `scripts/test -- --ignored` runs it"]
+fn a_client_waits_seven_minutes_for_its_engine() {
+    let lab = Lab::new(RECIPE, &["one"]);
+    let (stage, cable) = (Stage { lab: &lab, name: "gone" }, Cable::to(&lab.farm));
+    let _one = lab.worker("one", &[]);
+    let mut command = lab.command(&lab.project.here, &["test", "--set", "stage=gone"]);
+    let client = Process::start(&lab.project, command.env("FRIT_FARM", &cable.url));
+    stage.await_start("one");
+    cable.cut();
+    client.await_saying("trying again");
+    std::thread::sleep(Duration::from_secs(360));
+    assert!(!client.stderr().contains("FAILED"), "{}", client.stderr());
+    client.finish().exits(3).says("FAILED slow: the farm").says("is not available");
+}
+
 /// It runs once: a second run would wait for a `go` of its own, and its client with it.
 fn clients_come_and_go(stage: &Stage) {
     let (lab, here) = (stage.lab, &stage.lab.project.here);

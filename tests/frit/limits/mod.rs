@@ -3,6 +3,7 @@
 mod caches;
 mod outputs;
 mod recipes;
+mod slow;
 mod sources;
 
 use std::fs;
