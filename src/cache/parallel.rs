@@ -53,9 +53,10 @@ pub(super) fn reserve(bytes: u64) -> Taken {
 
 /// Runs `work` once a core is free of other such work. There are more threads than cores, to wait
 /// for the network; taking turns at random, each would find its bytes gone from the processor's cache.
+/// One more is let in, since such work also waits for the file system.
 pub(super) fn on_a_core<T>(work: impl FnOnce() -> T) -> T {
     static BUSY: Spent = Spent::nothing();
-    let _core = BUSY.take(1, *CORES);
+    let _core = BUSY.take(1, *CORES + 1);
     work()
 }
 
