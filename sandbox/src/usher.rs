@@ -1,7 +1,7 @@
 //! A process that starts inits, one after another, and lends each its own memory.
 //!
 //! With a copy instead, every step would pay for new page tables, for the faults that fill them, and
-//! for dropping them: an eighth of all that a trivial step costs. No step can reach that memory,
+//! for dropping them: a tenth of all that a trivial step costs. No step can reach that memory,
 //! since its init cannot be traced and its program gets a new one from `exec`.
 
 use std::io;
@@ -14,7 +14,6 @@ use crate::error::{Context, Error, Need, Result};
 use crate::mounts::Template;
 use crate::process::{SingleThreaded, Stack};
 use crate::spec::Network;
-
 use crate::{init, wire};
 
 /// What the launcher has prepared for all steps.

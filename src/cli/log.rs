@@ -103,10 +103,8 @@ fn logs_of(
 fn logged(cx: &Context, label: &str, key: Digest, current: bool) -> Result<Option<Logged>> {
     // A look-up may have fetched the record just now.
     cx.store.flush()?;
-    let (record, failure): (Record, _) = match (
-        cx.store.failure(key)?,
-        cx.store.find_to_read(key, &|signer| cx.keys.trusts(signer))?,
-    ) {
+    let hit = cx.store.find_to_read(key, &|signer| cx.keys.trusts(signer))?;
+    let (record, failure): (Record, _) = match (cx.store.failure(key)?, hit) {
         (Some(failure), _) => (failure.record, Some(failure.reason)),
         (None, Some(hit)) => {
             let notes = Node::Dir(hit.notes);

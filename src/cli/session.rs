@@ -1,7 +1,7 @@
 //! Opens all that a command needs to run steps: settings, project, store, sources and caches.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use globset::{Glob, GlobSet};
@@ -24,7 +24,6 @@ use crate::settings::Settings;
 use crate::signals;
 use crate::source::{self, Sources};
 use crate::store::{Recall, Store};
-use crate::sync::locked;
 
 /// After Ctrl-C, how long downloads may take to give up before the process just ends.
 const TIME_TO_STOP: Duration = Duration::from_secs(5);
@@ -39,8 +38,6 @@ pub(super) struct Session {
     pub(super) progress: Arc<Progress>,
     reports: Reports,
     run_id: Option<String>,
-    /// For the first run.
-    recall: Mutex<Option<Recall>>,
 }
 
 pub(super) fn settings() -> Result<Settings> {
@@ -145,25 +142,15 @@ impl Session {
         allow_many_files();
         let opened = store_path(common, &settings).and_then(|path| {
             let store = Store::open(&path)?;
-            Ok((Mutex::new(Some(store.recall(&folder))), begin(&store, &folder)?, store))
+            Ok((begin(&store, &folder)?, store))
         });
         // A mistake in a recipe is named first.
-        let (project, (recall, begun, store)) = (Project::load(&folder, &common.set)?, opened?);
+        let (project, (begun, store)) = (Project::load(&folder, &common.set)?, opened?);
         let keys = keys(common, &settings, Some(&project))?;
         let (events, progress) = events()?;
         let (common, reports, run_id) = (common.clone(), Reports::default(), None);
-        let session = Self {
-            common,
-            settings,
-            project,
-            store,
-            keys,
-            events,
-            progress,
-            reports,
-            run_id,
-            recall,
-        };
+        let session =
+            Self { common, settings, project, store, keys, events, progress, reports, run_id };
         Ok((session, begun))
     }
 
@@ -188,7 +175,6 @@ impl Session {
     pub(super) fn reopen(&mut self) -> Result {
         self.store = Store::open(self.store.path())?;
         self.project = project(&self.common)?;
-        self.recall = Mutex::default();
         Ok(())
     }
 
@@ -293,8 +279,17 @@ impl Session {
     }
 
     pub(super) fn schedule(&self, cx: &Context, targets: &[Target], goal: Goal) -> Result<Run> {
-        let recall =
-            locked(&self.recall).take().unwrap_or_else(|| cx.store.recall(&cx.project.dir));
+        self.schedule_with(cx, targets, goal, cx.store.recall(&cx.project.dir))
+    }
+
+    /// For a caller that has begun to read the index ahead.
+    pub(super) fn schedule_with(
+        &self,
+        cx: &Context,
+        targets: &[Target],
+        goal: Goal,
+        recall: Recall,
+    ) -> Result<Run> {
         let run = schedule::run::<Error>(cx, targets, goal, recall);
         self.progress.clear();
         let mut run = run?;

@@ -211,13 +211,13 @@ impl<'a> Scheduler<'a> {
 
     /// A miss may be out of date; a job looks again once it holds the key's lock.
     fn look_here(&mut self, task: &Task) -> Result<work::Local, Fault> {
-        if self.pushes(task) || self.cx.options.reads_records {
-            // The record is read later, and `gc` must not take it in between.
-            self.cx.store.keep(task.key)?;
-            return work::look_here(self.cx, task);
-        }
         let keys = self.cx.keys;
-        let found = self.finder.find(task.key, &|signer| keys.trusts(signer))?;
+        let trusts = |signer: &str| keys.trusts(signer);
+        // A push reads the record later.
+        let found = match self.pushes(task) || self.cx.options.reads_records {
+            true => self.cx.store.find_to_read(task.key, &trusts)?,
+            false => self.finder.find(task.key, &trusts)?,
+        };
         work::weigh(self.cx, task, found)
     }
 

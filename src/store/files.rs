@@ -103,10 +103,9 @@ impl Store {
         let Ok(mut handle) =
             fs::File::options().write(true).create_new(true).mode(0o600).open(&target)
         else {
-            let NewFile { path, writer, .. } = self.new_file()?;
-            let mut handle = writer.into_inner();
-            handle.write_all(bytes).at("write", &path)?;
-            return NewFile { store: self, path, writer: Hashing::new(handle) }.adopt(file);
+            let mut new = self.new_file()?;
+            new.writer.write_all(bytes).at("write", &new.path)?;
+            return new.adopt(file);
         };
         handle.write_all(bytes).at("write", &target)?;
         self.settle(&handle, file).at("store", &target)?;

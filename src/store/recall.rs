@@ -1,7 +1,7 @@
 //! Reads ahead what a run is likely to ask of the index, while the recipes are being read.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -43,10 +43,10 @@ impl Likely {
 }
 
 impl Store {
-    /// For the project in `folder`. It sees nothing that is committed from now on.
+    /// For the project in `folder`. It may miss what is committed from now on.
     pub(crate) fn recall(&self, folder: &Path) -> Recall {
         let (root, folder) = (self.root.clone(), folder.to_owned());
-        Recall(std::thread::spawn(move || read(root, folder)))
+        Recall(std::thread::spawn(move || read(&root, &folder)))
     }
 }
 
@@ -56,9 +56,9 @@ impl Recall {
     }
 }
 
-fn read(root: PathBuf, folder: PathBuf) -> Result<Recalled, Error> {
-    let (began, index) = (Instant::now(), index::open(&root)?);
-    let last = super::cells::read(&index, &folder)?;
+fn read(root: &Path, folder: &Path) -> Result<Recalled, Error> {
+    let (began, index) = (Instant::now(), index::open(root)?);
+    let last = super::cells::read(&index, folder)?;
     let mut query = index.prepare(&format!(
         "SELECT {COLUMNS}, key FROM records INDEXED BY hits
          WHERE key IN (SELECT key FROM cells WHERE project = ?)"

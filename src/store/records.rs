@@ -127,18 +127,15 @@ impl Store {
         self.find_by(&mut *locked(&self.index).prepare_cached(&FIND)?, key, trusts, now() as i64)
     }
 
-    /// Any record of `key` that is found from now on stays, with its trees, until this process ends.
-    pub(crate) fn keep(&self, key: Digest) -> Result<(), Error> {
-        self.session.pin([key])
-    }
-
-    /// Like `find`, for a caller that will read the whole record.
+    /// Like `find`, for a caller that will read the whole record: `gc` cannot take that, or its
+    /// trees, until this process ends.
     pub(crate) fn find_to_read(
         &self,
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Hit>, Error> {
-        self.keep(key).and_then(|()| self.find(key, trusts))
+        self.session.pin([key])?;
+        self.find(key, trusts)
     }
 
     pub(crate) fn view(&self) -> Result<View, Error> {
