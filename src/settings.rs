@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::platform::ByteSize;
+use crate::model::size::ByteSize;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -100,7 +100,7 @@ impl Settings {
     }
 
     pub(crate) fn host_name(&self) -> String {
-        self.name.clone().unwrap_or_else(crate::platform::host_name)
+        self.name.clone().unwrap_or_else(crate::sys::host_name)
     }
 
     /// The most bytes that one archive or one fetched tree may unpack to.

@@ -7,8 +7,8 @@ use super::error::Result;
 use super::layout::{self, VERSION};
 use super::parallel::{self, QUESTIONS};
 use super::remote::{self, Fetched, Remote};
-use crate::digest::Digest;
-use crate::record::Record;
+use crate::model::digest::Digest;
+use crate::model::record::Record;
 
 const LENGTH: usize = 8;
 

@@ -12,7 +12,7 @@ use super::list::List;
 use super::parallel::{self, QUESTIONS, TRANSFERS};
 use super::remote::Remote;
 use super::{Caches, layout, lease};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 use crate::store::Hit;
 
 /// How many untrusted entries a runner steps back over to reach a trusted one.
@@ -136,7 +136,7 @@ impl Caches<'_> {
         match list.read::<Body>(&self.keys, last) {
             Ok(Some(body)) if body.publication == publication => Ok((last, false)),
             Ok(_) | Err(Error::Damaged(_)) => {
-                let body = Body { published: crate::platform::now(), publication };
+                let body = Body { published: crate::sys::now(), publication };
                 Ok((list.append(&self.keys, &body)?, true))
             }
             Err(error) => Err(error),

@@ -6,8 +6,8 @@ use std::ops::Range;
 use zstd::zstd_safe::{self, CParameter, DCtx};
 
 use super::error::{Error, Result};
+use crate::model::tree::File;
 use crate::store::{At, Store};
-use crate::tree::File;
 
 /// Files of this size and more are cut into parts. Smaller ones share frames of up to this size.
 pub(super) const FRAME: u64 = 512 << 10;

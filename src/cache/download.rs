@@ -12,9 +12,9 @@ use super::error::{Error, Result};
 use super::manifest::{Frame, Parts, Place, Places};
 use super::parallel::{self, TRANSFERS};
 use super::remote::Remote;
-use crate::event::{Direction, Transfer};
+use crate::model::event::{Direction, Transfer};
+use crate::model::tree::File;
 use crate::store::{self, Store};
-use crate::tree::File;
 
 /// Two ranges of a pack that lie closer than this are read as one.
 const GAP: u32 = 32 << 10;

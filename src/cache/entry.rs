@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 use super::error::{Error, Result};
 use super::keys::{Keys, Purpose};
 use super::layout::{MAX_OBJECT, VERSION};
-use crate::digest::Digest;
-use crate::record::{Provenance, Record};
+use crate::model::digest::Digest;
+use crate::model::record::{Provenance, Record};
 
 /// An object that is named by the digest of its own bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

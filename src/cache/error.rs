@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::platform::ByteSize;
+use crate::model::size::ByteSize;
 use crate::store;
 
 #[derive(Debug, thiserror::Error)]
@@ -87,7 +87,7 @@ pub(super) fn quoted(text: &str) -> String {
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
 
-impl From<Error> for crate::fault::Fault {
+impl From<Error> for crate::model::fault::Fault {
     fn from(error: Error) -> Self {
         match error {
             Error::Interrupted => Self::interrupted(),

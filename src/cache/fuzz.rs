@@ -10,14 +10,14 @@ use super::entry::{Blob, Entry};
 use super::keys::Purpose;
 use super::manifest::Manifest;
 use super::{Caches, ChannelCell, Error, Keys, Options, Piece, Publication, codec, gc, layout};
-use crate::derivation::{Derivation, Script};
-use crate::digest::Digest;
-use crate::event::Events;
 use crate::fuzz::{Refusal, fuzz};
-use crate::record::Record;
+use crate::model::derivation::{Derivation, Script};
+use crate::model::digest::Digest;
+use crate::model::event::Events;
+use crate::model::record::Record;
+use crate::model::tree::{Dir, File, LinkTarget, Name, Node};
 use crate::settings::Settings;
 use crate::store::{Hit, Store};
-use crate::tree::{Dir, File, LinkTarget, Name, Node};
 
 /// A folder cache with one record, which a channel names.
 pub(super) struct Lab {

@@ -17,8 +17,8 @@ use super::layout::{self, BLOBS, CELLS, CHANNELS, HISTORY, LEASES, Object, RECOR
 use super::parallel::{self, QUESTIONS};
 use super::remote::Remote;
 use super::{lease, list};
-use crate::digest::Digest;
-use crate::event::Events;
+use crate::model::digest::Digest;
+use crate::model::event::Events;
 use crate::settings::Settings;
 
 /// A younger blob that nothing names is probably part of a push that is under way.
@@ -165,7 +165,7 @@ impl<'a> Plan<'a> {
         };
         let bytes_kept = all.values().flatten().map(|item| item.size).fold(0, u64::saturating_add);
         Self {
-            now: crate::platform::now(),
+            now: crate::sys::now(),
             policy,
             blobs: all[BLOBS].iter().filter_map(by_digest).collect(),
             users: HashMap::default(),

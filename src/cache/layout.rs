@@ -1,6 +1,6 @@
 //! The names of the objects in a cache, and how large each may be. See `docs/cache-format.md`.
 
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 /// The folder of this format, which every name is relative to.
 pub(crate) const FORMAT: &str = "v1";

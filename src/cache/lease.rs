@@ -15,7 +15,7 @@ use super::error::{Error, Result, quoted};
 use super::layout::{self, VERSION};
 use super::remote::{self, Fetched, Remote};
 use super::{Caches, nonce};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 use crate::store::Hit;
 
 const VARIABLE: &str = "FRIT_LEASE_TIME";

@@ -9,11 +9,11 @@ use super::layout::{self, MAX_OBJECT};
 use super::manifest::Manifest;
 use super::remote::Remote;
 use super::{Caches, download, locked};
-use crate::digest::Digest;
-use crate::platform::ByteSize;
-use crate::record::Record;
+use crate::model::digest::Digest;
+use crate::model::record::Record;
+use crate::model::size::ByteSize;
+use crate::model::tree::{File, Node};
 use crate::store::Hit;
-use crate::tree::{File, Node};
 
 /// An entry whose record is trusted.
 pub(super) struct Found {

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::codec::{self, FRAME};
 use super::entry::Blob;
 use super::error::{Error, Result};
-use crate::digest::Digest;
-use crate::tree::{self, Dir, File, Tree};
+use crate::model::digest::Digest;
+use crate::model::tree::{self, Dir, File, Tree};
 
 /// About a million entries in one folder.
 pub(super) const MAX_LISTING: usize = 96 << 20;

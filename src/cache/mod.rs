@@ -45,8 +45,8 @@ pub(crate) use push::Pushed;
 pub(crate) use relay::Sealed;
 use remote::Remote;
 
-use crate::digest::Digest;
-use crate::event::Events;
+use crate::model::digest::Digest;
+use crate::model::event::Events;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::sync::locked;

@@ -8,7 +8,7 @@ use std::thread::{self, ScopedJoinHandle};
 
 use super::error::Result;
 use super::locked;
-use crate::platform;
+use crate::sys;
 
 /// Threads for work that moves bytes, and for work that only waits for short answers.
 pub(super) const TRANSFERS: usize = 8;
@@ -16,7 +16,7 @@ pub(super) const QUESTIONS: usize = 32;
 
 const BUDGET: u64 = 96 << 20;
 
-pub(super) static CORES: LazyLock<u64> = LazyLock::new(|| platform::host_cores().into());
+pub(super) static CORES: LazyLock<u64> = LazyLock::new(|| sys::host_cores().into());
 
 /// How much of something is in use, by all transfers of the process.
 struct Spent(Mutex<u64>, Condvar);

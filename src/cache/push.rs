@@ -15,11 +15,11 @@ use super::manifest::{self, MAX_LISTING, Manifest, Places};
 use super::remote::{self, Remote};
 use super::upload::{self, Upload};
 use super::{Caches, download, lease, locked};
-use crate::digest::Digest;
-use crate::event::Direction;
-use crate::record::Provenance;
+use crate::model::digest::Digest;
+use crate::model::event::Direction;
+use crate::model::record::Provenance;
+use crate::model::tree::{File, Name, Node, Tree};
 use crate::store::Hit;
-use crate::tree::{File, Name, Node, Tree};
 
 /// A manifest up to this size travels with its record, so that a look-up is one request.
 const INLINE: usize = 256 << 10;

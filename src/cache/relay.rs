@@ -9,9 +9,9 @@ use super::error::{Error, Result};
 use super::keys::{Keys, Purpose};
 use super::layout::{self, MAX_SMALL};
 use super::{Caches, locked, remote};
-use crate::digest::Digest;
-use crate::platform::ByteSize;
-use crate::record::{Provenance, Record};
+use crate::model::digest::Digest;
+use crate::model::record::{Provenance, Record};
+use crate::model::size::ByteSize;
 
 /// A signed text that travels outside the cache.
 #[derive(Clone, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use super::entry::Blob;
 use super::error::{Error, Result};
 use super::layout::{self, Object};
 use super::locked;
-use crate::event::{Direction, Events};
+use crate::model::event::{Direction, Events};
 use crate::settings::Settings;
 
 /// The pauses between the tries of one request, in milliseconds.

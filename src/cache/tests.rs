@@ -10,10 +10,10 @@ use super::entry::{Blob, Entry};
 use super::keys::{Keys, Purpose};
 use super::layout::Object;
 use super::manifest::{Frame, Manifest, Parts, Place, contents};
-use crate::derivation::{Builtin, Derivation};
-use crate::digest::Digest;
-use crate::record::{Provenance, Record};
-use crate::tree::{Dir, File, Name, Node, Tree};
+use crate::model::derivation::{Builtin, Derivation};
+use crate::model::digest::Digest;
+use crate::model::record::{Provenance, Record};
+use crate::model::tree::{Dir, File, Name, Node, Tree};
 
 /// Each step adds a file of some size, or a folder that holds all that was added before.
 fn trees() -> impl Strategy<Value = Tree> {
@@ -30,7 +30,7 @@ fn trees() -> impl Strategy<Value = Tree> {
             }
             dirs.insert(top.digest(), Arc::new(top.clone()));
             Tree::load(top.digest(), |digest| {
-                Ok::<_, crate::tree::Error>(dirs.get(&digest).cloned())
+                Ok::<_, crate::model::tree::Error>(dirs.get(&digest).cloned())
             })
             .unwrap()
         },

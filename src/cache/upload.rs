@@ -10,10 +10,10 @@ use super::error::{Error, Result};
 use super::manifest::{Frame, Parts, Place, Places};
 use super::parallel::{self, QUESTIONS, TRANSFERS};
 use super::remote::Remote;
-use crate::digest::Digest;
-use crate::event::Transfer;
+use crate::model::digest::Digest;
+use crate::model::event::Transfer;
+use crate::model::tree::File;
 use crate::store::Store;
-use crate::tree::File;
 
 /// A smaller blob is sent again rather than asked about, and a smaller pack is not shared: over
 /// many builds, a tree would come to lie in many crumbs.

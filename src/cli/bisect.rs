@@ -9,7 +9,7 @@ use trial::Trials;
 use super::options::{Common, Running};
 use super::session::{self, Session};
 use super::{Error, Result, output};
-use crate::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault};
 use crate::plan::{self, Target, Work};
 use crate::recipe::Origin;
 use crate::results::printable;

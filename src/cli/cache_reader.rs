@@ -3,7 +3,7 @@
 use super::options::Common;
 use super::{Result, session};
 use crate::cache::{self, Caches, Keys};
-use crate::event::Events;
+use crate::model::event::Events;
 use crate::recipe::Project;
 use crate::settings::Settings;
 use crate::store::Store;

@@ -5,12 +5,12 @@ use super::options::{Common, with_variable};
 use super::session::{self, Session};
 use super::{Result, output};
 use crate::cache::{Caches, Channel, ChannelCell, ChannelName, Piece};
-use crate::fault::Fault;
 use crate::history::Time;
+use crate::model::fault::Fault;
+use crate::model::tree::TreePath;
 use crate::plan::{self, Edge, Input, NodeId, Published};
 use crate::recipe::Kind;
 use crate::schedule;
-use crate::tree::TreePath;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -9,13 +9,13 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::survey::{self, Made, MadeCopy, Survey};
-use crate::digest::Digest;
-use crate::event::Status;
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::event::Status;
+use crate::model::fault::Fault;
+use crate::model::tree::{Node, TreePath};
 use crate::plan::{self, Selected, folder_name};
 use crate::schedule::Run;
 use crate::store::{At, Store, remove_tree};
-use crate::tree::{Node, TreePath};
 
 const FOLDER: &str = "frit-out";
 const STAMPS: &str = "stamps";

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::options::Common;
 use super::{Error, Result, output, session};
-use crate::fault::Blame;
+use crate::model::fault::Blame;
 use crate::store::Store;
 
 /// The programs that frit itself calls, and what for.

@@ -11,13 +11,13 @@ use super::one_cell::only_cell;
 use super::options::{Common, Running};
 use super::session::{self, Session};
 use super::{Result, output};
-use crate::digest::{Digest, Hashing};
-use crate::fault::Fault;
+use crate::model::digest::{Digest, Hashing};
+use crate::model::fault::Fault;
+use crate::model::tree::{Builder, Name, Tree};
 use crate::plan::{Edge, Input, NodeId, Work};
 use crate::report::export::{self, Compression, Exported, Image};
 use crate::results::printable;
 use crate::schedule::{self, Context, Goal, Run};
-use crate::tree::{Builder, Name, Tree};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

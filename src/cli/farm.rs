@@ -6,10 +6,10 @@ use super::cache_reader::CacheReader;
 use super::options::Common;
 use super::{Result, output, session};
 use crate::cache::{Caches, Keys};
-use crate::event::Events;
-use crate::exec::farm::live::{self, Tail};
-use crate::exec::farm::{self, Engine, Member, Queued, Roster};
-use crate::fault::Fault;
+use crate::farm::live::{self, Tail};
+use crate::farm::{self, Engine, Member, Queued, Roster};
+use crate::model::event::Events;
+use crate::model::fault::Fault;
 use crate::results::printable;
 
 #[derive(clap::Args)]

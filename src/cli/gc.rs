@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::options::Common;
 use super::{Result, output, session};
 use crate::cache;
-use crate::fault::Fault;
-use crate::platform::ByteSize;
+use crate::model::fault::Fault;
+use crate::model::size::ByteSize;
 use crate::store::gc::{Policy, collect};
 
 #[derive(clap::Args)]

@@ -8,8 +8,8 @@ use super::options::Common;
 use super::output::{self, Document};
 use super::session::Session;
 use super::{Error, Result};
-use crate::fault::Fault;
 use crate::history::{self, Entry, Filter, History, Time};
+use crate::model::fault::Fault;
 use crate::recipe::Reference;
 use crate::report;
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::options::Common;
 use super::{Result, output};
-use crate::fault::Fault;
-use crate::platform::System;
+use crate::model::fault::Fault;
+use crate::model::system::System;
 use crate::recipe::PROJECT_FILE;
 
 const RECIPE: &str = include_str!("init/recipe.toml");

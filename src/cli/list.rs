@@ -6,8 +6,8 @@ use super::Result;
 use super::options::Common;
 use super::outline::{Choice, Outline};
 use super::output::{self, Document};
+use crate::model::system::System;
 use crate::plan::{Blocked, Node, Work};
-use crate::platform::System;
 use crate::recipe::{Cell, Kind};
 
 #[derive(Serialize)]

@@ -3,7 +3,7 @@
 use super::options::{Common, Running};
 use super::session::{self, Session};
 use super::{Result, output};
-use crate::fault::Fault;
+use crate::model::fault::Fault;
 use crate::plan::Target;
 use crate::recipe::{Kind, Project};
 use crate::schedule::{Context, Goal, Run};

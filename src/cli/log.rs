@@ -7,15 +7,15 @@ use serde::Serialize;
 use super::options::Common;
 use super::session::{self, Session};
 use super::{Result, output};
-use crate::digest::Digest;
-use crate::fault::Fault;
 use crate::history::Time;
-use crate::record::{LOG, Record};
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::record::{LOG, Record};
+use crate::model::tree::{File, Node};
 use crate::report::duration;
 use crate::results::printable;
 use crate::schedule::{Context, Settled};
 use crate::store::{Hit, LastResult, Store};
-use crate::tree::{File, Node};
 
 const BYTES_OF_A_FAILURE: u64 = 32 * 1024;
 

@@ -6,7 +6,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::{Cli, Result, output};
-use crate::fault::Fault;
+use crate::model::fault::Fault;
 
 #[derive(clap::Args)]
 pub(super) struct CompletionsArgs {

@@ -44,8 +44,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use options::Common;
 
-use crate::diagnostic::Diagnostic;
-use crate::fault::{Blame, Fault};
+use crate::model::diagnostic::Diagnostic;
+use crate::model::fault::{Blame, Fault};
 use crate::recipe::Kind;
 use crate::report::{Outcomes, describe_fault};
 
@@ -161,6 +161,10 @@ pub(crate) fn main() -> ExitCode {
             error.exit()
         }
     };
+    crate::sys::allow_many_files();
+    if let Err(error) = crate::sync::start_threads() {
+        return ExitCode::from(show(error.into(), common.json));
+    }
     let result = match command {
         Command::Init(args) => init::run(&common, &args),
         Command::Build(args) => build::run(&common, &args, Kind::Build),

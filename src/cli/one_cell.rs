@@ -3,7 +3,7 @@
 use frit_sandbox::Exit;
 
 use super::{Error, Result};
-use crate::fault::Fault;
+use crate::model::fault::Fault;
 use crate::plan::Selected;
 use crate::schedule::Run;
 

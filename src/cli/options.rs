@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::exec::farm;
+use crate::farm;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Common options")]

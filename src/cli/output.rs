@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::diagnostic::Diagnostic;
-use crate::fault::Fault;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::fault::Fault;
 
 /// A reader that has stopped reading, as `head` does, is no error.
 pub(super) fn data(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Fault> {

@@ -3,7 +3,7 @@
 use super::options::Common;
 use super::session::{self, Session};
 use super::{Error, Result, output};
-use crate::event::Status;
+use crate::model::event::Status;
 use crate::recipe::Kind;
 use crate::report::{Entry, describe_fault};
 use crate::results::printable;

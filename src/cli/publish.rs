@@ -7,12 +7,12 @@ use super::options::{Common, Running};
 use super::session::{self, Session};
 use super::{Error, Result, output};
 use crate::cache::{ChannelCell, ChannelName, Piece, Publication};
-use crate::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault};
+use crate::model::tree::TreePath;
 use crate::plan::{self, Edge, Input, NodeId, Target, Work};
 use crate::recipe::{Kind, Origin};
 use crate::schedule::{Context, Goal, Run, Settled};
 use crate::source;
-use crate::tree::TreePath;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

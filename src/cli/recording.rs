@@ -2,17 +2,17 @@
 
 use std::cell::LazyCell;
 
-use crate::event::Status;
 use crate::exec::Measured;
-use crate::fault::Fault;
 use crate::history::{self, Benchmark, Commit, Entry, Finding, History, Time};
+use crate::model::event::Status;
+use crate::model::fault::Fault;
+use crate::model::tree;
 use crate::plan::{Node, NodeId, Work};
 use crate::recipe::{Kind, Origin};
 use crate::report::counts_of;
 use crate::results::Outcome;
 use crate::schedule::{Context, Run, Settled};
 use crate::source::{self, Revision};
-use crate::tree;
 
 /// A run in which no test or bench ran does not open the history, unless it is to push.
 pub(super) fn record(cx: &Context, run: &Run, series: &str) -> Result<(), Fault> {

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::fault::Fault;
+use crate::model::fault::Fault;
 use crate::report::{self, Outcomes};
 
 #[derive(Clone, Default, clap::Args)]

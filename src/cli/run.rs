@@ -9,12 +9,12 @@ use super::Result;
 use super::one_cell::{only_cell, pass_on};
 use super::options::{Common, Running};
 use super::session::{self, Session};
-use crate::derivation::Script;
 use crate::exec::{Attached, Job};
-use crate::fault::Fault;
+use crate::model::derivation::Script;
+use crate::model::fault::Fault;
+use crate::model::tree::Node;
 use crate::plan::{Input, Selected, Work};
 use crate::schedule::{Context, Goal, Run};
-use crate::tree::Node;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::{Result, output, session};
-use crate::event::{Event, Events};
-use crate::platform::ByteSize;
+use crate::model::event::{Event, Events};
+use crate::model::size::ByteSize;
 use crate::serve::{self, Config, Tokens};
 
 #[derive(clap::Args)]
@@ -48,7 +48,6 @@ pub(super) fn run(args: &Args) -> Result {
             output::tell(&format!("warning: {text}\n"));
         }
     });
-    session::allow_many_files();
     let ready = |url: &str, rules: &str| {
         output::tell(&format!("serving {} at {url}; {rules}\n", args.folder.display()));
         // A script that asked for port 0 reads this. If nobody does, the server is no worse for it.

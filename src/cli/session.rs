@@ -5,25 +5,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use globset::{Glob, GlobSet};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::options::{Common, Running, with_variable};
 use super::reports::{self, Reports};
 use super::{Error, Result, output};
 use crate::cache::{self, Caches, Keys};
-use crate::event::Events;
-use crate::exec::farm::Farm;
 use crate::exec::{Host, Runner};
-use crate::fault::Fault;
+use crate::farm::Farm;
+use crate::model::event::Events;
+use crate::model::fault::{Blame, Fault};
 use crate::plan::Target;
-use crate::platform;
 use crate::recipe::{Kind, Project};
 use crate::report::{self, Outcomes, Progress, SavedRuns};
 use crate::schedule::{self, Context, Goal, Run};
 use crate::settings::Settings;
-use crate::signals;
 use crate::source::{self, Sources};
 use crate::store::{Recall, Store};
+use crate::sys;
+use crate::sys::signals;
 
 /// After Ctrl-C, how long downloads may take to give up before the process just ends.
 const TIME_TO_STOP: Duration = Duration::from_secs(5);
@@ -107,7 +106,7 @@ pub(super) fn keys(
 }
 
 pub(super) fn cores(common: &Common, settings: &Settings) -> u32 {
-    common.jobs.or(settings.jobs).map_or_else(platform::host_cores, u32::from)
+    common.jobs.or(settings.jobs).map_or_else(sys::host_cores, u32::from)
 }
 
 /// Events that show on the terminal, and that learn of Ctrl-C.
@@ -115,16 +114,8 @@ pub(super) fn events() -> Result<(Events, Arc<Progress>)> {
     let progress = Arc::new(Progress::new());
     let shown = progress.clone();
     let events = Events::new(move |event| shown.see(event));
-    let stopped = events.clone();
-    signals::watch(TIME_TO_STOP, move || stopped.interrupt())?;
+    signals::watch(events.token().clone(), TIME_TO_STOP, Blame::Interrupt.exit_status())?;
     Ok((events, progress))
-}
-
-/// Deep trees are walked with a descriptor for each level, on every core.
-pub(super) fn allow_many_files() {
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most);
-    }
 }
 
 impl Session {
@@ -139,7 +130,6 @@ impl Session {
         begin: impl FnOnce(&Store, &Path) -> Result<T>,
     ) -> Result<(Self, T)> {
         let (settings, folder) = (settings()?, project_folder(common)?);
-        allow_many_files();
         let opened = store_path(common, &settings).and_then(|path| {
             let store = Store::open(&path)?;
             Ok((begin(&store, &folder)?, store))
@@ -202,7 +192,7 @@ impl Session {
         }
         Ok(schedule::Options {
             cores: cores(&self.common, &self.settings),
-            memory: platform::host_memory().map_or(u64::MAX, |memory| memory.0),
+            memory: sys::host_memory().unwrap_or(u64::MAX),
             push: running.push || running.farm().is_some(),
             farm: running.farm(),
             offline: self.common.offline,

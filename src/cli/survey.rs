@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use rustix::fs::CWD;
 
-use crate::digest::{Digest, Hashing};
-use crate::stamp::Stamp;
+use crate::model::digest::{Digest, Hashing};
+use crate::sys::Stamp;
 
 const VERSION: &[u8] = b"frit-stamps-1\n";
 

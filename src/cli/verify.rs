@@ -2,7 +2,7 @@
 
 use super::options::Common;
 use super::{Error, Result, output, session};
-use crate::fault::Blame;
+use crate::model::fault::Blame;
 use crate::store::verify::{Findings, verify};
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use super::options::{Common, Running};
 use super::session::{self, Session};
 use super::{Error, Result, output};
-use crate::fault::Fault;
+use crate::model::fault::Fault;
 use crate::report::describe_fault;
 use crate::report::why::{Explainer, Place};
 use crate::schedule::{self, Goal};

@@ -3,8 +3,6 @@
 mod act;
 mod machine;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub(super) use act::{Args as ActArgs, run as act};
@@ -14,10 +12,13 @@ use super::options::Common;
 use super::{Result, session};
 use crate::cache::Keys;
 use crate::exec::Runner;
-use crate::exec::farm::{self, Engine, Member};
-use crate::platform::{self, ByteSize};
-use crate::serve::worker::{Config, Worker};
-use crate::signals;
+use crate::farm::worker::{Config, Worker};
+use crate::farm::{self, Engine, Member};
+use crate::model::fault::Blame;
+use crate::model::size::ByteSize;
+use crate::sync::CancelToken;
+use crate::sys;
+use crate::sys::signals;
 
 #[derive(clap::Args)]
 #[command(after_help = "SIGTERM or Ctrl-C lets the running steps finish; a second one ends them.")]
@@ -36,9 +37,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let must_drain = Arc::new(AtomicBool::new(false));
-    let signalled = must_drain.clone();
-    signals::watch(Duration::MAX, move || signalled.store(true, Ordering::Relaxed))?;
+    let must_drain = CancelToken::default();
+    signals::watch(must_drain.clone(), Duration::MAX, Blame::Interrupt.exit_status())?;
     Keys::create(&session::settings()?)?;
     let machine = Machine::open(common, &args.offer)?;
     let engine = Engine::open(&args.farm, &machine.settings)?;
@@ -57,10 +57,10 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     machine.events.note(format!("{name} offers {offers} and {cores} cores, and signs as {key}"));
     let config = Config {
         member,
-        memory: args.memory.or_else(platform::host_memory).map_or(u64::MAX, |memory| memory.0),
+        memory: args.memory.map(|size| size.0).or_else(sys::host_memory).unwrap_or(u64::MAX),
         max_store: args.max_size.map(|size| size.0),
         act_options: machine.act_options(),
     };
     let worker = Worker::new(config, engine, &machine.store, &machine.events);
-    Ok(worker.run(|| machine.caches(""), || must_drain.load(Ordering::Relaxed))?)
+    Ok(worker.run(|| machine.caches(""), || must_drain.is_cancelled())?)
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{Attempt, Job, Runner};
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::record::{LOG, REPORT};
+use crate::model::tree::{Dir, Name, Node, TreePath};
 use crate::recipe::Xfail;
-use crate::record::{LOG, REPORT};
 use crate::results::{self, Judged, Report};
 use crate::store::Store;
-use crate::tree::{Dir, Name, Node, TreePath};
 
 /// A larger report is refused before it is read.
 const MAX_REPORT: u64 = 1 << 30;

@@ -5,10 +5,10 @@ use nix::unistd::Pid;
 
 use super::diff::{DEFAULT_METRICS, read_metrics};
 use super::{Job, Runner, Verdict};
-use crate::fault::{Blame, Fault};
-use crate::record::LOG;
+use crate::model::fault::{Blame, Fault};
+use crate::model::record::LOG;
+use crate::model::tree::{Dir, Name, Node};
 use crate::store::{Scratch, Store};
-use crate::tree::{Dir, Name, Node};
 
 /// One cell's rounds so far.
 struct Series<'a> {

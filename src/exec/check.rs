@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::tree::{Change, File, Node};
 use crate::store::Store;
-use crate::tree::{Change, File, Node};
 
 const MOST_NAMED: usize = 20;
 const MOST_SHOWN: usize = 3;

@@ -3,15 +3,15 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::derivation::Builtin;
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::derivation::Builtin;
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::tree::{Dir, Name, Node, TreePath};
 use crate::plan::{self, Work};
 use crate::recipe::Kind;
 use crate::results::diff::{self, Compared, Side, Subject, Summary};
 use crate::results::{self, Labels, Metrics};
 use crate::store::{self, Store};
-use crate::tree::{Dir, Name, Node, TreePath};
 
 /// Raise these when the same inputs would give another partition, or another summary.
 const COMPARE_VERSION: u32 = 1;
@@ -86,7 +86,11 @@ pub(super) fn read_metrics(
 }
 
 /// Nothing if the path leads to no plain file, or through a link.
-fn file_at(store: &Store, output: Digest, path: &str) -> Result<Option<crate::tree::File>, Fault> {
+fn file_at(
+    store: &Store,
+    output: Digest,
+    path: &str,
+) -> Result<Option<crate::model::tree::File>, Fault> {
     let Ok(path) = TreePath::parse(path) else { return Ok(None) };
     match store.node_at(output, &path) {
         Ok(Node::File(file)) => Ok(Some(file)),

@@ -9,11 +9,12 @@ use frit_sandbox::{Arch, Emulator, Mount};
 use serde_json::Value;
 
 use super::device::{self, Device, Found};
-use crate::fault::Fault;
-use crate::platform::{self, System};
+use crate::model::fault::Fault;
+use crate::model::system::System;
 use crate::recipe::{Kind, ScriptSpec};
 use crate::settings::{DeviceProfile, Settings};
 use crate::sync::locked;
+use crate::sys;
 
 /// The name of the emulator among a derivation's facts of the host.
 pub(crate) const EMULATOR: &str = "emulator";
@@ -130,7 +131,7 @@ impl Host {
                 (Some(Emulator { program, arch }), Some(probed));
         }
         if spec.host_cpu {
-            attached.facts.insert("cpu".into(), platform::host_cpu()?.into());
+            attached.facts.insert("cpu".into(), sys::host_cpu()?.into());
         }
         for name in &spec.devices {
             let device = self.probed(name, || match self.profiles.get(name) {

@@ -7,11 +7,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::derivation::{Derivation, Script};
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::derivation::{Derivation, Script};
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::tree::{self, Builder, Dir, Name, Node, Tree};
 use crate::store::{Area, At, Store, remove_tree};
-use crate::tree::{self, Builder, Dir, Name, Node, Tree};
 
 const VERSION: u32 = 1;
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 
-use crate::fault::Fault;
+use crate::model::fault::Fault;
 
 const FOLDER_VARIABLE: &str = "FRIT_LOCK_DIR";
 const TURNSTILE: &str = "frit-turnstile.lock";

@@ -5,7 +5,6 @@ mod bench;
 mod check;
 mod device;
 mod diff;
-pub(crate) mod farm;
 mod host;
 mod kept;
 mod machine;

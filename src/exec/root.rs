@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use frit_sandbox::{GID, Mount, UID};
 
-use crate::derivation::SANDBOX_VERSION;
-use crate::digest::Digest;
+use crate::model::derivation::SANDBOX_VERSION;
+use crate::model::digest::Digest;
+use crate::model::tree::{Builder, Entry, Name, Tree, TreePath};
 use crate::store::{Error, Store};
-use crate::tree::{Builder, Entry, Name, Tree, TreePath};
 
 /// These are empty in every root, whatever the layers hold there.
 const MOUNT_POINTS: [&str; 8] = ["build", "dev", "frit", "in", "out", "proc", "sys", "tmp"];

@@ -9,15 +9,15 @@ use frit_sandbox::{Exit, Mount, Network, Sandbox, Spec, Stdio};
 
 use super::kept::Kept;
 use super::{Attached, Wreck, root};
-use crate::derivation::{Script, ScriptKind};
-use crate::digest::Digest;
-use crate::event::Events;
-use crate::fault::{Blame, Fault};
-use crate::platform::ByteSize;
+use crate::model::derivation::{Script, ScriptKind};
+use crate::model::digest::Digest;
+use crate::model::event::Events;
+use crate::model::fault::{Blame, Fault};
+use crate::model::size::ByteSize;
+use crate::model::tree::{FILE_TIME, Node};
 use crate::recipe::ScriptSpec;
 use crate::store::{Area, At, Scratch, Store};
 use crate::sync::locked;
-use crate::tree::{FILE_TIME, Node};
 
 const SCRIPT: &str = "/frit/script";
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::event::Events;
-use crate::fault::Fault;
+use crate::model::event::Events;
+use crate::model::fault::Fault;
 
 const PAUSE: Duration = Duration::from_millis(25);
 /// A wait of fewer pauses is not worth a line.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use super::{Entry, Filter};
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
 use crate::store::Store;
 
 const FILE: &str = "history.sqlite";

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Time;
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 use crate::recipe::Cell;
 use crate::results::{Better, Counts, Labels, Metrics, Outcome, median};
 

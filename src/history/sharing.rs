@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::{Entry, History};
 use crate::cache::Caches;
-use crate::event::Events;
-use crate::fault::Fault;
+use crate::model::event::Events;
+use crate::model::fault::Fault;
 
 const VERSION: u32 = 1;
 /// Well under a cache's limit for one document.
@@ -66,7 +66,7 @@ pub(crate) fn read_document(bytes: &[u8]) -> Result<Vec<Entry>, String> {
     struct Document {
         entries: Vec<Entry>,
     }
-    let version = crate::record::version_of(bytes).map_err(|error| error.to_string())?;
+    let version = crate::model::record::version_of(bytes).map_err(|error| error.to_string())?;
     if version != VERSION {
         return Err(format!("it has format {version}, and this frit reads format {VERSION}"));
     }

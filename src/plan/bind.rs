@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::tree::TreePath;
 use crate::recipe::{
     Axis, AxisValue, Cell, DiffSpec, Kind, Link, Pick, Project, Reference, Role, Step, StepId,
     UNKNOWN, Value, encode,
 };
-use crate::tree::TreePath;
 
 /// A set of cells of one step.
 #[derive(Clone, Debug)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::bind::Holder;
 use super::published::Published;
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
 use crate::recipe::{
     Axis, AxisValue, Cell, Domain, Project, Role, Spec, Step, StepId, UNKNOWN, Unevaluated,
 };

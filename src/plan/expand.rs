@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::bind::{Binding, Comparison, Holder};
 use super::planner::{Instance, Planner};
 use super::select::{ListId, Selection};
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
 use crate::recipe::{DiffSpec, Link, Spec};
 
 /// A cell on its way into the graph.

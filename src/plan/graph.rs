@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Index;
 use std::sync::Arc;
 
+use crate::model::tree::{Name, TreePath};
 use crate::recipe::{Cell, DiffSpec, Kind, Packages, ScriptSpec, Source};
-use crate::tree::{Name, TreePath};
 
 /// A position in [`Graph::nodes`]. Whatever a node names has a lower id than the node itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

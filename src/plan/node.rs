@@ -9,9 +9,9 @@ use indexmap::IndexMap;
 
 use super::expand::{Expansion, Group};
 use super::graph::{Diff, Edge, Graph, Input, Node, NodeId, Partition, Script, Work};
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::tree::Name;
 use crate::recipe::{Cell, DiffSpec, Link, Project, Role, ScriptSpec, Spec, encode};
-use crate::tree::Name;
 
 /// `ids` has the node of each of the expansion's children.
 pub(super) fn assemble(

@@ -14,9 +14,9 @@ use super::node;
 use super::published::{Published, identity};
 use super::select::{Awaited, List, ListId, Selection};
 use super::target::{Blocked, Listing, Progress, Selected, Target};
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::tree::TreePath;
 use crate::recipe::{AxisValue, AxisValues, Cell, MAX_CELLS, Project, StepId, too_many_cells};
-use crate::tree::TreePath;
 
 /// A thousand cells that each gather a million would otherwise take all memory.
 const MAX_EDGES: usize = 10_000_000;

@@ -6,7 +6,7 @@ use super::bind::Binding;
 use super::graph::{Input, Node, Script, Work};
 use super::planner::Planner;
 use super::target::Target;
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 use crate::recipe::{Cell, Kind, Origin, Project, Spec};
 
 /// These become the first nodes of the graph, in order, and their runtimes name each other so.

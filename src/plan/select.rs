@@ -6,9 +6,9 @@ use super::bind::{Binding, Holder, lists_itself};
 use super::graph::Edge;
 use super::planner::{Instance, Planner, State};
 use super::target::Listing;
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::tree::TreePath;
 use crate::recipe::{Axis, AxisValue, AxisValues, Domain, MAX_CELLS, too_many_cells};
-use crate::tree::TreePath;
 
 /// A listed axis may come from a step that has one itself, to this depth.
 const MAX_NESTING: usize = 16;

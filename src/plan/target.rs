@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::graph::{Edge, NodeId};
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::tree::{Name, TreePath};
 use crate::recipe::{Cell, Kind, Reference};
-use crate::tree::{Name, TreePath};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Target {

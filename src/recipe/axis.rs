@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::scope::Scope;
 use super::value::{Data, Entry, Value, check_identifier};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::model::diagnostic::{Diagnostic, Span};
 
 /// The name of the stand-in for a value that only a step's output can tell.
 pub(crate) const UNKNOWN: &str = "\u{1}unknown\u{1}";

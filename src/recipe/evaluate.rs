@@ -15,10 +15,10 @@ use super::scope::Scope;
 use super::spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Xfail};
 use super::step::Step;
 use super::value::{Data, Entry, Value};
-use crate::diagnostic::Diagnostic;
-use crate::digest::Digest;
-use crate::platform::System;
-use crate::tree::Name;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::digest::Digest;
+use crate::model::system::System;
+use crate::model::tree::Name;
 
 const DEFAULT_ROUNDS: u32 = 10;
 /// For cores, shards and rounds: each costs memory before anything runs.

@@ -10,8 +10,8 @@ use super::reference::relative_path;
 use super::scope::Scope;
 use super::step::Step;
 use super::value::Value;
-use crate::diagnostic::Diagnostic;
-use crate::tree::TreePath;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::tree::TreePath;
 
 /// A step, seen from one of its cells.
 pub(super) struct Fields<'a> {

@@ -8,7 +8,7 @@ use globset::Glob;
 use toml::Spanned;
 use toml::de::DeTable;
 
-use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::model::diagnostic::{Diagnostic, SourceFile, Span};
 
 const MAX_BYTES: u64 = 16 << 20;
 

@@ -3,8 +3,8 @@
 use super::fields::Fields;
 use super::reference::Reference;
 use super::value::{Data, Value};
-use crate::diagnostic::{Diagnostic, Span};
-use crate::tree::Name;
+use crate::model::diagnostic::{Diagnostic, Span};
+use crate::model::tree::Name;
 
 #[derive(Debug)]
 pub(crate) struct Link {

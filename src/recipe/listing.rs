@@ -8,8 +8,8 @@ use super::MAX_CELLS;
 use super::axis::{Axis, AxisValue, AxisValues};
 use super::reference::HOLE;
 use super::value::{Data, Value};
-use crate::diagnostic::Diagnostic;
-use crate::tree::Name;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::tree::Name;
 
 /// The size of the largest JSON file that can list an axis.
 pub(crate) const MAX_LISTING_BYTES: u64 = 64 << 20;

@@ -16,8 +16,8 @@ use super::spec::Kind;
 use super::step::{Axes, Step, StepId};
 use super::value::{Data, Entry, Reader, Value, check_identifier};
 use super::{MAX_CELLS, file, too_many_cells};
-use crate::diagnostic::{Diagnostic, SourceFile};
-use crate::platform::System;
+use crate::model::diagnostic::{Diagnostic, SourceFile};
+use crate::model::system::System;
 
 const FORMAT: u32 = 1;
 

@@ -32,7 +32,7 @@ pub(crate) use spec::{DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Xfai
 pub(crate) use step::{Step, StepId};
 pub(crate) use value::Value;
 
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
 
 /// The most cells that a project may have.
 pub(crate) const MAX_CELLS: usize = 1_000_000;

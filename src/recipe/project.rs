@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use super::load::Loader;
 use super::step::{Step, StepId};
 use super::value::Value;
-use crate::diagnostic::Diagnostic;
-use crate::platform::System;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::system::System;
 
 /// The file that makes a folder a project.
 pub(crate) const PROJECT_FILE: &str = "frit.toml";

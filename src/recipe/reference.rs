@@ -5,8 +5,8 @@ use std::fmt::{self, Write};
 
 use percent_encoding::percent_decode_str;
 
-use crate::diagnostic::Diagnostic;
-use crate::tree::TreePath;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::tree::TreePath;
 
 /// Stands where an expression was, so that its value cannot change how a reference parses.
 /// Neither a recipe nor a command line can hold this character.

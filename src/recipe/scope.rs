@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::axis::{Axis, AxisValue};
 use super::reference::{HOLE, Reference};
 use super::value::{Data, Part, Value};
-use crate::diagnostic::{Diagnostic, Span};
+use crate::model::diagnostic::{Diagnostic, Span};
 
 /// Variables and attributes may hold expressions of their own, to this depth.
 const MAX_DEPTH: usize = 16;

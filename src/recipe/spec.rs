@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
-use crate::platform::{ByteSize, System};
-use crate::tree::{Name, TreePath};
+use crate::model::digest::Digest;
+use crate::model::size::ByteSize;
+use crate::model::system::System;
+use crate::model::tree::{Name, TreePath};
 
 /// The kind of a step: the first word of its table's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use super::link::Link;
 use super::scope::Scope;
 use super::spec::Kind;
 use super::value::{OPEN, Reader, Value};
-use crate::diagnostic::{Diagnostic, Span, quoted};
+use crate::model::diagnostic::{Diagnostic, Span, quoted};
 
 /// Far more than a matrix needs; it bounds the recursion over one.
 const MAX_AXES: usize = 64;

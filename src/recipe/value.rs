@@ -7,7 +7,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::reference::HOLE;
-use crate::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::model::diagnostic::{Diagnostic, SourceFile, Span};
 
 pub(super) const OPEN: &str = "${{";
 const CLOSE: &str = "}}";

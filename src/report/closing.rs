@@ -5,9 +5,9 @@ use std::fmt::Write;
 use console::style;
 
 use super::{Entry, Outcomes, grid};
-use crate::event::Status;
-use crate::fault::{Blame, Fault};
-use crate::platform::ByteSize;
+use crate::model::event::Status;
+use crate::model::fault::{Blame, Fault};
+use crate::model::size::ByteSize;
 use crate::recipe::Kind;
 use crate::results::printable;
 

@@ -4,7 +4,7 @@ use console::{Alignment, measure_text_width, pad_str, style};
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Entry, Outcomes};
-use crate::event::Status;
+use crate::model::event::Status;
 use crate::recipe::Kind;
 use crate::results::markdown::escape;
 use crate::results::printable;

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{Entry, Outcomes};
-use crate::event::Status;
+use crate::model::event::Status;
 use crate::recipe::Kind;
 use crate::results::{Suite, SuiteProblem, write_junit};
 

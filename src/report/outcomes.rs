@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::timeline::Timeline;
-use crate::digest::Digest;
-use crate::event::{Direction, Events, Status};
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::event::{Direction, Events, Status};
+use crate::model::fault::Fault;
 use crate::plan::Node;
 use crate::recipe::{Cell, Kind};
 use crate::results::diff::Summary;

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::duration;
-use crate::event::{Event, Status};
+use crate::model::event::{Event, Status};
 use crate::results::printable;
 use crate::sync::locked;
 

@@ -12,9 +12,9 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 
 use super::{Entry, Outcomes};
-use crate::digest::Digest;
-use crate::event::{Events, Status};
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::event::{Events, Status};
+use crate::model::fault::Fault;
 use crate::store::Store;
 
 const KEPT_RUNS: usize = 30;

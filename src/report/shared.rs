@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::timeline::Timeline;
 use super::{Entry, Outcomes};
-use crate::event::Status;
-use crate::fault::{Blame, Fault};
+use crate::model::event::Status;
+use crate::model::fault::{Blame, Fault};
 use crate::recipe::{Cell, Kind};
 use crate::results::JudgedCase;
 use crate::results::diff::Summary;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::Status;
 use crate::history::Time;
+use crate::model::event::Status;
 use crate::plan::NodeId;
 use crate::recipe::Kind;
 use crate::schedule::Run;

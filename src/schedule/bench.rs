@@ -12,11 +12,11 @@ use super::pool::Lane;
 use super::tasks::{Action, Outcome, Task};
 use super::work::{self, Local};
 use super::{Context, Scheduler};
-use crate::derivation::Derivation;
-use crate::event::{Event, Status};
 use crate::exec::{self, WholeMachine};
-use crate::fault::Fault;
 use crate::history::Time;
+use crate::model::derivation::Derivation;
+use crate::model::event::{Event, Status};
+use crate::model::fault::Fault;
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::Kind;
 

@@ -2,8 +2,8 @@
 
 use super::tasks::{Outcome, Task};
 use super::{Goal, Scheduler, Settled};
-use crate::event::{Event, Status};
-use crate::fault::Fault;
+use crate::model::event::{Event, Status};
+use crate::model::fault::Fault;
 use crate::plan::{Input, NodeId, Work};
 use crate::recipe::Kind;
 
@@ -282,7 +282,7 @@ impl Scheduler<'_> {
     }
 
     /// Makes a cell again, because the bytes of its `output` are neither here nor in any cache.
-    pub(super) fn reopen(&mut self, id: NodeId, output: crate::digest::Digest) {
+    pub(super) fn reopen(&mut self, id: NodeId, output: crate::model::digest::Digest) {
         // Someone else may have found out first.
         let Some(settled) = self.result(id).filter(|settled| settled.usable() == Some(output))
         else {

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::tasks::{Action, Done, Failed, Outcome, Task};
 use super::{Context, Scheduler, Settled};
-use crate::derivation::{Builtin, Derivation};
-use crate::event::Status;
 use crate::exec::{Verdict, describe_differences};
-use crate::fault::Fault;
+use crate::model::derivation::{Builtin, Derivation};
+use crate::model::event::Status;
+use crate::model::fault::Fault;
+use crate::model::record::Record;
+use crate::model::tree::Node;
 use crate::plan::NodeId;
 use crate::recipe::Kind;
-use crate::record::Record;
 use crate::store::Hit;
-use crate::tree::Node;
 
 impl Scheduler<'_> {
     /// The second build, if the cell is due one. Its key names no record, and it writes none.

@@ -5,11 +5,11 @@ use foldhash::HashSet;
 use super::inputs::Unresolved;
 use super::pool::Lane;
 use super::{Goal, Scheduler, script};
-use crate::fault::Fault;
+use crate::model::fault::Fault;
+use crate::model::size::ByteSize;
+use crate::model::tree::Node;
 use crate::plan::{Edge, Input, Listing, NodeId, Progress, Work};
-use crate::platform::ByteSize;
 use crate::recipe::MAX_LISTING_BYTES;
-use crate::tree::Node;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum For {

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use super::tasks::{Action, Eager, Outcome, Task};
 use super::{Scheduler, Settled};
-use crate::derivation::{Builtin, Derivation};
-use crate::digest::Digest;
-use crate::event::Status;
 use crate::exec::{Compare, Measured, Merge, Part, read_summary};
-use crate::fault::{Blame, Fault};
+use crate::model::derivation::{Builtin, Derivation};
+use crate::model::digest::Digest;
+use crate::model::event::Status;
+use crate::model::fault::{Blame, Fault};
+use crate::model::tree::TreePath;
 use crate::plan::{self, Edge, NodeId};
 use crate::recipe::{Cell, DiffSpec};
 use crate::results::diff::{Subject, Summary, gate};
 use crate::store::Store;
-use crate::tree::TreePath;
 
 /// What a diff's cell remembers while its tasks are out.
 pub(super) enum Stage {

@@ -14,16 +14,16 @@ use super::pool::Lane;
 use super::tasks::{Action, Done, Failed, Outcome, Slot, Task};
 use super::work;
 use super::{Context, Goal, Scheduler, Settled};
-use crate::derivation::Derivation;
-use crate::event::{Event, Status};
 use crate::exec::Compare;
-use crate::exec::farm::{self, Farm, Order, Piece, Place, Receipt, Step};
-use crate::fault::{Blame, Fault};
+use crate::farm::{self, Farm, Order, Piece, Place, Receipt, Step};
+use crate::model::derivation::Derivation;
+use crate::model::event::{Event, Status};
+use crate::model::fault::{Blame, Fault};
+use crate::model::record::REPORT;
+use crate::model::tree::{Name, Node};
 use crate::plan::{NodeId, Work};
 use crate::recipe::Kind;
-use crate::record::REPORT;
 use crate::store::Hit;
-use crate::tree::{Name, Node};
 
 impl<'a> Scheduler<'a> {
     /// The farm that runs the cell's script, and what the script asks of a worker.
@@ -105,7 +105,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// The keys that the cell's tasks have here, which lack the facts of the workers that ran them.
-    pub(super) fn keys_sent_to_farm(&self, id: NodeId) -> Vec<crate::digest::Digest> {
+    pub(super) fn keys_sent_to_farm(&self, id: NodeId) -> Vec<crate::model::digest::Digest> {
         let sent = self.tasks.iter().filter_map(|(key, slot)| match slot {
             Slot::Ended(node, outcome) if *node == id => match &**outcome {
                 Outcome::Done(done) if done.hit.key != *key => Some(*key),
@@ -257,7 +257,10 @@ fn pieces(needs: &[Need]) -> (Vec<&Need>, Vec<Piece>) {
     all
 }
 
-fn report_in(cx: &Context, notes: crate::digest::Digest) -> Option<Arc<crate::results::Report>> {
+fn report_in(
+    cx: &Context,
+    notes: crate::model::digest::Digest,
+) -> Option<Arc<crate::results::Report>> {
     match cx.store.dir(notes).ok()??.get(&Name::fixed(REPORT))? {
         Node::File(file) => serde_json::from_slice(&cx.store.read_file(file).ok()?).ok(),
         _ => None,

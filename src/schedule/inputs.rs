@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::needs::Need;
 use super::{Scheduler, Settled};
-use crate::digest::Digest;
-use crate::event::Status;
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::event::Status;
+use crate::model::fault::Fault;
+use crate::model::tree::{self, Dir, Name, Node};
 use crate::plan::{Edge, Input, NodeId};
 use crate::store::{self, Store};
-use crate::tree::{self, Dir, Name, Node};
 
 /// Why a reference names nothing.
 pub(super) enum Unresolved {

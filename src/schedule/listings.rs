@@ -10,14 +10,14 @@ use foldhash::HashMap;
 
 use super::pool::Lane;
 use super::{Context, Goal, Scheduler};
-use crate::derivation::{Builtin, Derivation};
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::derivation::{Builtin, Derivation};
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::record::Record;
+use crate::model::tree::{self, Dir, Name, Node, Tree};
 use crate::plan::{NodeId, Work};
 use crate::recipe::Origin;
-use crate::record::Record;
 use crate::store::Hit;
-use crate::tree::{self, Dir, Name, Node, Tree};
 
 /// Each listing after its length in four bytes, in the order of their digests.
 const FILE: &str = "listings";

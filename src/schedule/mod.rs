@@ -32,17 +32,17 @@ pub(crate) use outcome::{Run, Settled};
 pub(crate) use script::UNKNOWN;
 
 use crate::cache::{Caches, Keys};
-use crate::diagnostic::Diagnostic;
-use crate::digest::Digest;
-use crate::event::{Event, Events};
-use crate::exec::farm::Farm;
 use crate::exec::{Host, Runner};
-use crate::fault::Fault;
+use crate::farm::Farm;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::digest::Digest;
+use crate::model::event::{Event, Events};
+use crate::model::fault::Fault;
+use crate::model::tree::{Node, TreePath};
 use crate::plan::{self, Graph, NodeId, Planner, Progress, Target};
 use crate::recipe::Project;
 use crate::source::Sources;
 use crate::store::{Finder, Hit, LastResult, Recall, Store};
-use crate::tree::{Node, TreePath};
 
 /// What every job can use.
 pub(crate) struct Context<'a> {
@@ -79,7 +79,7 @@ pub(crate) struct Options {
     pub(crate) reuse_base: bool,
     pub(crate) fail_fast: bool,
     pub(crate) require_all: bool,
-    pub(crate) farm: Option<crate::exec::farm::Options>,
+    pub(crate) farm: Option<crate::farm::Options>,
     /// Steps whose scripts may not run here.
     pub(crate) no_build: GlobSet,
     /// Results that are taken as they are, by the cell's reference.

@@ -6,12 +6,12 @@ use foldhash::HashMap;
 
 use super::Context;
 use super::tasks::Outcome;
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::tree::Node;
 use crate::plan::NodeId;
 use crate::store::Hit;
 use crate::sync::locked;
-use crate::tree::Node;
 
 /// A part of a cell's output whose bytes are wanted in the store.
 pub(super) struct Need {

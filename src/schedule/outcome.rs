@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use super::Scheduler;
 use super::cells::{Demand, State};
-use crate::derivation::Derivation;
-use crate::diagnostic::Diagnostic;
-use crate::digest::Digest;
-use crate::event::Status;
-use crate::fault::{Blame, Fault};
+use crate::model::derivation::Derivation;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::digest::Digest;
+use crate::model::event::Status;
+use crate::model::fault::{Blame, Fault};
+use crate::model::tree::Node;
 use crate::plan::{self, Blocked, Edge, Graph, Input, NodeId, Selected};
 use crate::results::Judged;
 use crate::results::diff::Summary;
 use crate::source::Revision;
 use crate::store::{Hit, Store};
-use crate::tree::Node;
 
 /// How one cell ended.
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Sender};
 
 use super::Scheduler;
 use super::pool::Reply;
-use crate::fault::Fault;
+use crate::model::fault::Fault;
 use crate::plan::NodeId;
 
 /// A step that has never run is taken to last this long.

@@ -7,16 +7,16 @@ use super::cells::State;
 use super::inputs::{Unresolved, gather};
 use super::tasks::{Action, Eager, Outcome, Task};
 use super::{Scheduler, Settled};
-use crate::derivation::{self, Builtin, Derivation, SANDBOX_VERSION, ScriptKind, Shard};
-use crate::digest::Digest;
-use crate::event::Status;
-use crate::exec::farm::Step;
 use crate::exec::{Attached, EMULATOR, judge_report};
-use crate::fault::Fault;
+use crate::farm::Step;
+use crate::model::derivation::{self, Builtin, Derivation, SANDBOX_VERSION, ScriptKind, Shard};
+use crate::model::digest::Digest;
+use crate::model::event::Status;
+use crate::model::fault::Fault;
+use crate::model::tree::{Name, Node};
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::{Kind, ScriptSpec};
 use crate::results::Report;
-use crate::tree::{Name, Node};
 
 /// In an outlined derivation, stands for an input that has no result yet.
 pub(crate) const UNKNOWN: Digest = Digest::from_bytes([0; 32]);
@@ -140,7 +140,8 @@ impl Scheduler<'_> {
             Some(_) => Attached::only(Step::blanks(spec)),
             None => self.cx.host.attach(spec)?,
         };
-        let path = |path: &crate::tree::TreePath| path.to_path_buf().to_string_lossy().into_owned();
+        let path =
+            |path: &crate::model::tree::TreePath| path.to_path_buf().to_string_lossy().into_owned();
         let derivation = derivation::Script {
             kind: match kind {
                 Kind::Fetch => ScriptKind::Fetch,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::pool::Lane;
 use super::tasks::{Action, Outcome, Task};
 use super::{Scheduler, Settled};
-use crate::event::Event;
-use crate::fault::Fault;
+use crate::model::event::Event;
+use crate::model::fault::Fault;
 use crate::plan::{NodeId, Work};
 use crate::recipe::{Kind, Origin, Source};
 

@@ -8,13 +8,13 @@ use super::needs::{Held, Need};
 use super::queue::Seat;
 use super::tasks::{Action, Done, Eager, Failed, Outcome, Task};
 use crate::cache::{Lease, Leased, Pushed};
-use crate::derivation::{Derivation, ScriptKind};
-use crate::event::{Event, Status};
 use crate::exec::{self, Lasting, MachineShare, Verdict};
-use crate::fault::{Blame, Fault};
-use crate::record::{REPORT, Record};
+use crate::model::derivation::{Derivation, ScriptKind};
+use crate::model::event::{Event, Status};
+use crate::model::fault::{Blame, Fault};
+use crate::model::record::{REPORT, Record};
+use crate::model::tree::{Name, Node};
 use crate::store::{Failure, Hit, KeyLock};
-use crate::tree::{Name, Node};
 
 /// For a step known to be quicker than this, a lease would cost more than it could save.
 const WORTH_A_LEASE: f64 = 10.0;

@@ -5,7 +5,7 @@ use std::path::Path;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 
 use super::Error;
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 /// Kept as digests, so that the time that a comparison takes tells nothing of a token.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use super::metrics::Metrics;
 use crate::cache::gc::{Collector, Policy};
 use crate::cache::layout::FOLDERS;
 use crate::cache::{Backend, Folder};
-use crate::event::Events;
+use crate::model::event::Events;
 use crate::settings::Settings;
 
 pub(super) struct Evictor {

@@ -5,7 +5,6 @@ mod evict;
 mod metrics;
 mod objects;
 mod tls;
-pub(crate) mod worker;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -25,8 +24,8 @@ use tokio::sync::Semaphore;
 
 use crate::cache::layout::FORMAT;
 use crate::cache::{self, Folder};
-use crate::event::Events;
-use crate::fault::Fault;
+use crate::model::event::Events;
+use crate::model::fault::Fault;
 use crate::settings::Settings;
 
 /// The most memory that uploads take together; further ones wait.
@@ -104,7 +103,7 @@ pub(crate) fn run(
         }
         let rules = access.describe();
         let server = Server::new(&config.folder, config.max_size, access, settings, events)?;
-        let mut stops = crate::signals::Stops::listen()?;
+        let mut stops = crate::sys::signals::Stops::listen()?;
         let stop = async move { stops.next().await };
         // Small answers would otherwise wait for the acknowledgement of their headers.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));

@@ -16,8 +16,8 @@ use tokio_util::io::ReaderStream;
 use super::Server;
 use crate::cache::layout::{FOLDERS, MAX_OBJECT, Object};
 use crate::cache::{Backend, Condition, Fault, Folder, check_entry};
-use crate::digest::Digest;
-use crate::platform::ByteSize;
+use crate::model::digest::Digest;
+use crate::model::size::ByteSize;
 
 const UPLOAD_TIME: Duration = Duration::from_secs(300);
 const PIECE: usize = 256 << 10;

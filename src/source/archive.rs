@@ -14,10 +14,10 @@ use super::compression::decompressed;
 use super::error::shown;
 use super::select::{Leaf, Selected, Selection};
 use super::{Context, Error, VERSION};
-use crate::derivation::Builtin;
-use crate::digest::Digest;
+use crate::model::derivation::Builtin;
+use crate::model::digest::Digest;
+use crate::model::tree::{self, File, LinkTarget, MAX_ENTRIES, Name, Tree, TreePath};
 use crate::store;
-use crate::tree::{self, File, LinkTarget, MAX_ENTRIES, Name, Tree, TreePath};
 
 const SUFFIXES: [&str; 11] = [
     ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".tar.zst", ".tzst",

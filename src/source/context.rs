@@ -8,14 +8,14 @@ use foldhash::HashMap;
 use super::download::Web;
 use super::lock::Lock;
 use super::{Error, locked};
-use crate::derivation::{Builtin, Derivation};
-use crate::digest::Digest;
-use crate::event::Events;
-use crate::platform::ByteSize;
-use crate::record::Record;
+use crate::model::derivation::{Builtin, Derivation};
+use crate::model::digest::Digest;
+use crate::model::event::Events;
+use crate::model::record::Record;
+use crate::model::size::ByteSize;
+use crate::model::tree::{Dir, Node};
 use crate::settings::Settings;
 use crate::store::{KeyLock, Store};
-use crate::tree::{Dir, Node};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
 

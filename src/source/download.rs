@@ -13,12 +13,12 @@ use tokio::runtime::Runtime;
 use url::Url;
 
 use super::{Context, Error, VERSION};
-use crate::derivation::Builtin;
-use crate::digest::Digest;
-use crate::event::Direction;
-use crate::platform::ByteSize;
+use crate::model::derivation::Builtin;
+use crate::model::digest::Digest;
+use crate::model::event::Direction;
+use crate::model::size::ByteSize;
+use crate::model::tree::{Dir, File, Name, Node};
 use crate::store::NewFile;
-use crate::tree::{Dir, File, Name, Node};
 
 /// The waits before a mirror is asked again. A try that got further than any before is free.
 const RETRIES: [Duration; 3] =

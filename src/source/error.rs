@@ -4,10 +4,10 @@ use std::io;
 use std::path::PathBuf;
 
 use super::download::Unserved;
-use crate::digest::Digest;
-use crate::platform::ByteSize;
+use crate::model::digest::Digest;
+use crate::model::size::ByteSize;
+use crate::model::tree::{self, TreePath};
 use crate::store;
-use crate::tree::{self, TreePath};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -157,7 +157,7 @@ pub(super) fn shown(bytes: &[u8]) -> String {
     text.trim_end().chars().filter(|&c| c != '\r').take(4000).map(visible).collect()
 }
 
-impl From<Error> for crate::fault::Fault {
+impl From<Error> for crate::model::fault::Fault {
     fn from(error: Error) -> Self {
         match error {
             Error::Interrupted => Self::interrupted(),

@@ -7,13 +7,13 @@ use super::archive::{Packed, unpack_tar};
 use super::patch::{self, Patch};
 use super::select::Selection;
 use super::{Context, Error, Lock, Options};
-use crate::digest::Digest;
-use crate::event::Events;
 use crate::fuzz::{Refusal, fuzz};
-use crate::platform::ByteSize;
+use crate::model::digest::Digest;
+use crate::model::event::Events;
+use crate::model::size::ByteSize;
+use crate::model::tree::{Node, Tree, TreePath};
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::tree::{Node, Tree, TreePath};
 
 pub(super) fn with_context(work: impl FnOnce(&Context, &Path)) {
     let folder = tempfile::tempdir().unwrap();

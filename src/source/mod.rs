@@ -36,9 +36,9 @@ use path::{OwnFiles, Snapshot};
 pub(crate) use program::without_passwords;
 use select::Selection;
 
-use crate::derivation::{Builtin, Derivation};
-use crate::digest::Digest;
-use crate::event::Events;
+use crate::model::derivation::{Builtin, Derivation};
+use crate::model::digest::Digest;
+use crate::model::event::Events;
 use crate::recipe::{Origin, Packages, Source};
 use crate::settings::Settings;
 use crate::store::Store;

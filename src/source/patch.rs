@@ -7,9 +7,9 @@ use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchSe
 
 use super::Error;
 use super::error::shown;
-use crate::digest::Digest;
+use crate::model::digest::Digest;
+use crate::model::tree::{Builder, Entry, LinkTarget, Node, Tree, TreePath};
 use crate::store::Store;
-use crate::tree::{Builder, Entry, LinkTarget, Node, Tree, TreePath};
 
 const MAX_SIZE: u64 = 256 << 20;
 

@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 
 use super::Error;
 use super::error::shown;
-use crate::event::Events;
+use crate::model::event::Events;
 
 const INTERRUPT_POLL: Duration = Duration::from_millis(100);
 

@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::Error;
-use crate::derivation::Builtin;
+use crate::model::derivation::Builtin;
+use crate::model::tree::{Builder, File, LinkTarget, Name, Node, Tree, TreePath};
 use crate::recipe::Source;
-use crate::tree::{Builder, File, LinkTarget, Name, Node, Tree, TreePath};
 
 #[derive(Clone, Default)]
 pub(super) struct Selection {
@@ -193,7 +193,11 @@ impl<'a> Selected<'a> {
         self.selection.place(path, is_folder).is_some()
     }
 
-    pub(super) fn add(&mut self, path: &[Name], leaf: Leaf) -> Result<(), crate::tree::Error> {
+    pub(super) fn add(
+        &mut self,
+        path: &[Name],
+        leaf: Leaf,
+    ) -> Result<(), crate::model::tree::Error> {
         let Some(path) = self.selection.inner(path) else { return Ok(()) };
         match leaf {
             Leaf::File(file) => self.builder.add_file(path, file),
@@ -203,11 +207,15 @@ impl<'a> Selected<'a> {
     }
 
     /// Adds the entry if it is wanted.
-    pub(super) fn offer(&mut self, path: &[Name], leaf: Leaf) -> Result<(), crate::tree::Error> {
+    pub(super) fn offer(
+        &mut self,
+        path: &[Name],
+        leaf: Leaf,
+    ) -> Result<(), crate::model::tree::Error> {
         if self.wants(path, matches!(leaf, Leaf::Folder)) { self.add(path, leaf) } else { Ok(()) }
     }
 
-    pub(super) fn offer_tree(&mut self, tree: &Tree) -> Result<(), crate::tree::Error> {
+    pub(super) fn offer_tree(&mut self, tree: &Tree) -> Result<(), crate::model::tree::Error> {
         tree.visit(|path, node| match node {
             Node::File(file) => self.offer(path, Leaf::File(*file)),
             Node::Link(target) => self.offer(path, Leaf::Link(target.clone())),
@@ -217,7 +225,7 @@ impl<'a> Selected<'a> {
 
     /// The file or link that was added for this entry of the source.
     pub(super) fn get(&self, path: &[Name]) -> Option<Leaf> {
-        use crate::tree::Entry;
+        use crate::model::tree::Entry;
         match self.builder.get(self.selection.inner(path)?)? {
             Entry::File(file) => Some(Leaf::File(file)),
             Entry::Link(target) => Some(Leaf::Link(target.clone())),

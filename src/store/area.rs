@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::{At, Error, Store};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 /// A lasting folder, held by one thread of one process at a time. `gc` may remove it between uses.
 pub(crate) struct Area {

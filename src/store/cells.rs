@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use rusqlite::Connection;
 
 use super::{Error, Store, locked};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct LastResult {

@@ -10,14 +10,14 @@ use rustix::io::Errno;
 
 use super::layout::Use;
 use super::{At, Error, Store, gc, locked};
-use crate::digest::Digest;
-use crate::tree::{Node, Tree};
+use crate::model::digest::Digest;
+use crate::model::tree::{Node, Tree};
 
 /// Checkouts are never synced, so they are believed only until the machine next starts.
 pub(super) static BOOT: LazyLock<String> = LazyLock::new(|| {
     let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
     id.map_or_else(
-        |_| format!("{}-{}", std::process::id(), crate::platform::now()),
+        |_| format!("{}-{}", std::process::id(), crate::sys::now()),
         |id| id.trim().into(),
     )
 });
@@ -28,7 +28,7 @@ impl Store {
         match *node {
             Node::Dir(digest) => self.find_or_fill(digest, |folder| self.fill(digest, folder)),
             Node::File(file) => self.file_path(&file),
-            Node::Link(_) => Err(crate::tree::Error::LinkTarget.into()),
+            Node::Link(_) => Err(crate::model::tree::Error::LinkTarget.into()),
         }
     }
 

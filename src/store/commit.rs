@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use super::{At, Error, files, index};
-use crate::tree::File;
+use crate::model::tree::File;
 
 /// How long additions gather before they are committed, unless someone waits for them.
 const GATHER: Duration = Duration::from_millis(200);

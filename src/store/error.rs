@@ -3,8 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::digest::Digest;
-use crate::tree::{self, TreePath};
+use crate::model::digest::Digest;
+use crate::model::tree::{self, TreePath};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -24,7 +24,7 @@ pub(crate) enum Error {
     #[error("`{path}` is a {kind}; an output can hold only files, folders and links")]
     Special { path: TreePath, kind: &'static str },
     #[error("a stored record is damaged: {0}; run `frit verify --repair`")]
-    Record(#[from] crate::record::Error),
+    Record(#[from] crate::model::record::Error),
     #[error("results could not be saved: {0}")]
     Commit(String),
     #[error("another frit process is using this store; try again when it has ended")]
@@ -76,7 +76,7 @@ impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
     }
 }
 
-impl From<Error> for crate::fault::Fault {
+impl From<Error> for crate::model::fault::Fault {
     fn from(error: Error) -> Self {
         match error {
             Error::Tree(_) | Error::Special { .. } if !error.is_missing() => Self::step(error),

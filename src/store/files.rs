@@ -11,8 +11,8 @@ use rustix::io::Errno;
 
 use super::folders::FIXED_TIMES;
 use super::{At, Error, Store, locked};
-use crate::digest::{Digest, Hashing};
-use crate::tree::File;
+use crate::model::digest::{Digest, Hashing};
+use crate::model::tree::File;
 
 /// Checkouts are hard links, which share a mode, so an executable copy is a file of its own.
 pub(super) fn path(root: &Path, file: &File) -> PathBuf {

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
-use crate::tree::{FILE_TIME, Name};
+use crate::model::tree::{FILE_TIME, Name};
 
 const FIXED_TIME: Timespec = Timespec { tv_sec: FILE_TIME, tv_nsec: 0 };
 pub(super) const FIXED_TIMES: Timestamps =

@@ -12,8 +12,8 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::Connection;
 
 use super::{At, Error, Store, checkout, folders, index, remove_tree, session, trees};
-use crate::digest::Digest;
-use crate::platform::now;
+use crate::model::digest::Digest;
+use crate::sys::now;
 
 /// Deleting rows takes space for SQLite's log. This file holds that space until `gc` needs it.
 const RESERVE: &str = "reserve";

@@ -7,7 +7,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ToSql};
 
 use super::{At, Error};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 const VERSION: u32 = 1;
 

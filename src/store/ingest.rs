@@ -12,8 +12,10 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat};
 
 use super::folders::{force_open, names_in};
 use super::{At, Error, Store, locked};
-use crate::digest::Digest;
-use crate::tree::{self, Dir, File, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name, Node, TreePath};
+use crate::model::digest::Digest;
+use crate::model::tree::{
+    self, Dir, File, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name, Node, TreePath,
+};
 
 impl Store {
     /// Empties `folder`, which must be on the store's file system, with nothing left that can write

@@ -12,8 +12,8 @@ use rustix::io::Errno;
 
 use super::folders::{FIXED_TIMES, open_folder};
 use super::{At, Error, Store, files, remove_tree};
-use crate::digest::Digest;
-use crate::tree::{Builder, Change, File, Name, Node, Tree};
+use crate::model::digest::Digest;
+use crate::model::tree::{Builder, Change, File, Name, Node, Tree};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Use {

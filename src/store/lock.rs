@@ -12,7 +12,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 
 use super::{At, Error, Store};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 pub(super) struct Locks(Arc<File>);
 

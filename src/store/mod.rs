@@ -42,9 +42,9 @@ pub(crate) use recall::Recall;
 pub(crate) use records::{Failure, Finder, Hit};
 pub(crate) use scratch::Scratch;
 
-use crate::digest::Digest;
+use crate::model::digest::Digest;
+use crate::model::tree::File;
 use crate::sync::locked;
-use crate::tree::File;
 
 pub(crate) struct Store {
     /// The folder of this format version, inside the one that the user named.

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::records::{COLUMNS, Stored};
 use super::{Error, LastResult, Store, index};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 /// Later in a long run, another process has had time to withdraw or replace a record.
 pub(super) const LIFE: Duration = Duration::from_secs(5);

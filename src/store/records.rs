@@ -6,9 +6,9 @@ use rusqlite::{Connection, OptionalExtension, Row, Statement};
 
 use super::recall::Likely;
 use super::{Error, Store, locked};
-use crate::digest::Digest;
-use crate::platform::now;
-use crate::record::{Provenance, Record};
+use crate::model::digest::Digest;
+use crate::model::record::{Provenance, Record};
+use crate::sys::now;
 
 /// A hit renews a record's time of last use only if that is older than this, to spare the write.
 const USE_PRECISION: i64 = 600;

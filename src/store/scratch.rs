@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 use rustix::fs::CWD;
 
 use super::{At, Error, Store, locked, remove_tree};
-use crate::stamp::Stamp;
-use crate::tree::Node;
+use crate::model::tree::Node;
+use crate::sys::Stamp;
 
 /// The most folders that wait for a step.
 const MOST_BLANKS: usize = 32;

@@ -12,7 +12,7 @@ use std::sync::{Mutex, OnceLock};
 use foldhash::HashSet;
 
 use super::{At, Error, gc, locked, remove_tree};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 const PINS: &str = "pins";
 

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::recall::LIFE;
 use super::{LastResult, Store, gc};
-use crate::derivation::{Builtin, Derivation};
-use crate::digest::Digest;
-use crate::record::{Provenance, Record};
+use crate::model::derivation::{Builtin, Derivation};
+use crate::model::digest::Digest;
+use crate::model::record::{Provenance, Record};
 
 /// A store whose one cell has a record of one key from each signer, and that key.
 fn store_with(folder: &Path, signers: &[Option<&str>]) -> (Store, Digest) {

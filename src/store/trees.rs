@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::{Error, Store, locked};
-use crate::digest::Digest;
-use crate::tree::{self, Dir, File, Node, Tree, TreePath};
+use crate::model::digest::Digest;
+use crate::model::tree::{self, Dir, File, Node, Tree, TreePath};
 
 /// A listing that this process has added or read.
 pub(super) enum Known {

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use rusqlite::Connection;
 
 use super::{At, Error, Store, files, gc, index, remove_tree, trees};
-use crate::digest::Digest;
-use crate::record::Record;
-use crate::tree::{File, Tree};
+use crate::model::digest::Digest;
+use crate::model::record::Record;
+use crate::model::tree::{File, Tree};
 
 #[derive(Debug, Default, serde::Serialize)]
 pub(crate) struct Findings {

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Error, Store, gc, locked, remove_tree, trees};
-use crate::digest::Digest;
-use crate::tree::{self, Change, Dir, File, Node};
+use crate::model::digest::Digest;
+use crate::model::tree::{self, Change, Dir, File, Node};
 
 /// Below this many entries, looking at each is as quick as finding a tree to compare with.
 const LARGE: usize = 1000;

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::{Backend, Condition, Download, Fault, Listed, Version};
 use crate::cache::layout::{FORMAT, MAX_OBJECT};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 /// A temporary file of this age belongs to a writer that died.
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::cache::error::{Error, Result, quoted};
 use crate::cache::layout::FORMAT;
-use crate::event::Events;
+use crate::model::event::Events;
 use crate::settings::Settings;
 
 const TOKENS: &str = "FRIT_TOKENS";

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use url::Url;
 
 use super::error::{Error, Result, quoted};
-use crate::event::Events;
+use crate::model::event::Events;
 use crate::settings::Settings;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -25,7 +25,7 @@ use super::{
     Version, root_cause, upload_time, wait,
 };
 use crate::cache::layout::FORMAT;
-use crate::event::Events;
+use crate::model::event::Events;
 
 /// Set to 1, this lets credentials come from the metadata service of the machine or container.
 const METADATA: &str = "FRIT_S3_METADATA";

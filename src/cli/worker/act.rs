@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use super::machine::{Machine, Offer};
 use crate::cli::options::Common;
 use crate::cli::{Error, Result, output};
-use crate::digest::Digest;
 use crate::exec::Runner;
-use crate::exec::farm::{Order, Reply};
-use crate::fault::Blame;
-use crate::serve::worker::{Act, Leash};
+use crate::farm::worker::{Act, Leash};
+use crate::farm::{Order, Reply};
+use crate::model::digest::Digest;
+use crate::model::fault::Blame;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {

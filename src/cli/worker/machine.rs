@@ -5,14 +5,14 @@ use std::ffi::OsString;
 use crate::cache::{self, Caches, Keys};
 use crate::cli::options::{Common, with_variable};
 use crate::cli::{Result, output, session};
-use crate::digest::Digest;
-use crate::event::{Event, Events};
 use crate::exec::Host;
-use crate::fault::Fault;
-use crate::platform;
+use crate::model::digest::Digest;
+use crate::model::event::{Event, Events};
+use crate::model::fault::Fault;
 use crate::results::printable;
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::sys;
 
 #[derive(clap::Args)]
 pub(super) struct Offer {
@@ -37,12 +37,11 @@ pub(super) struct Machine {
 
 impl Machine {
     pub(super) fn open(common: &Common, offer: &Offer) -> Result<Self> {
-        session::allow_many_files();
         let mut settings = session::settings()?;
         let store = Store::open(&session::store_path(common, &settings)?)?;
         let suffix = Digest::of(store.path().as_os_str().as_encoded_bytes()).to_string();
         let name = offer.name.clone().or(settings.name.take());
-        let name = name.unwrap_or_else(|| format!("{}-{}", platform::host_name(), &suffix[..4]));
+        let name = name.unwrap_or_else(|| format!("{}-{}", sys::host_name(), &suffix[..4]));
         if name.is_empty() || name.contains('/') {
             return Err(Fault::user("a worker's name may not be empty, or hold a slash").into());
         }

@@ -8,8 +8,8 @@ use std::{fs, io};
 
 use rayon::prelude::*;
 
-use crate::digest::{Digest, Hashing};
-use crate::stamp::Stamp;
+use crate::model::digest::{Digest, Hashing};
+use crate::sys::Stamp;
 
 #[derive(Debug)]
 pub(crate) struct HostFiles {

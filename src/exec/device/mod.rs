@@ -18,8 +18,8 @@ use nix::unistd::{AccessFlags, access};
 use serde_json::{Value, json};
 
 use super::machine;
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
 use crate::settings::DeviceProfile;
 
 /// A GPU that has hung often hangs whatever asks it a question.

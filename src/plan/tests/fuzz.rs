@@ -1,8 +1,8 @@
 //! Fuzzes references, recipes and the files that list an axis, through to a graph.
 
 use super::{show, write};
-use crate::diagnostic::Diagnostic;
 use crate::fuzz::{Refusal, fuzz};
+use crate::model::diagnostic::Diagnostic;
 use crate::plan::{Listing, Planner, Target};
 use crate::recipe::{Kind, Project, Reference};
 

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use insta::assert_snapshot;
 
 use super::{load, plan, show, targets};
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
+use crate::model::tree::Name;
 use crate::plan::{Listing, Planner};
-use crate::tree::Name;
 
 const RECIPES: &str = r#"
 [axes]

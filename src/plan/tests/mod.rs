@@ -11,7 +11,7 @@ use std::fmt::Write;
 use tempfile::TempDir;
 
 use super::{Graph, Input, Planner, Target, Work};
-use crate::diagnostic::Diagnostic;
+use crate::model::diagnostic::Diagnostic;
 use crate::recipe::Project;
 
 /// Writes a project. A line `--- PATH` starts another file.
@@ -49,7 +49,7 @@ fn show(graph: &Graph) -> String {
         Input::One(edge) => graph.label(edge),
         Input::Gather(entries) => {
             let entries = entries.iter().map(|(path, edge)| {
-                format!("{}<-{}", crate::tree::TreePath::from(&path[..]), graph.label(edge))
+                format!("{}<-{}", crate::model::tree::TreePath::from(&path[..]), graph.label(edge))
             });
             format!("{{{}}}", entries.collect::<Vec<_>>().join(" "))
         }

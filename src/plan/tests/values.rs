@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{targets, write};
+use crate::model::size::ByteSize;
 use crate::plan::{Planner, Target, Work};
-use crate::platform::ByteSize;
 use crate::recipe::{Kind, Origin, Project, ScriptSpec, Source};
 
 fn work(dir: &Path, sets: &[(&str, &str)], reference: &str) -> Work {

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use tar::{EntryType, Header};
 
-use crate::event::Events;
-use crate::fault::Fault;
+use crate::model::event::Events;
+use crate::model::fault::Fault;
+use crate::model::tree::{FILE_TIME, Name, Node, Tree, TreePath};
 use crate::store::Store;
-use crate::tree::{FILE_TIME, Name, Node, Tree, TreePath};
 
 /// A link's target fits its header up to this length.
 const SHORT_TARGET: usize = 100;

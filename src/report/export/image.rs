@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use tar::EntryType;
 
 use super::archive::{self, Compression};
-use crate::digest::{Digest, Hashing};
-use crate::event::Events;
-use crate::fault::Fault;
-use crate::platform::System;
+use crate::model::digest::{Digest, Hashing};
+use crate::model::event::Events;
+use crate::model::fault::Fault;
+use crate::model::system::System;
+use crate::model::tree::{FILE_TIME, Name, Node, Tree, TreePath};
 use crate::store::Store;
-use crate::tree::{FILE_TIME, Name, Node, Tree, TreePath};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 

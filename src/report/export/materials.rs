@@ -6,9 +6,9 @@ use serde_json::Value;
 use url::Url;
 
 use super::escaped;
-use crate::derivation::Derivation;
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::derivation::Derivation;
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::Origin;
 use crate::schedule::{Context, Run, Settled};

@@ -15,9 +15,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub(crate) use provenance::provenance;
 pub(crate) use sbom::sbom;
 
-use crate::digest::Digest;
 use crate::history::Time;
-use crate::record::Record;
+use crate::model::digest::Digest;
+use crate::model::record::Record;
 
 /// A file that has been written, and how its contents came about.
 pub(crate) struct Exported<'a> {

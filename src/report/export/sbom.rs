@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::materials::{Material, Role};
 use super::{Exported, timestamp};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 
 const DOCUMENT: &str = "SPDXRef-DOCUMENT";
 const EXPORT: &str = "SPDXRef-export";

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::event::Status;
 use crate::history::{self, Time};
+use crate::model::event::Status;
 use crate::recipe::Kind;
 use crate::report::{Entry, Outcomes, grid};
 use crate::results::diff::Summary;

@@ -14,9 +14,9 @@ use serde::Serialize;
 
 use super::Outcomes;
 use super::timeline::Timeline;
-use crate::digest::Digest;
-use crate::fault::Fault;
 use crate::history::{self, Time};
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = concat!(

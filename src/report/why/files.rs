@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::{About, Explainer, Reason};
-use crate::digest::Digest;
-use crate::fault::Fault;
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::tree::{Change, File, Node, Tree, TreePath};
 use crate::plan::Edge;
 use crate::recipe::Kind;
 use crate::schedule::listings;
 use crate::store::Store;
-use crate::tree::{Change, File, Node, Tree, TreePath};
 
 /// Only the first few files get a diff, and only small ones.
 const MOST_DIFFS: usize = 3;

@@ -5,12 +5,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::fields;
-use crate::digest::Digest;
-use crate::fault::Fault;
-use crate::record::Record;
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::record::Record;
+use crate::model::tree::{Node, TreePath};
 use crate::schedule::Context;
 use crate::store::LastResult;
-use crate::tree::{Node, TreePath};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

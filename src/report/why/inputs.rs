@@ -6,15 +6,15 @@ use serde::Deserialize;
 
 use super::history::Past;
 use super::{About, Explainer, Reason};
-use crate::derivation::Script;
-use crate::digest::Digest;
-use crate::event::Status;
 use crate::exec::Part;
-use crate::fault::Fault;
+use crate::model::derivation::Script;
+use crate::model::digest::Digest;
+use crate::model::event::Status;
+use crate::model::fault::Fault;
+use crate::model::tree::{Name, Node, TreePath};
 use crate::plan::{self, Edge, Input};
 use crate::recipe::{Cell, Kind};
 use crate::schedule::UNKNOWN;
-use crate::tree::{Name, Node, TreePath};
 
 fn inputs_of(past: &Past) -> BTreeMap<String, Node> {
     Deserialize::deserialize(&past.fields["inputs"]).unwrap_or_default()

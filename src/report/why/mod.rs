@@ -12,16 +12,16 @@ pub(crate) use history::Place;
 use history::{History, Past};
 use serde::Serialize;
 
-use crate::derivation::Derivation;
-use crate::digest::Digest;
-use crate::event::Status;
-use crate::fault::Fault;
 use crate::history::Time;
+use crate::model::derivation::Derivation;
+use crate::model::digest::Digest;
+use crate::model::event::Status;
+use crate::model::fault::Fault;
+use crate::model::tree::Node;
 use crate::plan::{Edge, NodeId, Work};
 use crate::recipe::Kind;
 use crate::results::printable;
 use crate::schedule::{Context, Run, Settled};
-use crate::tree::Node;
 
 /// How many reasons, or lines of a diff, are shown in one place unless all are asked for.
 const MOST_SHOWN: usize = 12;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::tree::{self, Builder, LinkTarget, Name, TreePath};
+use crate::model::tree::{self, Builder, LinkTarget, Name, TreePath};
 
 /// A root is of little use without these, so they do not depend on how a script is written.
 const ESSENTIAL: [(&str, &str); 7] = [

@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use super::control::{field, is_version, paragraphs, parse_date, tarball, version_order};
 use super::machine;
 use super::mirrors::Mirrors;
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 use crate::settings::Settings;
 use crate::source::download::Location;
 use crate::source::lock::{Date, PoolFile};

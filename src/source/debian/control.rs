@@ -89,7 +89,7 @@ pub(super) fn field<'t>(paragraph: &'t str, name: &str) -> Option<&'t str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::digest::Digest;
+    use crate::model::digest::Digest;
 
     #[test]
     fn versions_sort_as_dpkg_sorts_them() {

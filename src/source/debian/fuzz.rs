@@ -2,9 +2,9 @@
 
 use super::{alternatives, control, root};
 use crate::fuzz::fuzz;
+use crate::model::tree::{Builder, File, TreePath};
 use crate::source::fuzz::{assert_whole, refusal, tar, with_checksums, with_context};
 use crate::source::lock::PoolFile;
-use crate::tree::{Builder, File, TreePath};
 
 const SCRIPT: &str = "#!/bin/sh\nlib=/usr/lib\nimpl=$lib/impl\nimpl=$impl$none\nimpl=$lib/impl\n\
     if [ \"$1\" = configure ]; then\n\
@@ -40,13 +40,14 @@ fn packages() {
 fn scripts() {
     let words = ["$", "${", "$lib", "$impl", "\nlib=$lib$lib\n", "--follower", "--install"];
     fuzz("scripts", &[SCRIPT], &words, |bytes| {
-        let file = File { digest: crate::digest::Digest::of(b""), size: 0, executable: true };
+        let file =
+            File { digest: crate::model::digest::Digest::of(b""), size: 0, executable: true };
         let paths = ["usr/bin/gcc", "usr/lib/impl/libx.so"].map(|p| TreePath::parse(p).unwrap());
         let mut root = Builder::default();
         paths.iter().for_each(|path| root.add_file(path.names(), file).unwrap());
         alternatives::link(&mut root, &[String::from_utf8_lossy(bytes).into_owned()])?;
         for path in &paths {
-            assert_eq!(root.get(path.names()), Some(crate::tree::Entry::File(file)));
+            assert_eq!(root.get(path.names()), Some(crate::model::tree::Entry::File(file)));
         }
         Ok(())
     });

@@ -31,7 +31,7 @@ impl Mirrors {
     /// The mirror whose index new pins are made from.
     pub(super) fn for_index(&self) -> Result<Location, Error> {
         // The start of today, so that the index is fetched once a day and not on every run.
-        let today = SystemTime::now() - Duration::from_secs(crate::platform::now() % DAY.as_secs());
+        let today = SystemTime::now() - Duration::from_secs(crate::sys::now() % DAY.as_secs());
         self.all(&[today])?.into_iter().next().ok_or(Error::NoMirror)
     }
 

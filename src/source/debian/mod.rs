@@ -20,12 +20,12 @@ use serde_json::Value;
 use super::download::{Download, Web};
 use super::lock::{Date, PackagesPin, Pin, PoolFile, Question, SourcePin};
 use super::{Context, Error};
-use crate::derivation::Builtin;
-use crate::digest::Digest;
-use crate::platform::System;
+use crate::model::derivation::Builtin;
+use crate::model::digest::Digest;
+use crate::model::system::System;
+use crate::model::tree::File;
 use crate::recipe::Packages;
 use crate::settings::Settings;
-use crate::tree::File;
 
 /// Raise this when the same packages would give another root.
 const ROOT_VERSION: u32 = 1;

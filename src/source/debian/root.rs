@@ -3,14 +3,14 @@
 use std::io::{self, Read, Seek, SeekFrom};
 
 use super::{ROOT_VERSION, alternatives};
-use crate::derivation::Builtin;
-use crate::digest::Digest;
+use crate::model::derivation::Builtin;
+use crate::model::digest::Digest;
+use crate::model::tree::{Builder, Dir, File, LinkTarget, Name, Node, Tree, TreePath};
 use crate::source::archive::{damaged, unpack_tar};
 use crate::source::lock::PoolFile;
 use crate::source::select::Selection;
 use crate::source::{Context, Error};
 use crate::store::Store;
-use crate::tree::{Builder, Dir, File, LinkTarget, Name, Node, Tree, TreePath};
 
 /// The folders that are links into `/usr` on every Debian system, and those that are on some.
 const ALWAYS_MERGED: [&str; 3] = ["bin", "lib", "sbin"];

@@ -7,10 +7,10 @@ use std::process::{Child, ChildStdout, Stdio};
 use foldhash::HashMap;
 
 use super::repository::{GIT, Repository};
-use crate::digest::Digest;
+use crate::model::digest::Digest;
+use crate::model::tree::File;
 use crate::source::{Context, Error};
 use crate::store::{self, Area};
-use crate::tree::File;
 
 const MAGIC: &[u8] = b"frit-blobs-1\n";
 /// Past this, the memory starts anew rather than growing for ever.

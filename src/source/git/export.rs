@@ -11,14 +11,14 @@ use super::blobs::{BlobReader, Blobs};
 use super::mirror::Mirror;
 use super::repository::{Repository, records};
 use super::{Revision, gitmodules};
-use crate::derivation::Builtin;
-use crate::digest::Digest;
+use crate::model::derivation::Builtin;
+use crate::model::digest::Digest;
+use crate::model::tree::{LinkTarget, Name, TreePath};
 use crate::source::error::shown;
 use crate::source::lock::{Commit, GitPin, Pin};
 use crate::source::program::without_passwords;
 use crate::source::select::{Leaf, Selected, Selection, joined};
 use crate::source::{Context, Error, VERSION};
-use crate::tree::{LinkTarget, Name, TreePath};
 
 const MAX_NESTING: usize = 32;
 
@@ -214,7 +214,7 @@ impl Exporting<'_> {
                 let file = blobs.file(&mut reader, object, mode == "100755")?;
                 let leaf = match mode {
                     "120000" if file.size > 4096 => {
-                        return Err(crate::tree::Error::LinkTarget.into());
+                        return Err(crate::model::tree::Error::LinkTarget.into());
                     }
                     "120000" => Leaf::Link(LinkTarget::new(self.context.store.read_file(&file)?)?),
                     _ => Leaf::File(file),

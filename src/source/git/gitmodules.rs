@@ -1,9 +1,9 @@
 //! Where a commit says that its submodules come from.
 
 use super::repository::{Repository, records};
+use crate::model::tree::TreePath;
 use crate::source::Error;
 use crate::source::lock::Commit;
-use crate::tree::TreePath;
 
 /// The name and the URL that a commit's `.gitmodules` gives the submodule at `path`.
 pub(super) fn declared(

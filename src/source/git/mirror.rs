@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 use super::repository::Repository;
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 use crate::source::lock::Commit;
 use crate::source::program::{Answer, without_passwords};
 use crate::source::{Context, Error};

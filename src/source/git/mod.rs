@@ -27,8 +27,8 @@ use super::path::OwnFiles;
 use super::program::without_passwords;
 use super::select::Selection;
 use super::{Context, Error};
-use crate::event::Events;
-use crate::tree::TreePath;
+use crate::model::event::Events;
+use crate::model::tree::TreePath;
 
 const WORKTREE: &str = ":worktree";
 

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::event::Events;
+use crate::model::event::Events;
 use crate::source::Error;
 use crate::source::lock::Commit;
 use crate::source::program::{Answer, Program};

@@ -10,10 +10,10 @@ use rayon::prelude::*;
 
 use super::export::{Checkout, Edit, Home};
 use super::repository::{Repository, records};
+use crate::model::tree::{LinkTarget, Name, TreePath};
 use crate::source::path::OwnFilesIn;
 use crate::source::select::{Leaf, Selection, joined};
 use crate::source::{Context, Error};
-use crate::tree::{LinkTarget, Name, TreePath};
 
 /// Settings with which git would look less closely are overruled.
 const STATUS: [&str; 11] = [

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
+use crate::model::digest::Digest;
 use crate::source::Error;
 
 const VERSION: i64 = 1;

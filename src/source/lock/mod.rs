@@ -17,8 +17,8 @@ pub(crate) use format::Pins;
 pub(super) use format::{Commit, Date, GitPin, PackagesPin, Pin, PoolFile, Question, SourcePin};
 
 use super::{Error, Options, locked};
-use crate::digest::Digest;
-use crate::event::Events;
+use crate::model::digest::Digest;
+use crate::model::event::Events;
 
 const FILE_NAME: &str = "frit.lock";
 /// A new lock is written under a name that starts so, and then renamed.

@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use super::ignore::{Rules, Standing};
-use crate::event::Events;
 use crate::fuzz::fuzz;
+use crate::model::event::Events;
 
 const FILES: [&str; 14] = [
     "a.o",

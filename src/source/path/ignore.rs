@@ -10,10 +10,10 @@ use std::sync::{Arc, OnceLock};
 use rustix::fs::FileType;
 
 use super::patterns::Patterns;
-use crate::digest::Digest;
-use crate::event::Events;
+use crate::model::digest::Digest;
+use crate::model::event::Events;
 use crate::source::git;
-use crate::stamp::Stamp;
+use crate::sys::Stamp;
 
 /// The rules in force in one folder.
 #[derive(Clone, Default)]

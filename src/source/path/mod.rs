@@ -21,10 +21,10 @@ use walk::Walk;
 use super::lock::TEMPORARY_PREFIX;
 use super::select::{Selected, Selection};
 use super::{Context, Error, VERSION};
-use crate::derivation::{Builtin, Derivation};
-use crate::digest::Digest;
+use crate::model::derivation::{Builtin, Derivation};
+use crate::model::digest::Digest;
+use crate::model::tree::{self, Dir, File, Name, Node, Tree};
 use crate::store;
-use crate::tree::{self, Dir, File, Name, Node, Tree};
 
 /// The recipes, the lock and the store: editing or using a project must not change its sources.
 pub(super) struct OwnFiles(Vec<PathBuf>);

@@ -3,9 +3,9 @@
 use std::io;
 use std::path::Path;
 
-use crate::digest::Digest;
-use crate::stamp::Stamp;
-use crate::tree::{Dir, File, LinkTarget, MAX_DEPTH, Name, Node};
+use crate::model::digest::Digest;
+use crate::model::tree::{Dir, File, LinkTarget, MAX_DEPTH, Name, Node};
+use crate::sys::Stamp;
 
 const MAGIC: &[u8] = b"frit-stat-2\n";
 const FILE_NAME: &str = "seen";

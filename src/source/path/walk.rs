@@ -15,11 +15,11 @@ use rustix::io::Errno;
 use super::OwnFilesIn;
 use super::ignore::{Rules, Standing};
 use super::seen::{Folder, Item, Listed};
+use crate::model::tree::{self, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name};
 use crate::source::select::{Selection, Verdict, push_name};
 use crate::source::{Context, Error};
-use crate::stamp::Stamp;
 use crate::store;
-use crate::tree::{self, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name};
+use crate::sys::Stamp;
 
 /// The walk recurses through the thread pool's own frames, for as many levels as a tree may have.
 const STACK_SIZE: usize = 128 << 20;

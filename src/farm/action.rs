@@ -1,0 +1,108 @@
+//! An order as the engine sees it: a plain command, `frit act FILE`, and that one input file.
+
+use prost::Message;
+use serde::Serialize;
+use tonic::Status;
+
+use super::engine::Engine;
+use super::order::Order;
+use super::place::Place;
+use super::wire::{self, Action, Command, Directory, FileNode, Pair, Platform};
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::size::ByteSize;
+
+/// Names the step for those who look at the queue. No program reads it from its environment.
+const STEP: &str = "FRIT_STEP";
+/// gRPC servers refuse a message of over 4 MiB.
+const MAX_ORDER: ByteSize = ByteSize(7 << 19);
+
+pub(super) struct Packed {
+    pub(super) order: Digest,
+    pub(super) action: wire::Digest,
+    pub(super) blobs: [Vec<u8>; 4],
+}
+
+pub(super) fn pack(order: &Order, place: &Place) -> Result<Packed, Fault> {
+    let file = order.encode();
+    if file.len() as u64 > MAX_ORDER.0 {
+        let problem = format!("its script and list of inputs are over the limit of {MAX_ORDER}");
+        return Err(Fault::machine(problem).help("gather its inputs in several steps"));
+    }
+    let digest = Digest::of(&file);
+    let name = format!("{digest}.json");
+    let platform = Some(Platform { properties: place.properties() });
+    let command = Command {
+        arguments: vec!["frit".into(), "act".into(), name.clone()],
+        environment_variables: vec![Pair::new(STEP, &order.label())],
+        platform: platform.clone(),
+    };
+    let root = Directory { files: vec![FileNode { name, digest: Some(wire::Digest::of(&file)) }] };
+    let (command, root) = (command.encode_to_vec(), root.encode_to_vec());
+    let action = Action {
+        command_digest: Some(wire::Digest::of(&command)),
+        input_root_digest: Some(wire::Digest::of(&root)),
+        salt: order.salt.clone().into_bytes(),
+        platform,
+    };
+    let action = action.encode_to_vec();
+    Ok(Packed {
+        order: digest,
+        action: wire::Digest::of(&action),
+        blobs: [file, root, command, action],
+    })
+}
+
+/// The order in a lease's payload, which is an action or the digest of one. The action's command
+/// is never looked at: whatever it says, a worker runs only scripts, and only in its sandbox.
+pub(crate) fn read_order(engine: &Engine, payload: &wire::Any) -> Result<Vec<u8>, Status> {
+    let foreign = || Status::invalid_argument("this worker takes only the actions that frit makes");
+    let action = match payload.type_url.ends_with(".Digest") {
+        true => Action::decode(&*engine.read_one(payload.unpack())?).ok(),
+        false => payload.unpack(),
+    };
+    let root = engine.read_one(action.ok_or_else(foreign)?.input_root_digest)?;
+    match &Directory::decode(&*root).unwrap_or_default().files[..] {
+        [file] => engine.read_one(file.digest.clone()),
+        _ => Err(foreign()),
+    }
+}
+
+/// Work that the engine has taken and that has not ended.
+#[derive(Serialize)]
+pub(crate) struct Queued {
+    pub(crate) step: String,
+    /// Nothing while it waits.
+    pub(crate) worker: Option<String>,
+    pub(crate) needs: Vec<String>,
+    /// How many clients wait for it, or did when they were killed.
+    pub(crate) clients: usize,
+    #[serde(skip)]
+    pub(crate) order: Digest,
+}
+
+/// Each action once, however many clients wait for it. Those of other tools are left out.
+pub(crate) fn queue(engine: &Engine) -> Result<Vec<Queued>, Status> {
+    let mut open = indexmap::IndexMap::<String, Vec<wire::ExecuteOperationMetadata>>::new();
+    for operation in engine.operations()?.iter().filter(|operation| !operation.done) {
+        let progress = operation.progress();
+        let action = progress.action_digest.clone().unwrap_or_default();
+        open.entry(action.hash).or_default().push(progress);
+    }
+    let digests = open.values().filter_map(|waiting| waiting[0].action_digest.clone());
+    let actions = engine.read(&Vec::from_iter(digests))?;
+    let command_of = |action: &String| Action::decode(&**actions.get(action)?).ok()?.command_digest;
+    let commands = engine.read(&Vec::from_iter(open.keys().filter_map(command_of)))?;
+    let queued = |(action, waiting): (&String, &Vec<wire::ExecuteOperationMetadata>)| {
+        let command = Command::decode(&**commands.get(&command_of(action)?.hash)?).ok()?;
+        let needs = command.platform?.properties.into_iter().filter(|pair| pair.name != "OSFamily");
+        Some(Queued {
+            step: command.environment_variables.into_iter().find(|pair| pair.name == STEP)?.value,
+            worker: waiting[0].running_on().map(str::to_owned),
+            needs: needs.map(|pair| pair.value).collect(),
+            clients: waiting.len(),
+            order: command.arguments.last()?.strip_suffix(".json")?.parse().ok()?,
+        })
+    };
+    Ok(open.iter().filter_map(queued).collect())
+}

@@ -1,0 +1,337 @@
+//! Sends orders to the farm, and follows them through outages until there is a reply.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use tonic::{Code, Status};
+
+use super::action::{self, Packed};
+use super::engine::{Engine, is_transient};
+use super::order::{Order, Reply};
+use super::place::Place;
+use super::roster::Roster;
+use super::wire;
+use crate::cache::{Caches, Keys};
+use crate::model::event::Events;
+use crate::model::fault::Fault;
+use crate::results::printable;
+use crate::settings::Settings;
+use crate::sync::locked;
+
+/// How long the engine or the cache may be away, once they have been reached.
+const OUTAGE: Duration = Duration::from_secs(300);
+/// A stream that has said nothing for this long may be dead, and is opened again.
+const SILENCE: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(200);
+/// Each order that is out holds a thread of the engine. For each kind of place, this many are out
+/// beyond those that its workers can run at once.
+const AHEAD: usize = 16;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub(crate) url: String,
+    pub(crate) wait: Wait,
+    pub(crate) emulate: bool,
+}
+
+/// How long a step waits for a worker that could run it to join.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Wait {
+    For(Duration),
+    /// Also suits workers that are not frit's own, and so are not in the roster.
+    Forever,
+}
+
+pub(crate) struct Farm<'a> {
+    engine: Engine,
+    caches: &'a Caches<'a>,
+    keys: &'a Keys,
+    events: &'a Events,
+    pub(crate) options: Options,
+    cancelled: AtomicBool,
+    state: Mutex<State>,
+    room: Condvar,
+}
+
+struct State {
+    roster: Roster,
+    /// Since when each place has been without a worker.
+    vacant: HashMap<Place, Instant>,
+    /// These stay unplaced for the rest of the run, so that the scheduler sees no change of mind.
+    given_up: HashSet<Place>,
+    out: HashMap<Place, usize>,
+    warned_of_outage: bool,
+}
+
+/// How following an operation ended, if not by an error.
+enum Followed {
+    Done(Box<wire::Operation>),
+    NoWorker,
+    Stopped,
+}
+
+impl<'a> Farm<'a> {
+    pub(crate) fn connect(
+        options: &Options,
+        settings: &Settings,
+        caches: &'a Caches<'a>,
+        keys: &'a Keys,
+        events: &'a Events,
+    ) -> Result<Self, Fault> {
+        let engine = Engine::open(&options.url, settings)?;
+        engine.greet().map_err(|status| engine.fault(&status))?;
+        let mut roster = Roster::new(&engine.instance);
+        roster.refresh(caches)?;
+        caches.outwait_outages(OUTAGE);
+        for worker in roster.workers.iter().filter(|worker| !keys.trusts(&worker.key)) {
+            events.warn(format!(
+                "the key of the worker {} is not trusted, so its results will be refused; \
+                 give `--trust` what `frit key` prints there",
+                worker.name
+            ));
+        }
+        let (vacant, given_up, out) = Default::default();
+        let state = Mutex::new(State { roster, vacant, given_up, out, warned_of_outage: false });
+        let (options, cancelled, room) = (options.clone(), false.into(), Condvar::new());
+        Ok(Self { engine, caches, keys, events, options, cancelled, state, room })
+    }
+
+    /// Withdraws the orders that are out, and any that would go.
+    pub(crate) fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    /// What no worker has, as far as is known without a request.
+    pub(crate) fn lacks(&self, wanted: &Place) -> Vec<String> {
+        let state = self.state();
+        match self.choose(&state, wanted) {
+            Some(_) => Vec::new(),
+            None => wanted.missing(&state.roster.workers),
+        }
+    }
+
+    /// False once waiting for such a worker has no point.
+    pub(crate) fn may_get(&self, wanted: &Place) -> bool {
+        wanted.can_exist() && !self.state().given_up.contains(wanted)
+    }
+
+    /// Where the step goes. Nothing if no worker for it joins in time.
+    pub(crate) fn await_worker(&self, wanted: &Place, label: &str) -> Result<Option<Place>, Fault> {
+        while !self.is_stopped() {
+            if let Some(place) = self.survey(wanted, label) {
+                return Ok(Some(place));
+            }
+            if !self.may_get(wanted) {
+                return Ok(None);
+            }
+            std::thread::sleep(POLL);
+        }
+        Err(Fault::interrupted())
+    }
+
+    /// The reply, and where it was made. Nothing if there is no worker for the order.
+    pub(crate) fn run(
+        &self,
+        order: &Order,
+        wanted: &Place,
+        on_phase: &dyn Fn(Option<&str>),
+    ) -> Result<Option<(Reply, Place)>, Fault> {
+        let label = order.label();
+        let Some(place) = self.await_worker(wanted, &label)? else { return Ok(None) };
+        let packed = action::pack(order, &place)?;
+        let has_worker = || self.survey(wanted, &label).is_some() || self.may_get(wanted);
+        self.take_room(&place)?;
+        let followed = self.follow_through_outages(&packed, &has_worker, on_phase);
+        *self.state().out.entry(place.clone()).or_default() -= 1;
+        self.room.notify_all();
+        match followed? {
+            Followed::Done(operation) => {
+                let reply = Reply::open(&self.output_of(*operation)?, self.keys, packed.order)?;
+                Ok(Some((reply, place)))
+            }
+            Followed::NoWorker => Ok(None),
+            Followed::Stopped => Err(Fault::interrupted()),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        locked(&self.state)
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed) || self.events.is_interrupted()
+    }
+
+    fn choose(&self, state: &State, wanted: &Place) -> Option<Place> {
+        if !wanted.can_exist() || state.given_up.contains(wanted) {
+            return None;
+        }
+        let unlisted = || Place { emulated: false, ..wanted.clone() };
+        let chosen = wanted.choose(&state.roster.workers);
+        chosen.or_else(|| (self.options.wait == Wait::Forever).then(unlisted))
+    }
+
+    /// Looks for a worker in a recent roster, and keeps the time for which there has been none.
+    fn survey(&self, wanted: &Place, label: &str) -> Option<Place> {
+        self.refresh_roster();
+        let mut state = self.state();
+        let chosen = self.choose(&state, wanted);
+        let (None, Wait::For(limit), true) = (&chosen, self.options.wait, wanted.can_exist())
+        else {
+            state.vacant.remove(wanted);
+            return chosen;
+        };
+        if !state.vacant.contains_key(wanted) {
+            let missing = wanted.missing(&state.roster.workers).join(", ");
+            let what = if missing.is_empty() {
+                "joined".into()
+            } else {
+                format!("{missing}, which `{label}` needs")
+            };
+            let limit = humantime::format_duration(limit);
+            self.events.note(format!("no worker has {what}; waiting {limit} for one"));
+        }
+        if state.vacant.entry(wanted.clone()).or_insert_with(Instant::now).elapsed() >= limit {
+            state.given_up.insert(wanted.clone());
+        }
+        None
+    }
+
+    fn refresh_roster(&self) {
+        let mut state = self.state();
+        if state.roster.read.elapsed() < Duration::from_secs(1) {
+            return;
+        }
+        // Until this request is back, no other thread makes one.
+        state.roster.read = Instant::now() + OUTAGE;
+        let notice = state.roster.notice().to_owned();
+        drop(state);
+        let bytes = self.caches.notice(&notice);
+        let mut state = self.state();
+        state.roster.read = Instant::now();
+        // After an outage the workers need a while to write again, and are not gone meanwhile.
+        if let Ok(bytes) = bytes {
+            state.roster.take_in(bytes.as_deref());
+        }
+    }
+
+    fn take_room(&self, place: &Place) -> Result<(), Fault> {
+        let mut state = self.state();
+        while !self.is_stopped() {
+            let suited = state.roster.workers.iter().filter(|worker| place.suits(worker));
+            let cores: usize = suited.map(|worker| worker.cores as usize).sum();
+            let limit = if self.options.wait == Wait::Forever { usize::MAX } else { cores + AHEAD };
+            let out = state.out.entry(place.clone()).or_default();
+            if *out < limit {
+                *out += 1;
+                return Ok(());
+            }
+            state = self.room.wait_timeout(state, POLL).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        Err(Fault::interrupted())
+    }
+
+    fn follow_through_outages(
+        &self,
+        packed: &Packed,
+        has_worker: &dyn Fn() -> bool,
+        on_phase: &dyn Fn(Option<&str>),
+    ) -> Result<Followed, Fault> {
+        let mut watch = Watch { operation: None, heard: Instant::now(), has_worker, on_phase };
+        let followed = loop {
+            let status = match self.follow(packed, &mut watch) {
+                Ok(followed) => break followed,
+                Err(status) => status,
+            };
+            // An engine that came back without its database gets the order again.
+            let forgot = status.code() == Code::NotFound && watch.operation.take().is_some();
+            if !forgot && (!is_transient(&status) || watch.heard.elapsed() > OUTAGE + SILENCE) {
+                return Err(self.engine.fault(&status));
+            }
+            if self.is_stopped() {
+                break Followed::Stopped;
+            }
+            if !std::mem::replace(&mut self.state().warned_of_outage, true) {
+                self.events.warn(format!("{}; trying again", self.engine.fault(&status)));
+            }
+            std::thread::sleep(Duration::from_secs(1));
+        };
+        if let (Followed::NoWorker | Followed::Stopped, Some(name)) = (&followed, &watch.operation)
+        {
+            // If this fails, the step runs to its end, and the next run finds it in the cache.
+            let _ = self.engine.cancel(name);
+        }
+        Ok(followed)
+    }
+
+    fn follow(&self, packed: &Packed, watch: &mut Watch) -> Result<Followed, Status> {
+        loop {
+            let mut updates = match &watch.operation {
+                Some(name) => self.engine.rejoin(name)?,
+                None => {
+                    self.engine.write(&packed.blobs)?;
+                    self.engine.execute(packed.action.clone())?
+                }
+            };
+            let (opened, mut is_running) = (Instant::now(), false);
+            while watch.heard.max(opened).elapsed() < SILENCE {
+                if let Some(operation) = updates.next(POLL)? {
+                    if operation.done {
+                        return Ok(Followed::Done(operation.into()));
+                    }
+                    let progress = operation.progress();
+                    is_running = progress.running_on().is_some();
+                    (watch.on_phase)(progress.running_on());
+                    (watch.operation, watch.heard) = (Some(operation.name), Instant::now());
+                }
+                // Only an operation whose name is known can be withdrawn.
+                if self.is_stopped() && (watch.operation.is_some() || opened.elapsed() > 10 * POLL)
+                {
+                    return Ok(Followed::Stopped);
+                }
+                if !is_running && watch.operation.is_some() && !(watch.has_worker)() {
+                    return Ok(Followed::NoWorker);
+                }
+            }
+            if watch.operation.is_none() {
+                return Err(Status::unavailable("it does not answer"));
+            }
+        }
+    }
+
+    /// What `frit act` printed.
+    fn output_of(&self, operation: wire::Operation) -> Result<Vec<u8>, Fault> {
+        let response = operation.response.as_ref().and_then(wire::Any::unpack);
+        let wire::ExecuteResponse { result, status } = response.unwrap_or_default();
+        if let Err(status) = wire::Status::check(status).and(wire::Status::check(operation.error)) {
+            let (how, said) = (status.code().description(), printable(status.message()));
+            return Err(Fault::machine(format!("the farm gave it up: {how}: {said}")));
+        }
+        let result = result.unwrap_or_default();
+        let read = |raw: Vec<u8>, digest: Option<wire::Digest>| match digest {
+            Some(digest) if raw.is_empty() && digest.size_bytes > 0 => {
+                self.engine.read_one(Some(digest)).map_err(|status| self.engine.fault(&status))
+            }
+            _ => Ok(raw),
+        };
+        if result.exit_code != 0 {
+            let said = read(result.stderr_raw, result.stderr_digest)?;
+            return Err(Fault::machine(format!(
+                "frit exited with status {} on the worker: {}",
+                result.exit_code,
+                printable(String::from_utf8_lossy(&said).trim())
+            )));
+        }
+        read(result.stdout_raw, result.stdout_digest)
+    }
+}
+
+/// What outlasts one connection to the engine.
+struct Watch<'a> {
+    operation: Option<String>,
+    heard: Instant,
+    has_worker: &'a dyn Fn() -> bool,
+    on_phase: &'a dyn Fn(Option<&str>),
+}

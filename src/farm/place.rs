@@ -1,0 +1,156 @@
+//! What a step asks of a worker, and how the engine is told so.
+
+use std::collections::BTreeSet;
+
+use super::roster::Member;
+use super::wire::Pair;
+use crate::exec::Host;
+use crate::model::fault::Fault;
+use crate::model::system::System;
+use crate::recipe::ScriptSpec;
+
+/// The systems that frit runs on, with their names in the protocol's platform lexicon.
+const ISAS: [(&str, &str); 2] = [("x86_64-linux", "x86-64"), ("aarch64-linux", "arm-a64")];
+
+/// The default is any worker at all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    pub(crate) system: Option<System>,
+    pub(crate) labels: BTreeSet<String>,
+    /// In what a step asks, that an emulator will do. In what was chosen, that one is used.
+    pub(crate) emulated: bool,
+}
+
+impl Place {
+    pub(crate) fn of(spec: &ScriptSpec, may_emulate: bool) -> Self {
+        let devices = spec.devices.iter().map(|name| device_label(name));
+        let labels = spec.requires.iter().cloned().chain(devices).collect();
+        let emulated = may_emulate && spec.devices.is_empty();
+        Self { system: Some(spec.system.clone()), labels, emulated }
+    }
+
+    /// False if frit runs on no such system, so that waiting for a worker has no point.
+    pub(super) fn can_exist(&self) -> bool {
+        self.system.as_ref().is_none_or(|system| isa(system).is_some())
+    }
+
+    /// Where among `workers` the step goes. A native worker is always preferred.
+    pub(super) fn choose(&self, workers: &[Member]) -> Option<Self> {
+        let ways = [Self { emulated: false, ..self.clone() }, self.clone()];
+        ways.into_iter().find(|way| workers.iter().any(|worker| way.suits(worker)))
+    }
+
+    pub(super) fn suits(&self, worker: &Member) -> bool {
+        let runs = |system: &System| match self.emulated {
+            true => worker.emulates.contains(system),
+            false => worker.system == *system,
+        };
+        self.system.as_ref().is_none_or(runs) && self.labels.is_subset(&worker.labels)
+    }
+
+    /// What none of `workers` has; all of it if some have each part, and none has the whole.
+    pub(super) fn missing(&self, workers: &[Member]) -> Vec<String> {
+        let system = self
+            .system
+            .iter()
+            .map(|system| (system.to_string(), Self { labels: BTreeSet::new(), ..self.clone() }));
+        let labels = self.labels.iter().map(|label| {
+            (label.clone(), Self { labels: [label.clone()].into(), ..Self::default() })
+        });
+        let (had, lacking): (Vec<_>, Vec<_>) =
+            system.chain(labels).partition(|(_, part)| part.choose(workers).is_some());
+        let named = if lacking.is_empty() { had } else { lacking };
+        named.into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// Sorted, as the protocol demands.
+    pub(super) fn properties(&self) -> Vec<Pair> {
+        let (emulated, native) = match self.emulated {
+            true => (self.system.as_slice(), None),
+            false => (&[][..], self.system.as_ref()),
+        };
+        properties(native, emulated, &self.labels)
+    }
+}
+
+impl Member {
+    /// Fails if the host is to emulate, and has no emulator.
+    pub(crate) fn of(host: &Host, cores: u32, key: &str) -> Result<Self, Fault> {
+        let systems = ISAS.iter().filter_map(|(system, _)| system.parse::<System>().ok());
+        let emulates = Vec::from_iter(systems.filter(|it| host.emulate && *it != host.system));
+        for system in emulates.iter().cloned() {
+            host.attach(&ScriptSpec { system, ..ScriptSpec::default() })?;
+        }
+        let labels = host.labels.iter().cloned().chain(host.devices().map(device_label)).collect();
+        let (name, system, key) = (host.name.clone(), host.system.clone(), key.to_owned());
+        Ok(Self { name, system, emulates, labels, cores, key, seen: 0 })
+    }
+
+    /// Its system, what it emulates, and its labels.
+    pub(crate) fn offers(&self) -> String {
+        let emulated = self.emulates.iter().map(|system| format!("{system} (emulated)"));
+        let all = [self.system.to_string()].into_iter().chain(emulated);
+        all.chain(self.labels.iter().cloned()).collect::<Vec<_>>().join(", ")
+    }
+
+    pub(crate) fn properties(&self) -> Vec<Pair> {
+        properties(Some(&self.system), &self.emulates, &self.labels)
+    }
+}
+
+/// An emulator is a label and no instruction set, so that it never takes a native step.
+fn properties(
+    native: Option<&System>,
+    emulated: &[System],
+    labels: &BTreeSet<String>,
+) -> Vec<Pair> {
+    let mut labels = labels.clone();
+    labels.extend(emulated.iter().map(|system| format!("emulates-{system}")));
+    let isa = native.and_then(isa).map(|isa| Pair::new("ISA", isa));
+    let labels = labels.iter().map(|label| Pair::new("label", label));
+    isa.into_iter().chain([Pair::new("OSFamily", "linux")]).chain(labels).collect()
+}
+
+fn isa(system: &System) -> Option<&'static str> {
+    ISAS.iter().find(|(name, _)| *name == system.as_str()).map(|(_, isa)| *isa)
+}
+
+fn device_label(name: &str) -> String {
+    format!("device-{name}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(labels: &[&str]) -> BTreeSet<String> {
+        labels.iter().map(|label| (*label).to_owned()).collect()
+    }
+
+    fn place(system: &str, labels: &[&str], emulated: bool) -> Place {
+        Place { system: system.parse().ok(), labels: set(labels), emulated }
+    }
+
+    #[test]
+    fn only_what_nobody_has_is_missing() {
+        let worker = |labels| Member { labels: set(labels), ..Member::default() };
+        let workers = [worker(&["amd"]), worker(&["nvidia"])];
+        let missing = |system, labels| place(system, labels, false).missing(&workers);
+        assert_eq!(missing("x86_64-linux", &["amd", "intel"]), ["intel"]);
+        assert_eq!(missing("aarch64-linux", &["amd"]), ["aarch64-linux"]);
+        assert_eq!(missing("x86_64-linux", &["amd", "nvidia"]), ["x86_64-linux", "amd", "nvidia"]);
+    }
+
+    #[test]
+    fn an_emulator_is_the_last_resort_and_only_if_allowed() {
+        let arm: System = "aarch64-linux".parse().unwrap();
+        let emulator = Member { emulates: vec![arm.clone()], ..Member::default() };
+        let both = [emulator, Member { system: arm, ..Member::default() }];
+        let emulated = |allowed, workers| {
+            place("aarch64-linux", &[], allowed).choose(workers).map(|way| way.emulated)
+        };
+        assert_eq!(emulated(false, &both[..1]), None);
+        assert_eq!(emulated(true, &both[..1]), Some(true));
+        assert_eq!(emulated(true, &both), Some(false));
+    }
+}

@@ -1,0 +1,12 @@
+//! The plain data that all of frit speaks of. Nothing here does I/O.
+
+pub(crate) mod derivation;
+pub(crate) mod diagnostic;
+pub(crate) mod digest;
+pub(crate) mod event;
+pub(crate) mod fault;
+pub(crate) mod id;
+pub(crate) mod record;
+pub(crate) mod size;
+pub(crate) mod system;
+pub(crate) mod tree;
