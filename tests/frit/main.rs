@@ -25,7 +25,6 @@ mod harness;
 mod history;
 mod html_report;
 mod keys;
-mod layout;
 mod leases;
 mod limits;
 mod lock;
