@@ -1,18 +1,24 @@
 //! Frit: a hermetic build and test runner. See `docs/architecture.md` for the order of the modules.
 
+mod bisect;
 mod cache;
+mod channel;
 mod cli;
 mod exec;
+mod explain;
+mod export;
 mod farm;
 #[cfg(test)]
 mod fuzz;
 mod history;
 mod http;
 mod model;
+mod pinning;
 mod plan;
 mod recipe;
 mod report;
 mod results;
+mod runs;
 mod schedule;
 mod serve;
 mod settings;

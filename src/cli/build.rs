@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::Result;
 use super::copies::Copies;
 use super::options::{Common, Running};
 use super::reports::Reports;
 use super::session::{self, Session};
-use super::{Result, recording};
 use crate::plan::Target;
 use crate::recipe::Kind;
 use crate::schedule::{Context, Goal, Run};
@@ -54,7 +54,7 @@ pub(super) fn bring_up_to_date(common: &Common, args: &Args, kind: Kind) -> Resu
             Some(copies) => deliver(&session, cx, &targets, recall, copies)?,
             None => session.schedule_with(cx, &targets, Goal::Results, recall)?,
         };
-        let recorded = recording::record(cx, &run, &args.series);
+        let recorded = crate::runs::add_to_history(cx, &run, &args.series);
         run.faults.extend(recorded.err());
         Ok(run)
     })?;

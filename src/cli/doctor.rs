@@ -36,7 +36,7 @@ pub(super) fn run(common: &Common) -> Result {
     checks.extend(PROGRAMS.map(program));
     let ok = checks.iter().all(|check| check.ok || !check.required);
     if common.json {
-        output::json(&output::Document::new(ok, &Report { checks }))?;
+        output::document(ok, &Report { checks })?;
     } else {
         output::print(&table(&checks))?;
     }

@@ -60,7 +60,7 @@ fn status(engine: &Engine, caches: &Caches, keys: &Keys, json: bool) -> Result {
     let workers = roster.workers;
     if json {
         let all = serde_json::json!({"workers": workers, "running": running, "queued": queued});
-        return Ok(output::json(&output::Document::new(true, &all))?);
+        return Ok(output::document(true, &all)?);
     }
     let mut text = String::new();
     let mut section = |heading: &str, rows: Vec<(&str, String)>| {

@@ -84,7 +84,7 @@ fn report(
     [removed, freed, kept]: [u64; 3],
 ) -> Result {
     if common.json {
-        output::json(&output::Document::new(true, body))?;
+        output::document(true, body)?;
     }
     let verb = if args.dry_run { "would remove" } else { "removed" };
     let (freed, kept) = (ByteSize(freed), ByteSize(kept));

@@ -5,17 +5,16 @@ use std::fmt::Write;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::Result;
 use super::options::Common;
 use super::outline::{self, Outline};
-use super::output::{self, Document};
+use super::{Result, output};
 use crate::plan::NodeId;
 use crate::recipe::Kind;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    outline: outline::Choice,
+    outline: outline::Args,
     /// The language of the drawing
     #[arg(long, value_enum, default_value_t = Format::Dot)]
     format: Format,
@@ -50,7 +49,7 @@ struct Shape {
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let drawing = Drawing::of(&Outline::of(common, &args.outline)?, args.cells);
     if common.json {
-        return Ok(output::json(&Document::new(true, &drawing))?);
+        return Ok(output::document(true, &drawing)?);
     }
     let text = match args.format {
         Format::Dot => drawing.dot(),

@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use globset::{Glob, GlobSet};
 
 use super::options::Common;
-use super::output::{self, Document};
 use super::session::Session;
-use super::{Error, Result};
-use crate::history::{self, Entry, Filter, History, Time};
+use super::{Error, Result, output};
+use crate::history::{Entry, Filter, History, Time};
 use crate::model::fault::Fault;
 use crate::recipe::Reference;
-use crate::report;
+use crate::{report, runs};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -19,7 +18,7 @@ pub(super) struct Args {
     #[arg(value_name = "REFERENCE")]
     references: Vec<String>,
     #[command(flatten)]
-    choice: Choice,
+    filter: FilterArgs,
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -33,7 +32,7 @@ pub(super) struct Args {
 
 /// The part of the history that is wanted.
 #[derive(clap::Args)]
-pub(super) struct Choice {
+pub(super) struct FilterArgs {
     /// Only this series
     #[arg(long, value_name = "NAME")]
     series: Vec<String>,
@@ -57,7 +56,7 @@ pub(super) struct Choice {
     metric: Vec<String>,
 }
 
-impl Choice {
+impl FilterArgs {
     pub(super) fn filter(&self, references: &[String]) -> Result<Filter> {
         let mut names = GlobSet::builder();
         for glob in &self.name {
@@ -78,27 +77,27 @@ impl Choice {
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let filter = args.choice.filter(&args.references)?;
+    let filter = args.filter.filter(&args.references)?;
     let session = Session::open(common)?;
     let caches = session.caches(args.push)?;
     let history = History::open(&session.store, &session.project.name)?;
     let added = args.import.as_deref().map(|path| import(&history, path)).transpose()?;
     if args.push {
-        history.push(&caches)?;
+        runs::push_history(&history, &caches)?;
     }
     if let Some(added) = added {
         output::tell(&format!("new entries: {added}\n"));
         if common.json {
-            output::json(&Document::new(true, &serde_json::json!({"added": added})))?;
+            output::document(true, &serde_json::json!({"added": added}))?;
         }
         return Ok(());
     }
-    history.pull(&caches, &session.events)?;
+    runs::pull_history(&history, &caches, &session.events)?;
     print(history.entries(&filter)?, args.csv, common.json)
 }
 
 fn import(history: &History, path: &Path) -> Result<usize> {
-    let entries = history::read_document(&fs_err::read(path).map_err(Fault::user)?);
+    let entries = runs::read_history(&fs_err::read(path).map_err(Fault::user)?);
     let refuse = |why| Fault::user(format!("cannot import {}: {why}", path.display()));
     Ok(history.add(&entries.map_err(refuse)?)?)
 }
@@ -112,7 +111,7 @@ fn print(entries: Vec<Entry>, csv: bool, json: bool) -> Result {
         output::tell("nothing in the history matches; `frit bench` and `frit test` add to it\n");
     }
     if json {
-        output::json(&Document::new(true, &Listed { entries }))?;
+        output::document(true, &Listed { entries })?;
     } else if csv {
         output::data(|out| report::history_csv(&entries, out))?;
     } else {

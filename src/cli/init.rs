@@ -44,10 +44,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         fs_err::File::create_new(folder.join(name))?.write_all(text.as_bytes())?;
     }
     if common.json {
-        output::json(&output::Document::new(
-            true,
-            &serde_json::json!({"files": [PROJECT_FILE, PROGRAM.0]}),
-        ))?;
+        output::document(true, &serde_json::json!({"files": [PROJECT_FILE, PROGRAM.0]}))?;
     }
     output::tell(&format!(
         "wrote {PROJECT_FILE} and {} in {}; `frit test` there builds and tests it\n",

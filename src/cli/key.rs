@@ -27,7 +27,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     }
     if common.json {
         let body = serde_json::json!({ "key": public, "retired": old });
-        return Ok(output::json(&output::Document::new(true, &body))?);
+        return Ok(output::document(true, &body)?);
     }
     Ok(output::print(&format!("{public}\n"))?)
 }

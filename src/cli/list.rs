@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 
-use super::Result;
 use super::options::Common;
-use super::outline::{Choice, Outline};
-use super::output::{self, Document};
+use super::outline::{Args, Outline};
+use super::{Result, output};
 use crate::model::system::System;
 use crate::plan::{Blocked, Node, Work};
 use crate::recipe::{Cell, Kind};
@@ -33,14 +32,14 @@ struct Entry<'a> {
     partitions: Vec<String>,
 }
 
-pub(super) fn run(common: &Common, args: &Choice) -> Result {
+pub(super) fn run(common: &Common, args: &Args) -> Result {
     let Outline { graph, selected, blocked } = Outline::of(common, args)?;
     let list = List {
         steps: selected.iter().map(|selected| Entry::of(&graph[selected.node])).collect(),
         unlisted: blocked.iter().map(Blocked::label).collect(),
     };
     if common.json {
-        return Ok(output::json(&Document::new(true, &list))?);
+        return Ok(output::document(true, &list)?);
     }
     Ok(output::data(|out| {
         list.steps

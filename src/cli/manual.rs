@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Result, output};
+use super::{Result, output};
 use crate::model::fault::Fault;
 
 #[derive(clap::Args)]
@@ -20,19 +19,19 @@ pub(super) struct ManArgs {
     out: Option<PathBuf>,
 }
 
-pub(super) fn completions(args: &CompletionsArgs) -> Result {
+pub(super) fn completions(mut cli: clap::Command, args: &CompletionsArgs) -> Result {
     // The generator panics on a failed write, so it must not be the one to meet a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "frit", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "frit", &mut script);
     Ok(output::data(|out| out.write_all(&script))?)
 }
 
-pub(super) fn man(args: &ManArgs) -> Result {
+pub(super) fn man(cli: clap::Command, args: &ManArgs) -> Result {
     let Some(folder) = &args.out else {
-        return Ok(output::data(|out| clap_mangen::Man::new(Cli::command()).render(out))?);
+        return Ok(output::data(|out| clap_mangen::Man::new(cli).render(out))?);
     };
     fs_err::create_dir_all(folder)?;
-    clap_mangen::generate_to(Cli::command(), folder).map_err(|error| {
+    clap_mangen::generate_to(cli, folder).map_err(|error| {
         Fault::machine(format!("cannot write the pages to {}: {error}", folder.display())).into()
     })
 }

@@ -25,7 +25,6 @@ mod outline;
 mod output;
 mod plan;
 mod publish;
-mod recording;
 mod report;
 mod reports;
 mod run;
@@ -44,10 +43,10 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use options::Common;
 
-use crate::model::diagnostic::Diagnostic;
-use crate::model::fault::{Blame, Fault};
+use crate::model::error::{Error, Result};
+use crate::model::fault::Fault;
 use crate::recipe::Kind;
-use crate::report::{Outcomes, describe_fault};
+use crate::runs::Outcomes;
 
 /// A hermetic build and test runner: build each configuration once, and test it everywhere.
 #[derive(Parser)]
@@ -72,7 +71,7 @@ enum Command {
     /// Compare a base with a head, and print the summary
     Diff(build::Args),
     /// List the cells of steps
-    List(outline::Choice),
+    List(outline::Args),
     /// Draw the steps and what they need
     Graph(graph::Args),
     /// Show what would run and what is cached
@@ -124,30 +123,6 @@ enum Command {
     Doctor,
 }
 
-/// What stops a command.
-enum Error {
-    Fault(Fault),
-    Recipe(Diagnostic),
-    /// It has been shown already.
-    Shown(Blame),
-    /// The status of a program that was run for the user.
-    Status(u8),
-}
-
-type Result<T = ()> = std::result::Result<T, Error>;
-
-impl<E: Into<Fault>> From<E> for Error {
-    fn from(error: E) -> Self {
-        Self::Fault(error.into())
-    }
-}
-
-impl From<Diagnostic> for Error {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self::Recipe(diagnostic)
-    }
-}
-
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::command();
     let arguments = command_first(&cli, std::env::args_os().collect());
@@ -163,7 +138,7 @@ pub(crate) fn main() -> ExitCode {
     };
     crate::sys::allow_many_files();
     if let Err(error) = crate::sync::start_threads() {
-        return ExitCode::from(show(error.into(), common.json));
+        return ExitCode::from(output::error(error.into(), common.json));
     }
     let result = match command {
         Command::Init(args) => init::run(&common, &args),
@@ -193,27 +168,11 @@ pub(crate) fn main() -> ExitCode {
         Command::Gc(args) => gc::run(&common, &args),
         Command::Verify(args) => verify::run(&common, &args),
         Command::Schema => schema::run(),
-        Command::Completions(args) => manual::completions(&args),
-        Command::Man(args) => manual::man(&args),
+        Command::Completions(args) => manual::completions(Cli::command(), &args),
+        Command::Man(args) => manual::man(Cli::command(), &args),
         Command::Doctor => doctor::run(&common),
     };
-    ExitCode::from(result.map_or_else(|error| show(error, common.json), |()| 0))
-}
-
-/// Returns the exit status.
-fn show(error: Error, json: bool) -> u8 {
-    let (text, fault) = match error {
-        Error::Shown(blame) => return blame.exit_status(),
-        Error::Status(status) => return status,
-        Error::Fault(fault) => (describe_fault(&fault), fault),
-        Error::Recipe(diagnostic) => (output::rendered(&diagnostic), Fault::user(&diagnostic)),
-    };
-    output::tell(&text);
-    let status = fault.blame.exit_status();
-    if json {
-        let _ = output::json(&Outcomes::refused(fault));
-    }
-    status
+    ExitCode::from(result.map_or_else(|error| output::error(error, common.json), |()| 0))
 }
 
 /// Moves the command ahead of the options before it. Given a repeatable option on both sides of

@@ -5,7 +5,10 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::model::diagnostic::Diagnostic;
+use crate::model::error::Error;
 use crate::model::fault::Fault;
+use crate::report::describe_fault;
+use crate::runs::Outcomes;
 
 /// A reader that has stopped reading, as `head` does, is no error.
 pub(super) fn data(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Fault> {
@@ -38,17 +41,30 @@ pub(super) fn rendered(diagnostic: &Diagnostic) -> String {
     format!("{}\n", diagnostic.render(console::colors_enabled_stderr()).trim_end())
 }
 
-/// Puts the fields that every `--json` document has before those of `body`.
-#[derive(Serialize)]
-pub(super) struct Document<'a, T> {
-    version: u32,
-    ok: bool,
-    #[serde(flatten)]
-    body: &'a T,
+/// Prints `body` as JSON, after the fields that every `--json` document has.
+pub(super) fn document(ok: bool, body: &impl Serialize) -> Result<(), Fault> {
+    #[derive(Serialize)]
+    struct Document<T> {
+        version: u32,
+        ok: bool,
+        #[serde(flatten)]
+        body: T,
+    }
+    json(&Document { version: 1, ok, body })
 }
 
-impl<'a, T> Document<'a, T> {
-    pub(super) fn new(ok: bool, body: &'a T) -> Self {
-        Self { version: 1, ok, body }
+/// Shows what stopped a command, and returns the exit status.
+pub(super) fn error(error: Error, as_json: bool) -> u8 {
+    let (text, fault) = match error {
+        Error::Shown(blame) => return blame.exit_status(),
+        Error::Status(status) => return status,
+        Error::Fault(fault) => (describe_fault(&fault), fault),
+        Error::Recipe(diagnostic) => (rendered(&diagnostic), Fault::user(&diagnostic)),
+    };
+    tell(&text);
+    let status = fault.blame.exit_status();
+    if as_json {
+        let _ = json(&Outcomes::refused(fault));
     }
+    status
 }

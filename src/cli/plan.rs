@@ -5,8 +5,9 @@ use super::session::{self, Session};
 use super::{Error, Result, output};
 use crate::model::event::Status;
 use crate::recipe::Kind;
-use crate::report::{Entry, describe_fault};
+use crate::report::describe_fault;
 use crate::results::printable;
+use crate::runs::CellOutcome;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -39,7 +40,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     run.blame().map_or(Ok(()), |blame| Err(Error::Shown(blame)))
 }
 
-fn line(entry: &Entry) -> String {
+fn line(entry: &CellOutcome) -> String {
     let (word, note) = match (entry.status, &entry.because) {
         (Status::Pending, Some(input)) => ("may run", format!("  (after {input})")),
         (Status::Pending, None) => ("will run", String::new()),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::history::Choice;
+use super::history::FilterArgs;
 use super::options::Common;
 use super::reports::{self, Reports};
 use super::session::{self, Session};
@@ -12,7 +12,8 @@ use crate::model::event::Status;
 use crate::model::fault::Fault;
 use crate::plan::{Graph, Planner, Selected, Target};
 use crate::recipe::{Cell, Kind};
-use crate::report::{self, Outcomes, Preference, SavedRuns};
+use crate::report::{self, Preference};
+use crate::runs::{Outcomes, SavedRuns, pull_history};
 
 const DEFAULT_PAGE: &str = "frit-out/report.html";
 
@@ -36,7 +37,7 @@ pub(super) struct Args {
     #[command(flatten)]
     reports: Reports,
     #[command(flatten, next_help_heading = "The history in the page")]
-    history: Choice,
+    history: FilterArgs,
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
@@ -99,7 +100,7 @@ fn html(
 ) -> Result<String> {
     let Session { project, store, events, .. } = session;
     let history = History::open(store, &project.name)?;
-    history.pull(&session.caches(false)?, events)?;
+    pull_history(&history, &session.caches(false)?, events)?;
     let entries = history.entries(filter)?;
     if entries.is_empty() && outcomes.steps.is_empty() {
         events.warn("there is nothing to report; run `frit test`, `frit diff` or `frit bench`");
@@ -116,24 +117,19 @@ fn merged(session: &Session, references: &[String], run_id: &str) -> Result<Outc
     let expected = expected_cells(session, &session::targets(references, &[Kind::Test])?)?;
     let caches = session.caches(false)?;
     if caches.is_empty() {
-        return Err(Fault::user("--run-id needs the cache that the jobs pushed to")
-            .help("give `--cache`")
-            .into());
+        let fault = Fault::user("--run-id needs the cache that the jobs pushed to");
+        return Err(fault.help("give `--cache`").into());
     }
-    let parts = caches.collection(&reports::collection(&session.project.name, run_id))?;
-    if parts.is_empty() {
+    let jobs = Outcomes::pull(&caches, &session.project.name, run_id)?;
+    if jobs.is_empty() {
         session.events.warn(format!(
             "no trusted job has reported under `{run_id}`; check `--cache` and `--trust`"
         ));
     }
-    let jobs = parts
-        .iter()
-        .map(|part| Outcomes::from_part(part))
-        .collect::<std::result::Result<_, _>>()?;
-    Ok(Outcomes::merge(jobs, expected.into_iter()))
+    Ok(Outcomes::merge(jobs, expected))
 }
 
-/// Sources are looked at only if an axis is listed by one.
+/// The cells that the targets mean. Sources are read only if one of them lists an axis.
 fn expected_cells(session: &Session, targets: &[Target]) -> Result<Vec<(String, Cell, Kind)>> {
     let describe = |graph: &Graph, selected: &[Selected]| {
         let nodes = selected.iter().map(|one| &graph[one.node]);
@@ -145,10 +141,7 @@ fn expected_cells(session: &Session, targets: &[Target]) -> Result<Vec<(String, 
         return Ok(describe(planner.graph(), &planned.selected));
     }
     session.look(targets, |_, run| {
-        let unknown = run
-            .blocked
-            .iter()
-            .map(|blocked| (blocked.name.to_string(), blocked.cell.clone(), blocked.kind));
+        let unknown = run.blocked.iter().map(|it| (it.name.to_string(), it.cell.clone(), it.kind));
         Ok(describe(&run.graph, &run.selected).into_iter().chain(unknown).collect())
     })
 }

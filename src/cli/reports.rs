@@ -4,7 +4,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use crate::model::fault::Fault;
-use crate::report::{self, Outcomes};
+use crate::report;
+use crate::runs::Outcomes;
 
 #[derive(Clone, Default, clap::Args)]
 pub(super) struct Reports {
@@ -53,9 +54,4 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
         fs_err::create_dir_all(folder)?;
     }
     Ok(fs_err::write(path, bytes)?)
-}
-
-/// The collection in a cache that holds the outcomes of a run's jobs.
-pub(super) fn collection(project: &str, run_id: &str) -> String {
-    format!("runs/{:?}", (project, run_id))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use globset::{Glob, GlobSet};
 
 use super::options::{Common, Running, with_variable};
-use super::reports::{self, Reports};
+use super::reports::Reports;
 use super::{Error, Result, output};
 use crate::cache::{self, Caches, Keys};
 use crate::exec::{Host, Runner};
@@ -16,7 +16,8 @@ use crate::model::event::Events;
 use crate::model::fault::{Blame, Fault};
 use crate::plan::Target;
 use crate::recipe::{Kind, Project};
-use crate::report::{self, Outcomes, Progress, SavedRuns};
+use crate::report::{self, Progress};
+use crate::runs::{Outcomes, SavedRuns};
 use crate::schedule::{self, Context, Goal, Run};
 use crate::settings::Settings;
 use crate::source::{self, Sources};
@@ -235,7 +236,8 @@ impl Session {
         let farm = options.farm.as_ref().map(connect).transpose()?;
         let farm = farm.as_ref();
         let mut options = options.clone();
-        super::channel::apply(self, caches, &mut options)?;
+        let channels = with_variable(&common.channel, "FRIT_CHANNEL");
+        crate::channel::apply(&channels, project, caches, events, &mut options)?;
         let options = &options;
         let sources =
             &Sources::new(store, settings, events.clone(), &project.dir, &project.files, pinning)?;
@@ -290,7 +292,7 @@ impl Session {
     }
 
     pub(super) fn outcomes(&self, run: &Run) -> Outcomes {
-        Outcomes::of(run, &self.events, |settled| super::log::end_of_failure(&self.store, settled))
+        Outcomes::of(run, &self.events, &self.store)
     }
 
     /// Shows how a run ended, and fails if it did not end well.
@@ -323,8 +325,6 @@ impl Session {
         let Some(run_id) = self.run_id.as_ref().filter(|_| !self.events.is_interrupted()) else {
             return Ok(());
         };
-        Ok(self
-            .caches(true)?
-            .append(&reports::collection(&self.project.name, run_id), &outcomes.to_part())?)
+        outcomes.push(&self.caches(true)?, &self.project.name, run_id)
     }
 }

@@ -17,7 +17,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     let Findings { files, records, problems } = &findings;
     let ok = problems.is_empty() || args.repair;
     if common.json {
-        output::json(&output::Document::new(ok, &findings))?;
+        output::document(ok, &findings)?;
     } else {
         output::data(|out| problems.iter().try_for_each(|problem| writeln!(out, "{problem}")))?;
     }

@@ -3,9 +3,9 @@
 use super::options::{Common, Running};
 use super::session::{self, Session};
 use super::{Error, Result, output};
+use crate::explain::{Location, explain};
 use crate::model::fault::Fault;
 use crate::report::describe_fault;
-use crate::report::why::{Explainer, Place};
 use crate::schedule::{self, Goal};
 use crate::source;
 
@@ -16,7 +16,7 @@ pub(super) struct Args {
     references: Vec<String>,
     /// Compare with a result from there [default: the newest of either]
     #[arg(long, value_name = "PLACE")]
-    against: Option<Place>,
+    against: Option<Location>,
     /// Cut no list short
     #[arg(long)]
     all: bool,
@@ -36,7 +36,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     let options = schedule::Options { explain: true, ..session.options(&running)? };
     let pinning = source::Options { write_lock: false, ..session.pinning() };
     session.with_context(&options, pinning, |cx| {
-        if args.against == Some(Place::Cache) && cx.caches.is_empty() {
+        if args.against == Some(Location::Cache) && cx.caches.is_empty() {
             let fault = Fault::user("there is no cache to compare with");
             return Err(fault.help("name one with `--cache URL`").into());
         }
@@ -47,22 +47,13 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         if cx.events.is_interrupted() {
             return Err(Fault::interrupted().into());
         }
-        // Cells over an axis that is yet to be listed are unknown, so its step answers for them.
-        let mut cells: indexmap::IndexSet<_> = run.selected.iter().map(|one| one.node).collect();
-        for blocked in &run.blocked {
-            let lister = run.graph.label(&blocked.on);
-            cx.events.note(format!("the cells of `{}` wait for `{lister}`", blocked.label()));
-            cells.insert(blocked.on.node);
-        }
-        let mut explainer = Explainer::new(cx, &run, args.against)?;
-        let steps = cells.into_iter().map(|id| explainer.explain(id));
-        let steps = steps.collect::<std::result::Result<Vec<_>, _>>()?;
+        let steps = explain(cx, &run, args.against)?;
         session.progress.clear();
         // A step that fails is an answer; only a look that itself went wrong is an error.
         let blame = run.faults.iter().map(|fault| fault.blame).max();
         if common.json {
             let body = serde_json::json!({ "steps": steps });
-            output::json(&output::Document::new(blame.is_none(), &body))?;
+            output::document(blame.is_none(), &body)?;
         } else {
             output::print(&steps.iter().map(|step| step.to_text(args.all)).collect::<String>())?;
         }

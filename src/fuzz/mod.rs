@@ -7,7 +7,7 @@ mod mutate;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::os::unix::fs::FileExt;
+use std::io::{Seek, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -58,8 +58,9 @@ pub(crate) fn fuzz(
     while tried < QUICK || time.is_some_and(|time| began.elapsed() < time) {
         let parents = if random.below(2) == 0 { &seeds } else { &kept };
         let input = mutate::mutated(&mut random, parents, words);
-        if let Some(trace) = &trace {
-            trace.write_all_at(&input, 0).and_then(|()| trace.set_len(input.len() as u64)).unwrap();
+        if let Some(mut trace) = trace.as_ref() {
+            trace.rewind().and_then(|()| trace.write_all(&input)).unwrap();
+            trace.set_len(input.len() as u64).unwrap();
         }
         let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| read(&input))) else {
             let fails = |input: &[u8]| catch_unwind(AssertUnwindSafe(|| read(input))).is_err();

@@ -37,7 +37,7 @@ enum Problem {
 pub(crate) struct History {
     connection: Connection,
     path: PathBuf,
-    pub(super) project: String,
+    pub(crate) project: String,
 }
 
 impl History {
@@ -51,12 +51,13 @@ impl History {
         Ok(Self { connection, path, project: project.to_owned() })
     }
 
-    /// Gives how many of them were new.
+    /// Adds entries that were made here. Returns how many were new.
     pub(crate) fn add(&self, entries: &[Entry]) -> Result<usize, Fault> {
         self.insert(entries, true)
     }
 
-    pub(super) fn insert(&self, entries: &[Entry], own: bool) -> Result<usize, Fault> {
+    /// Entries that are not `own` came from a cache, and are never pushed.
+    pub(crate) fn insert(&self, entries: &[Entry], own: bool) -> Result<usize, Fault> {
         self.attempt(|| {
             let transaction = begin(&self.connection)?;
             let sql = "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?)";
@@ -85,7 +86,7 @@ impl History {
     }
 
     /// The identity and the text of each entry that `cache` should get and has not got from here.
-    pub(super) fn unpushed(&self, cache: &str) -> Result<Vec<(Digest, String)>, Fault> {
+    pub(crate) fn unpushed(&self, cache: &str) -> Result<Vec<(Digest, String)>, Fault> {
         self.attempt(|| {
             let mut query = self.connection.prepare(
                 "SELECT id, entry FROM entries WHERE project = ?1 AND shareable
@@ -98,7 +99,7 @@ impl History {
         })
     }
 
-    pub(super) fn mark_pushed(&self, cache: &str, ids: &[Digest]) -> Result<(), Fault> {
+    pub(crate) fn mark_pushed(&self, cache: &str, ids: &[Digest]) -> Result<(), Fault> {
         self.attempt(|| {
             let transaction = begin(&self.connection)?;
             let sql = "INSERT OR IGNORE INTO pushed VALUES (?, ?, ?)";

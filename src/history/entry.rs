@@ -30,7 +30,7 @@ pub(crate) struct Entry {
     pub(crate) benchmarks: Vec<Benchmark>,
     /// A test has one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) test: Option<Finding>,
+    pub(crate) test: Option<TestResult>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,7 +62,7 @@ pub(crate) struct Benchmark {
 
 /// What a test cell found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Finding {
+pub(crate) struct TestResult {
     /// False also for a timeout, which its counts do not show.
     pub(crate) ok: bool,
     pub(crate) counts: Counts,

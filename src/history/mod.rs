@@ -6,11 +6,9 @@
 mod database;
 mod entry;
 mod filter;
-mod sharing;
 mod time;
 
 pub(crate) use database::History;
-pub(crate) use entry::{Benchmark, Commit, Entry, Finding, benchmarks};
+pub(crate) use entry::{Benchmark, Commit, Entry, TestResult, benchmarks};
 pub(crate) use filter::Filter;
-pub(crate) use sharing::read_document;
-pub(crate) use time::Time;
+pub(crate) use time::{Time, timestamp};

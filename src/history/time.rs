@@ -38,6 +38,11 @@ impl Time {
     }
 }
 
+/// Seconds since 1970, as `2026-03-01T14:05:09Z`.
+pub(crate) fn timestamp(seconds: u64) -> String {
+    Time::from_seconds(seconds).to_second()
+}
+
 impl From<SystemTime> for Time {
     fn from(time: SystemTime) -> Self {
         let millis = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();

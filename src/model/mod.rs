@@ -3,6 +3,7 @@
 pub(crate) mod derivation;
 pub(crate) mod diagnostic;
 pub(crate) mod digest;
+pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod fault;
 pub(crate) mod id;

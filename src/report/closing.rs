@@ -4,12 +4,13 @@ use std::fmt::Write;
 
 use console::style;
 
-use super::{Entry, Outcomes, grid};
+use super::grid;
 use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault};
 use crate::model::size::ByteSize;
 use crate::recipe::Kind;
 use crate::results::printable;
+use crate::runs::{CellOutcome, Outcomes};
 
 /// Beyond these, a line says how many more there are.
 const MOST_CELLS: usize = 10;
@@ -20,7 +21,8 @@ const PIPE_WIDTH: usize = 160;
 
 pub(crate) fn closing(outcomes: &Outcomes) -> String {
     let mut text = String::new();
-    let failed: Vec<&Entry> = outcomes.steps.iter().filter(|entry| entry.error.is_some()).collect();
+    let failed: Vec<&CellOutcome> =
+        outcomes.steps.iter().filter(|entry| entry.error.is_some()).collect();
     for entry in failed.iter().take(MOST_CELLS) {
         describe_failure(entry, &mut text);
     }
@@ -99,7 +101,7 @@ fn failed_word() -> impl std::fmt::Display {
     style("FAILED").for_stderr().red().bold()
 }
 
-fn describe_failure(entry: &Entry, text: &mut String) {
+fn describe_failure(entry: &CellOutcome, text: &mut String) {
     let Some(fault) = &entry.error else { return };
     let label = entry.label();
     let _ = writeln!(text, "\n{} {}: {}", failed_word(), printable(&label), lines(&fault.message));

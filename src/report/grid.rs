@@ -3,11 +3,11 @@
 use console::{Alignment, measure_text_width, pad_str, style};
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Entry, Outcomes};
 use crate::model::event::Status;
 use crate::recipe::Kind;
 use crate::results::markdown::escape;
 use crate::results::printable;
+use crate::runs::{CellOutcome, Outcomes};
 
 const GAP: &str = "   ";
 
@@ -17,7 +17,7 @@ pub(crate) struct Grid<'a> {
     /// One with no name, for a step with fewer than two axes.
     pub(crate) columns: IndexSet<&'a str>,
     /// By the values of the other axes, then by column.
-    pub(crate) rows: IndexMap<Vec<&'a str>, IndexMap<&'a str, &'a Entry>>,
+    pub(crate) rows: IndexMap<Vec<&'a str>, IndexMap<&'a str, &'a CellOutcome>>,
 }
 
 pub(crate) fn grids(outcomes: &Outcomes) -> Vec<Grid<'_>> {
@@ -34,7 +34,7 @@ pub(crate) fn grids(outcomes: &Outcomes) -> Vec<Grid<'_>> {
 }
 
 /// What a cell says, in a few words.
-pub(crate) fn verdict(entry: &Entry) -> String {
+pub(crate) fn verdict(entry: &CellOutcome) -> String {
     let counts = entry.tests.filter(|_| !entry.cases.is_empty());
     match (entry.status, counts) {
         (Status::Unplaced, _) => format!("needs {}", entry.needs.join(", ")),
@@ -117,7 +117,7 @@ fn tables(
     tables
 }
 
-fn coloured(entry: &Entry) -> String {
+fn coloured(entry: &CellOutcome) -> String {
     let text = style(printable(&verdict(entry)).to_string()).for_stderr();
     match entry.status {
         Status::Failed | Status::Missing => text.red().bold(),

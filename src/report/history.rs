@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use console::Alignment::{Left, Right};
 
-use crate::history::{Entry, Finding};
+use crate::history::{Entry, TestResult};
 use crate::results::Outcome;
 use crate::results::diff::{Table, quantity};
 
@@ -52,7 +52,7 @@ pub(crate) fn history_tables(entries: &[Entry]) -> String {
     tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
-pub(super) fn verdict(Finding { ok, counts, .. }: &Finding) -> String {
+pub(super) fn verdict(TestResult { ok, counts, .. }: &TestResult) -> String {
     let is_explained = *ok || counts.failed + counts.xpass > 0;
     if is_explained { counts.to_string() } else { format!("FAILED after {counts}") }
 }
@@ -86,7 +86,7 @@ pub(crate) fn history_csv(entries: &[Entry], out: &mut dyn Write) -> io::Result<
     csv.flush()
 }
 
-fn test_rows(Finding { ok, counts, cases }: &Finding) -> Vec<[String; 6]> {
+fn test_rows(TestResult { ok, counts, cases }: &TestResult) -> Vec<[String; 6]> {
     let row = |name: &str, metric: &str, value: usize| {
         [name, "", metric, &value.to_string(), "", ""].map(inert)
     };

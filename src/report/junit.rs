@@ -2,10 +2,10 @@
 
 use std::io;
 
-use super::{Entry, Outcomes};
 use crate::model::event::Status;
 use crate::recipe::Kind;
 use crate::results::{Suite, SuiteProblem, write_junit};
+use crate::runs::{CellOutcome, Outcomes};
 
 pub(crate) fn junit(outcomes: &Outcomes) -> io::Result<Vec<u8>> {
     let entries =
@@ -30,7 +30,7 @@ pub(crate) fn junit(outcomes: &Outcomes) -> io::Result<Vec<u8>> {
 }
 
 /// What the cell's cases do not tell.
-fn problem(entry: &Entry) -> Option<SuiteProblem> {
+fn problem(entry: &CellOutcome) -> Option<SuiteProblem> {
     match (entry.status, &entry.error, &entry.because) {
         (Status::Missing, ..) => Some(SuiteProblem::Error("no job reported this cell".into())),
         (_, Some(_), _) if entry.unexpected().next().is_some() && !entry.cut_short => None,

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use super::closing::{MOST_CASES, totals};
-use super::{Entry, Outcomes, grid};
+use super::grid;
 use crate::results::markdown::{code_block, escape};
+use crate::runs::{CellOutcome, Outcomes};
 
 /// GitHub drops a job summary of over 1 MiB whole, so failures are described only up to here.
 const ROOM: usize = 600_000;
@@ -29,7 +30,7 @@ pub(crate) fn markdown(outcomes: &Outcomes) -> String {
     text + &escape(&totals(outcomes)) + "\n"
 }
 
-fn describe_failure(entry: &Entry, text: &mut String) {
+fn describe_failure(entry: &CellOutcome, text: &mut String) {
     let reason =
         entry.error.iter().flat_map(|fault| fault.message.lines()).collect::<Vec<_>>().join(" ");
     let _ = writeln!(text, "**FAILED** {}: {}\n", escape(&entry.label()), escape(&reason));

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Outcomes;
-use super::timeline::Timeline;
+use crate::runs::{Outcomes, Timeline};
 
 /// A process for each run or CI job, and in it a thread for each lane.
 pub(crate) fn trace(outcomes: &Outcomes) -> Vec<u8> {

@@ -6,9 +6,10 @@ use serde::Serialize;
 use crate::history::{self, Time};
 use crate::model::event::Status;
 use crate::recipe::Kind;
-use crate::report::{Entry, Outcomes, grid};
+use crate::report::grid;
 use crate::results::diff::Summary;
 use crate::results::{JudgedCase, Outcome, plain};
+use crate::runs::{CellOutcome, Outcomes};
 
 /// Of one cell. A suite that fails as a whole must not make the page too large to open.
 const MOST_CASES: usize = 500;
@@ -39,7 +40,7 @@ struct Diff<'a> {
 #[derive(Serialize)]
 struct Cell<'a> {
     #[serde(flatten)]
-    entry: &'a Entry,
+    entry: &'a CellOutcome,
     label: String,
     verdict: String,
     log: String,
@@ -63,7 +64,7 @@ impl<'a> Cells<'a> {
         for entry in history.iter().filter(|entry| entry.test.is_some()) {
             pasts.entry(entry.cell.label(&entry.step)).or_default().push(entry);
         }
-        let cell = |entry: &'a Entry| {
+        let cell = |entry: &'a CellOutcome| {
             Cell::of(entry, pasts.get(&entry.label()).map(Vec::as_slice).unwrap_or_default())
         };
         let grids = grid::grids(outcomes).into_iter().map(|grid| {
@@ -89,7 +90,7 @@ impl<'a> Cells<'a> {
 }
 
 impl<'a> Cell<'a> {
-    fn of(entry: &'a Entry, past: &[&'a history::Entry]) -> Self {
+    fn of(entry: &'a CellOutcome, past: &[&'a history::Entry]) -> Self {
         let mut cases: Vec<&JudgedCase> =
             entry.cases.iter().filter(|case| case.outcome != Outcome::Passed).collect();
         cases.sort_by_key(|case| match case.outcome {

@@ -12,11 +12,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Serialize;
 
-use super::Outcomes;
-use super::timeline::Timeline;
 use crate::history::{self, Time};
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
+use crate::runs::{Outcomes, Timeline};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = concat!(

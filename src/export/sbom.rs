@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::materials::{Material, Role};
-use super::{Exported, timestamp};
+use super::materials::{Exported, Material, Role};
+use crate::history::timestamp;
 use crate::model::digest::Digest;
 
 const DOCUMENT: &str = "SPDXRef-DOCUMENT";
 const EXPORT: &str = "SPDXRef-export";
 const UNKNOWN: &str = "NOASSERTION";
 
-pub(crate) fn sbom(exported: &Exported) -> Value {
+pub(super) fn sbom(exported: &Exported) -> Value {
     let Exported { file_name, sha256, manifest, reference, record, .. } = exported;
     let mut packages = vec![json!({
         "SPDXID": EXPORT,

@@ -5,13 +5,12 @@
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::io::BufWriter;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use indexmap::IndexMap;
 
-use super::{Entry, Outcomes};
+use super::{CellOutcome, Outcomes};
 use crate::model::digest::Digest;
 use crate::model::event::{Events, Status};
 use crate::model::fault::Fault;
@@ -24,7 +23,7 @@ pub(crate) struct SavedRuns(PathBuf);
 
 impl SavedRuns {
     pub(crate) fn of(store: &Store, project_folder: &Path) -> Self {
-        let project = Digest::of(project_folder.as_os_str().as_bytes());
+        let project = Digest::of(project_folder.as_os_str().as_encoded_bytes());
         Self(store.own_path("runs").join(project.to_string()))
     }
 
@@ -38,7 +37,7 @@ impl SavedRuns {
         fs_err::create_dir_all(&self.0)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
         let mut packed = BufWriter::new(zstd::Encoder::new(&mut file, 1)?);
-        serde_json::to_writer(&mut packed, &outcomes.part()).map_err(std::io::Error::from)?;
+        serde_json::to_writer(&mut packed, &outcomes.stored()).map_err(std::io::Error::from)?;
         packed.into_inner().map_err(std::io::Error::from)?.finish()?;
         file.persist(&path).map_err(|failed| failed.error)?;
         touch()?;
@@ -49,8 +48,12 @@ impl SavedRuns {
         Ok(())
     }
 
-    /// The latest word on each cell that is `wanted`, and the timelines of all the runs.
-    pub(crate) fn latest(&self, events: &Events, wanted: impl Fn(&Entry) -> bool) -> Outcomes {
+    /// The latest outcome of each cell that is `wanted`, and the timelines of all the runs.
+    pub(crate) fn latest(
+        &self,
+        events: &Events,
+        wanted: impl Fn(&CellOutcome) -> bool,
+    ) -> Outcomes {
         let (mut merged, mut cells) = (Outcomes::empty(), IndexMap::new());
         for path in self.files() {
             let run = read(&path).unwrap_or_else(|fault| {
@@ -58,7 +61,7 @@ impl SavedRuns {
                 Outcomes::empty()
             });
             for entry in run.steps.into_iter().filter(&wanted) {
-                // That one run lacked a label says nothing against another run's result.
+                // A run that lacked a label must not hide an earlier run's result.
                 if entry.status != Status::Unplaced || !cells.contains_key(&entry.label()) {
                     cells.insert(entry.label(), entry);
                 }
@@ -89,7 +92,7 @@ impl SavedRuns {
 }
 
 fn read(path: &Path) -> Result<Outcomes, Fault> {
-    Outcomes::from_part(&zstd::decode_all(std::fs::File::open(path)?)?)
+    Outcomes::decode(&zstd::decode_all(std::fs::File::open(path)?)?)
 }
 
 /// The same whether a result was made or reused. It need not last: a change costs one more file.

@@ -1,9 +1,9 @@
 //! The earlier results of cells, in this store and in the caches.
 
 use foldhash::HashMap;
-use serde::Serialize;
 use serde_json::Value;
 
+use super::explanation::Location;
 use super::fields;
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
@@ -12,47 +12,39 @@ use crate::model::tree::{Node, TreePath};
 use crate::schedule::Context;
 use crate::store::LastResult;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Place {
-    /// What this checkout last built
-    Store,
-    /// What was last pushed to a cache
-    Cache,
-}
-
+/// One earlier result.
 #[derive(Clone)]
 pub(super) struct Past {
     pub(super) record: Record,
-    /// Those of its derivation.
+    /// The fields of its derivation.
     pub(super) fields: Value,
     pub(super) failure: Option<String>,
-    pub(super) place: Place,
+    pub(super) location: Location,
 }
 
 impl Past {
-    fn new(record: Record, failure: Option<String>, place: Place) -> Self {
-        Self { fields: fields::of(&record.derivation), record, failure, place }
+    fn new(record: Record, failure: Option<String>, location: Location) -> Self {
+        Self { fields: fields::of(&record.derivation), record, failure, location }
     }
 }
 
-pub(super) struct History<'a> {
+pub(super) struct EarlierResults<'a> {
     cx: &'a Context<'a>,
-    only: Option<Place>,
+    only: Option<Location>,
     last: HashMap<String, LastResult>,
     read: HashMap<String, Vec<Past>>,
 }
 
-impl<'a> History<'a> {
-    pub(super) fn new(cx: &'a Context<'a>, only: Option<Place>) -> Result<Self, Fault> {
+impl<'a> EarlierResults<'a> {
+    pub(super) fn new(cx: &'a Context<'a>, only: Option<Location>) -> Result<Self, Fault> {
         let last = match only {
-            Some(Place::Cache) => HashMap::default(),
+            Some(Location::Cache) => HashMap::default(),
             _ => cx.store.last_results(&cx.project.dir)?,
         };
         Ok(Self { cx, only, last, read: HashMap::default() })
     }
 
-    /// Newest first. The store's keep the order in which the task had them, whenever they were made.
+    /// Newest first. Those in the store are ordered by when the task had them, not by their age.
     pub(super) fn of(&mut self, task: &str) -> Result<Vec<Past>, Fault> {
         if let Some(known) = self.read.get(task) {
             return Ok(known.clone());
@@ -63,12 +55,15 @@ impl<'a> History<'a> {
                 all.extend(self.stored(key)?);
             }
         }
-        if self.only != Some(Place::Store) {
+        if self.only != Some(Location::Store) {
             for record in self.cx.caches.recent(task)? {
                 if all.iter().all(|past| past.record.key != record.key) {
                     let newer =
                         all.iter().rposition(|past| past.record.finished >= record.finished);
-                    all.insert(newer.map_or(0, |at| at + 1), Past::new(record, None, Place::Cache));
+                    all.insert(
+                        newer.map_or(0, |at| at + 1),
+                        Past::new(record, None, Location::Cache),
+                    );
                 }
             }
         }
@@ -90,12 +85,12 @@ impl<'a> History<'a> {
     fn stored(&self, key: Digest) -> Result<Option<Past>, Fault> {
         let Context { store, keys, .. } = self.cx;
         if let Some(failure) = store.failure(key)? {
-            return Ok(Some(Past::new(failure.record, Some(failure.reason), Place::Store)));
+            return Ok(Some(Past::new(failure.record, Some(failure.reason), Location::Store)));
         }
         let Some(hit) = store.find_to_read(key, &|signer| keys.trusts(signer))? else {
             return Ok(None);
         };
-        Ok(Some(Past::new(store.record(&hit)?.0, None, Place::Store)))
+        Ok(Some(Past::new(store.record(&hit)?.0, None, Location::Store)))
     }
 
     /// The earlier result of `cell` that had `part` at `path`.
@@ -130,7 +125,7 @@ impl<'a> History<'a> {
     }
 
     pub(super) fn fetch_listings(&self, past: &Past) -> Result<(), Fault> {
-        if past.place == Place::Cache && self.cx.store.dir(past.record.output)?.is_none() {
+        if past.location == Location::Cache && self.cx.store.dir(past.record.output)?.is_none() {
             self.cx.caches.lookup(past.record.key)?;
         }
         Ok(())
@@ -139,7 +134,7 @@ impl<'a> History<'a> {
     pub(super) fn nothing_found(&self, is_open: bool) -> String {
         let result = if is_open { "no earlier result" } else { "no other result" };
         let places = match self.only {
-            Some(Place::Cache) => "in a cache",
+            Some(Location::Cache) => "in a cache",
             None if !self.cx.caches.is_empty() => "in this store or in a cache",
             _ => "in this store",
         };

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::explanation::{About, Reason};
 use super::files::line_diff;
-use super::{About, Reason};
 
 const TAINTED: &str = "tainted";
 
@@ -32,7 +32,7 @@ pub(super) fn is_tainted(fields: &Value) -> bool {
     fields[TAINTED] == true
 }
 
-/// Equal, but that one may have been made with `--incremental`.
+/// Whether they are equal, apart from whether they were made with `--incremental`.
 pub(super) fn are_alike(old: &Value, new: &Value) -> bool {
     names(old, new).into_iter().all(|name| name == TAINTED || old[name] == new[name])
 }

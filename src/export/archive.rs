@@ -5,24 +5,23 @@ use std::path::Path;
 
 use tar::{EntryType, Header};
 
-use crate::model::event::Events;
 use crate::model::fault::Fault;
 use crate::model::tree::{FILE_TIME, Name, Node, Tree, TreePath};
-use crate::store::Store;
+use crate::schedule::Context;
 
 /// A link's target fits its header up to this length.
 const SHORT_TARGET: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Compression {
+pub(super) enum Compression {
     None,
     Gzip,
     Zstd,
 }
 
 impl Compression {
-    /// Nothing if the name promises a compression that frit does not write.
-    pub(crate) fn for_name(path: &Path) -> Option<Self> {
+    /// Returns `None` if the name promises a compression that frit does not write.
+    pub(super) fn for_name(path: &Path) -> Option<Self> {
         match path.extension().and_then(|extension| extension.to_str()) {
             Some("gz" | "tgz") => Some(Self::Gzip),
             Some("zst" | "tzst") => Some(Self::Zstd),
@@ -31,36 +30,24 @@ impl Compression {
         }
     }
 
-    pub(super) fn wrap(
+    /// Calls `write` with a writer that compresses into `out`.
+    pub(super) fn wrap<T>(
         self,
         out: &mut dyn Write,
-        write: impl FnOnce(&mut dyn Write) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
+        write: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         match self {
             Self::None => write(out),
             Self::Gzip => {
                 let mut out = flate2::write::GzEncoder::new(out, flate2::Compression::default());
-                write(&mut out)?;
-                Ok(out.try_finish()?)
+                write(&mut out).and_then(|written| Ok(out.finish().map(|_| written)?))
             }
             Self::Zstd => {
                 let mut out = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
-                write(&mut out)?;
-                Ok(out.finish().map(drop)?)
+                write(&mut out).and_then(|written| Ok(out.finish().map(|_| written)?))
             }
         }
     }
-}
-
-pub(crate) fn write_tar(
-    store: &Store,
-    events: &Events,
-    tree: &Tree,
-    compression: Compression,
-    out: &mut dyn Write,
-) -> Result<(), Fault> {
-    compression
-        .wrap(out, |out| write_entries(store, events, tree, |_, node| Ok(Some(mode(node))), out))
 }
 
 pub(super) fn mode(node: &Node) -> u32 {
@@ -73,15 +60,14 @@ pub(super) fn mode(node: &Node) -> u32 {
 
 /// Writes, in path order, the entries that `mode_of` gives a mode.
 pub(super) fn write_entries(
-    store: &Store,
-    events: &Events,
+    cx: &Context,
     tree: &Tree,
     mode_of: impl Fn(&[Name], &Node) -> Result<Option<u32>, Fault>,
     out: &mut dyn Write,
 ) -> Result<(), Fault> {
     let mut archive = tar::Builder::new(out);
     tree.visit(|names, node| {
-        if events.is_interrupted() {
+        if cx.events.is_interrupted() {
             return Err(Fault::interrupted());
         }
         let Some(mode) = mode_of(names, node)? else { return Ok(()) };
@@ -93,7 +79,7 @@ pub(super) fn write_entries(
             }
             Node::File(file) => {
                 let mut header = header(EntryType::Regular, mode, file.size);
-                archive.append_data(&mut header, path, store.open_file(file)?)?;
+                archive.append_data(&mut header, path, cx.store.open_file(file)?)?;
             }
             Node::Link(target) => append_link(&mut archive, &path, target.as_bytes(), mode)?,
         }

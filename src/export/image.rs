@@ -7,45 +7,31 @@ use serde_json::{Value, json};
 use tar::EntryType;
 
 use super::archive::{self, Compression};
+use crate::history::timestamp;
 use crate::model::digest::{Digest, Hashing};
-use crate::model::event::Events;
 use crate::model::fault::Fault;
 use crate::model::system::System;
 use crate::model::tree::{FILE_TIME, Name, Node, Tree, TreePath};
-use crate::store::Store;
+use crate::schedule::Context;
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
-pub(crate) struct Image<'a> {
-    pub(crate) store: &'a Store,
-    pub(crate) events: &'a Events,
+pub(super) struct Image<'a> {
+    pub(super) cx: &'a Context<'a>,
     /// The whole root as it is after each layer. A layer is what its root adds to the one before,
     /// so a folder never hides a lower link, as it would if a runtime laid frit's trees together.
-    pub(crate) roots: &'a [Tree],
-    pub(crate) system: &'a System,
-    pub(crate) tag: &'a str,
-    pub(crate) entrypoint: &'a [String],
+    pub(super) roots: &'a [Tree],
+    pub(super) system: &'a System,
+    pub(super) tag: &'a str,
+    pub(super) entrypoint: &'a [String],
 }
 
 type Archive<'a> = tar::Builder<&'a mut dyn Write>;
 
 impl Image<'_> {
-    /// Gives the manifest's digest. Layers wait in `scratch` until theirs are known.
-    pub(crate) fn write(
-        &self,
-        compression: Compression,
-        scratch: &Path,
-        out: &mut dyn Write,
-    ) -> Result<Option<Digest>, Fault> {
-        let mut manifest = None;
-        compression.wrap(out, |out| {
-            manifest = Some(self.write_layout(&mut tar::Builder::new(out), scratch)?);
-            Ok(())
-        })?;
-        Ok(manifest)
-    }
-
-    fn write_layout(&self, archive: &mut Archive, scratch: &Path) -> Result<Digest, Fault> {
+    /// Returns the manifest's digest. Each layer waits in `scratch` until its own digest is known.
+    pub(super) fn write(&self, scratch: &Path, out: &mut dyn Write) -> Result<Digest, Fault> {
+        let archive = &mut tar::Builder::new(out);
         add_json(archive, "oci-layout", &json!({"imageLayoutVersion": "1.0.0"}))?;
         // skopeo gives folders that have no entry to root, which fails for any other user.
         for folder in ["blobs/", "blobs/sha256/"] {
@@ -60,7 +46,7 @@ impl Image<'_> {
             below = Some(root);
         }
         let mut config = self.platform();
-        config["created"] = super::timestamp(FILE_TIME as u64).into();
+        config["created"] = timestamp(FILE_TIME as u64).into();
         config["rootfs"] = json!({"type": "layers", "diff_ids": diff_ids});
         config["config"] = json!({"Env": ["PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"]});
         if !self.entrypoint.is_empty() {
@@ -83,7 +69,7 @@ impl Image<'_> {
         Ok(digest)
     }
 
-    /// Gives its descriptor, and its digest before compression.
+    /// Returns the layer's descriptor, and its digest before compression.
     fn add_layer(
         &self,
         archive: &mut Archive,
@@ -107,12 +93,10 @@ impl Image<'_> {
             })
         };
         let mut packed = Hashing::new(BufWriter::new(tempfile::tempfile_in(scratch)?));
-        let mut diff_id = Digest::of(b"");
-        Compression::Gzip.wrap(&mut packed, |out| {
+        let diff_id = Compression::Gzip.wrap(&mut packed, |out| {
             let mut plain = Hashing::new(out);
-            archive::write_entries(self.store, self.events, root, mode_of, &mut plain)?;
-            diff_id = plain.digest();
-            Ok(())
+            archive::write_entries(self.cx, root, mode_of, &mut plain)?;
+            Ok(plain.digest())
         })?;
         let (digest, size) = (packed.digest(), packed.len());
         let mut file = packed.into_inner().into_inner().map_err(|error| error.into_error())?;
@@ -152,7 +136,7 @@ fn add_document(
     Ok((add_blob(archive, kind, digest, text.len() as u64, text.as_bytes())?, digest))
 }
 
-/// Gives its descriptor.
+/// Returns the blob's descriptor.
 fn add_blob(
     archive: &mut Archive,
     kind: &str,

@@ -10,28 +10,28 @@ use crate::schedule::Run;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Timeline {
-    pub(super) ended: Time,
-    pub(super) seconds: f64,
+    pub(crate) ended: Time,
+    pub(crate) seconds: f64,
     /// In the order of their starts.
-    pub(super) spans: Vec<Span>,
+    pub(crate) spans: Vec<Span>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Span {
-    pub(super) label: String,
-    pub(super) kind: Kind,
-    pub(super) status: Status,
-    pub(super) host: Option<String>,
+pub(crate) struct Span {
+    pub(crate) label: String,
+    pub(crate) kind: Kind,
+    pub(crate) status: Status,
+    pub(crate) host: Option<String>,
     /// In seconds from the run's start.
-    pub(super) start: f64,
-    pub(super) end: f64,
+    pub(crate) start: f64,
+    pub(crate) end: f64,
     /// The spans of one lane do not overlap.
-    pub(super) lane: usize,
-    pub(super) critical: bool,
+    pub(crate) lane: usize,
+    pub(crate) critical: bool,
 }
 
 impl Timeline {
-    /// Nothing if nothing ran.
+    /// Returns `None` if nothing ran.
     pub(super) fn of(run: &Run) -> Option<Self> {
         run.settled().find_map(|(_, _, settled)| settled.span)?;
         let path = critical_path(run);

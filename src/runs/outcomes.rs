@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::logs::end_of_log;
 use super::timeline::Timeline;
 use crate::model::digest::Digest;
 use crate::model::event::{Direction, Events, Status};
@@ -13,28 +14,29 @@ use crate::recipe::{Cell, Kind};
 use crate::results::diff::Summary;
 use crate::results::{Counts, JudgedCase, Outcome};
 use crate::schedule::{Run, Settled};
+use crate::store::Store;
 
 /// How much of a log a terminal or a comment gets.
 const LAST_LINES: usize = 20;
 const LAST_BYTES: usize = 8 * 1024;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Outcomes {
     version: u32,
     pub(crate) ok: bool,
     pub(crate) bytes_down: u64,
     pub(crate) bytes_up: u64,
     pub(crate) seconds: f64,
-    pub(crate) steps: Vec<Entry>,
+    pub(crate) steps: Vec<CellOutcome>,
     /// What went wrong that is no step's result.
     pub(crate) errors: Vec<Fault>,
     /// One for each run or job in which something ran.
     #[serde(skip)]
-    pub(super) timelines: Vec<Timeline>,
+    pub(crate) timelines: Vec<Timeline>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct CellOutcome {
     pub(crate) name: String,
     pub(crate) cell: Cell,
     pub(crate) kind: Kind,
@@ -50,7 +52,7 @@ pub(crate) struct Entry {
     pub(crate) error: Option<Fault>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) needs: Vec<String>,
-    /// The input for want of which it did not run.
+    /// The input that had no result, so that it did not run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) because: Option<String>,
     /// It stands for cells that are not known, because the step that lists an axis has no result.
@@ -70,17 +72,7 @@ pub(crate) struct Entry {
 
 impl Outcomes {
     pub(super) fn empty() -> Self {
-        let (steps, errors, timelines) = Default::default();
-        Self {
-            version: 1,
-            ok: true,
-            bytes_down: 0,
-            bytes_up: 0,
-            seconds: 0.0,
-            steps,
-            errors,
-            timelines,
-        }
+        Self { version: 1, ok: true, ..Self::default() }
     }
 
     /// A run that could not begin.
@@ -93,20 +85,21 @@ impl Outcomes {
         self.errors.push(fault);
     }
 
-    /// `log_of` is asked only about failures.
-    pub(crate) fn of(run: &Run, events: &Events, log_of: impl Fn(&Settled) -> String) -> Self {
-        let mut steps = Vec::with_capacity(run.settled().count() + run.blocked.len());
-        steps.extend(run.settled().map(|(_, node, it)| Entry::of(run, node, it, &log_of)));
+    pub(crate) fn of(run: &Run, events: &Events, store: &Store) -> Self {
+        let mut steps = Vec::from_iter(
+            run.settled().map(|(_, node, it)| CellOutcome::of(run, node, it, store)),
+        );
         steps.extend(run.blocked.iter().map(|blocked| {
             let waits = run.cell(blocked.on.node).is_some_and(|on| on.status == Status::Pending);
             let status = if waits { Status::Pending } else { Status::Skipped };
             let because = Some(run.graph[blocked.on.node].label());
-            Entry {
+            CellOutcome {
                 because,
                 unlisted: true,
-                ..Entry::bare(&blocked.name, blocked.cell.clone(), blocked.kind, status)
+                ..CellOutcome::bare(&blocked.name, blocked.cell.clone(), blocked.kind, status)
             }
         }));
+        let recipe_error = run.recipe_error.iter().map(Fault::user);
         Self {
             version: 1,
             ok: run.blame().is_none(),
@@ -115,12 +108,7 @@ impl Outcomes {
             seconds: run.seconds,
             timelines: Timeline::of(run).into_iter().collect(),
             steps,
-            errors: run
-                .recipe_error
-                .iter()
-                .map(Fault::user)
-                .chain(run.faults.iter().cloned())
-                .collect(),
+            errors: recipe_error.chain(run.faults.iter().cloned()).collect(),
         }
     }
 
@@ -141,7 +129,7 @@ impl Outcomes {
     }
 }
 
-impl Entry {
+impl CellOutcome {
     pub(super) fn bare(name: &str, cell: Cell, kind: Kind, status: Status) -> Self {
         let (key, output, host, tests, error, because) = Default::default();
         let (needs, cases, log) = Default::default();
@@ -166,9 +154,10 @@ impl Entry {
         }
     }
 
-    fn of(run: &Run, node: &Node, settled: &Settled, log_of: &impl Fn(&Settled) -> String) -> Self {
+    fn of(run: &Run, node: &Node, settled: &Settled, store: &Store) -> Self {
         let by_cases = settled.tests.as_ref().and_then(|judged| judged.failure(0));
         let explains = |fault: &Fault| by_cases.is_some_and(|why| fault.message.ends_with(&why));
+        let log = (settled.status == Status::Failed).then(|| end_of_log(store, settled)).flatten();
         Self {
             cut_short: settled.fault.as_ref().is_some_and(|fault| !explains(fault)),
             key: settled.key,
@@ -181,7 +170,7 @@ impl Entry {
             needs: settled.needs.clone(),
             because: settled.because.map(|input| run.graph[input].label()),
             cases: settled.tests.as_ref().map(|judged| judged.cases.clone()).unwrap_or_default(),
-            log: if settled.status == Status::Failed { log_of(settled) } else { String::new() },
+            log: log.unwrap_or_default(),
             ..Self::bare(&node.name, node.cell.clone(), node.kind, settled.status)
         }
     }
@@ -195,7 +184,7 @@ impl Entry {
         })
     }
 
-    pub(super) fn last_lines(&self) -> &str {
+    pub(crate) fn last_lines(&self) -> &str {
         let end =
             &self.log[self.log.ceil_char_boundary(self.log.len().saturating_sub(LAST_BYTES))..];
         end.rmatch_indices('\n').nth(LAST_LINES - 1).map_or(end, |(at, _)| &end[at + 1..])
@@ -207,7 +196,7 @@ impl Entry {
 }
 
 /// A test with no report is one case, which its exit status decides.
-pub(crate) fn counts_of(settled: &Settled) -> Counts {
+pub(super) fn counts_of(settled: &Settled) -> Counts {
     match (&settled.tests, settled.status) {
         (Some(judged), _) => judged.counts,
         (None, Status::Ran | Status::Cached | Status::Fetched) => {

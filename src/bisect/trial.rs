@@ -3,9 +3,8 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::search::Verdict;
-use crate::cli::session::Session;
-use crate::cli::{Error, Result};
+use super::search::Mark;
+use crate::model::error::{Error, Result};
 use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault};
 use crate::plan::{self, Target};
@@ -15,17 +14,23 @@ use crate::schedule::{Context, Goal, Options, Run, Settled};
 /// How many commits are looked up for each one that is tried. A look-up costs a few requests.
 const MOST_LOOKS: usize = 256;
 
+pub(super) type Schedule<'a> = &'a dyn Fn(&Context, &[Target], Goal) -> Result<Run>;
+/// Shows the run that ended the search early.
+pub(super) type Close<'a> = &'a dyn Fn(&Run) -> Result;
+
 #[derive(Clone, Serialize)]
-pub(super) struct Trial {
+pub(crate) struct Trial {
     pub(super) commit: String,
-    pub(super) verdict: Verdict,
+    #[serde(rename = "verdict")]
+    pub(super) mark: Mark,
     pub(super) reason: Option<String>,
     /// How many builds ran for it.
-    pub(super) builds: usize,
+    pub(crate) builds: usize,
 }
 
 pub(super) struct Trials<'a> {
-    pub(super) session: &'a Session,
+    pub(super) schedule: Schedule<'a>,
+    pub(super) close: Close<'a>,
     pub(super) cx: &'a Context<'a>,
     pub(super) targets: &'a [Target],
     /// The cells of the source that follow the commit.
@@ -36,7 +41,7 @@ pub(super) struct Trials<'a> {
 }
 
 impl Trials<'_> {
-    /// The place of the first of `commits` that needs the fewest builds.
+    /// The index of the first of `commits` that needs the fewest builds.
     pub(super) fn cheapest<'c>(
         &mut self,
         commits: impl Iterator<Item = (usize, &'c str)>,
@@ -73,20 +78,19 @@ impl Trials<'_> {
             return Ok(trial.clone());
         }
         let run = self.at(commit, Goal::Results)?;
-        if self.says_nothing_of_the_commit(&run) {
+        if self.failed_for_another_reason(&run) {
             self.cx.events.note(format!("the bisection stopped at {commit}"));
-            self.session.close(&run)?;
+            (self.close)(&run)?;
             return Err(Error::Shown(Blame::Machine));
         }
-        let (verdict, reason) = verdict(&run);
+        let (mark, reason) = mark(&run);
         let has_run = |settled: &&Settled| {
             matches!(settled.status, Status::Ran | Status::Failed) && !settled.hits.is_empty()
         };
         let builds = builds(&run).filter(has_run).count();
-        let word = format!("{verdict:?}").to_lowercase();
         let detail = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        self.cx.events.note(format!("{commit:.12} is {word}{detail}"));
-        let trial = Trial { commit: commit.to_owned(), verdict, reason, builds };
+        self.cx.events.note(format!("{commit:.12} is {}{detail}", mark.as_str()));
+        let trial = Trial { commit: commit.to_owned(), mark, reason, builds };
         self.done.push(trial.clone());
         Ok(trial)
     }
@@ -94,12 +98,12 @@ impl Trials<'_> {
     fn at(&self, commit: &str, goal: Goal) -> Result<Run> {
         let revisions = self.moving.iter().map(|cell| (cell.clone(), commit.to_owned())).collect();
         let options = &Options { revisions, ..self.cx.options.clone() };
-        let run = self.session.schedule(&Context { options, ..*self.cx }, self.targets, goal)?;
+        let run = (self.schedule)(&Context { options, ..*self.cx }, self.targets, goal)?;
         if self.cx.events.is_interrupted() { Err(Fault::interrupted().into()) } else { Ok(run) }
     }
 
     /// A full disk or a cache that is down must not be blamed on a commit, nor stepped over.
-    fn says_nothing_of_the_commit(&self, run: &Run) -> bool {
+    fn failed_for_another_reason(&self, run: &Run) -> bool {
         let is_excused = |node: &plan::Node, fault: &Fault| match fault.blame {
             Blame::Step => true,
             // A diff passes on the fault of a side, which is judged where it arose.
@@ -119,8 +123,8 @@ fn builds(run: &Run) -> impl Iterator<Item = &Settled> {
     run.settled().filter(|(_, node, _)| node.kind == Kind::Build).map(|(_, _, settled)| settled)
 }
 
-/// Bad takes a script of the step's own that failed, or a gate that tripped on whole results.
-fn verdict(run: &Run) -> (Verdict, Option<String>) {
+/// A commit is bad only if the step's own script failed, or its gate tripped on complete results.
+fn mark(run: &Run) -> (Mark, Option<String>) {
     let describe = |node: &plan::Node, settled: &Settled| {
         Some(format!("`{}` failed: {}", node.label(), settled.fault.as_ref()?))
     };
@@ -133,11 +137,11 @@ fn verdict(run: &Run) -> (Verdict, Option<String>) {
         describe(node, settled).filter(|_| is_judged)
     });
     if own.is_some() {
-        return (Verdict::Bad, own);
+        return (Mark::Bad, own);
     }
     let of_input = run.settled().find_map(|(_, node, settled)| describe(node, settled));
     match of_input.or(run.faults.first().map(Fault::to_string)) {
-        None => (Verdict::Good, None),
-        reason => (Verdict::Skipped, reason),
+        None => (Mark::Good, None),
+        reason => (Mark::Skipped, reason),
     }
 }

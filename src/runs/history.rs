@@ -2,20 +2,21 @@
 
 use std::cell::LazyCell;
 
+use super::outcomes::counts_of;
+use super::shared_history::push_history;
 use crate::exec::Measured;
-use crate::history::{self, Benchmark, Commit, Entry, Finding, History, Time};
+use crate::history::{self, Benchmark, Commit, Entry, History, TestResult, Time};
 use crate::model::event::Status;
 use crate::model::fault::Fault;
 use crate::model::tree;
 use crate::plan::{Node, NodeId, Work};
 use crate::recipe::{Kind, Origin};
-use crate::report::counts_of;
 use crate::results::Outcome;
 use crate::schedule::{Context, Run, Settled};
 use crate::source::{self, Revision};
 
-/// A run in which no test or bench ran does not open the history, unless it is to push.
-pub(super) fn record(cx: &Context, run: &Run, series: &str) -> Result<(), Fault> {
+/// Adds the run's entries to the history, and with `--push` sends the cache those that it lacks.
+pub(crate) fn add_to_history(cx: &Context, run: &Run, series: &str) -> Result<(), Fault> {
     let entries = entries(cx, run, series)?;
     if entries.is_empty() && !(cx.options.push && History::exists(cx.store)) {
         return Ok(());
@@ -23,7 +24,7 @@ pub(super) fn record(cx: &Context, run: &Run, series: &str) -> Result<(), Fault>
     let history = History::open(cx.store, &cx.project.name)?;
     history.add(&entries)?;
     if cx.options.push && !cx.events.is_interrupted() {
-        history.push(cx.caches)?;
+        push_history(&history, cx.caches)?;
     }
     Ok(())
 }
@@ -42,7 +43,7 @@ fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
                 (measurements(cx, node, settled)?, None)
             }
             Kind::Test if settled.key.is_some_and(|key| tested.contains(&key)) => {
-                (Vec::new(), Some(finding(settled)))
+                (Vec::new(), Some(test_result(settled)))
             }
             _ => continue,
         };
@@ -73,18 +74,18 @@ fn measurements(cx: &Context, node: &Node, settled: &Settled) -> Result<Vec<Benc
     Ok(history::benchmarks(&Measured::new(node, hit.output).read(cx.store)?))
 }
 
-fn finding(settled: &Settled) -> Finding {
+fn test_result(settled: &Settled) -> TestResult {
     let cases = settled.tests.iter().flat_map(|judged| &judged.cases);
     let notable = cases
         .filter(|case| matches!(case.outcome, Outcome::Failed | Outcome::Flaky | Outcome::Xpass));
-    Finding {
+    TestResult {
         ok: settled.usable().is_some(),
         counts: counts_of(settled),
         cases: notable.map(|case| (case.name.clone(), case.outcome)).collect(),
     }
 }
 
-/// That of the source that `revision` names; without that key, the newest among all inputs.
+/// The commit of the source that `revision` names. Without that key, the newest among all inputs.
 fn source_commit(run: &Run, id: NodeId) -> Option<Commit> {
     let of_source = |id: NodeId| {
         let node = &run.graph[id];

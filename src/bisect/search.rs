@@ -4,13 +4,24 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// What a trial showed of a commit.
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Verdict {
+pub(super) enum Mark {
     Good,
     Bad,
     /// Something that the step needs does not build there.
     Skipped,
+}
+
+impl Mark {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Skipped => "skipped",
+        }
+    }
 }
 
 /// A search through commits in order of age. The last is bad, and the one before the first is good.
@@ -37,11 +48,11 @@ impl Search {
         open
     }
 
-    pub(super) fn learn(&mut self, at: usize, verdict: Verdict) {
-        match verdict {
-            Verdict::Good => self.between.start = at + 1,
-            Verdict::Bad => self.between.end = at,
-            Verdict::Skipped => self.skipped[at] = true,
+    pub(super) fn learn(&mut self, at: usize, mark: Mark) {
+        match mark {
+            Mark::Good => self.between.start = at + 1,
+            Mark::Bad => self.between.end = at,
+            Mark::Skipped => self.skipped[at] = true,
         }
     }
 
@@ -60,8 +71,8 @@ mod tests {
         let (mut search, mut trials) = (Search::new(64), 0);
         while let Some(&at) = search.candidates().first() {
             trials += 1;
-            let verdict = if at < first_bad { Verdict::Good } else { Verdict::Bad };
-            search.learn(at, if broken.contains(&at) { Verdict::Skipped } else { verdict });
+            let mark = if at < first_bad { Mark::Good } else { Mark::Bad };
+            search.learn(at, if broken.contains(&at) { Mark::Skipped } else { mark });
         }
         (search.suspects(), trials)
     }

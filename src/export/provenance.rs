@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::materials::Material;
-use super::{Exported, escaped, timestamp};
+use super::materials::{Exported, Material, escaped};
+use crate::history::timestamp;
 
-pub(crate) fn provenance(exported: &Exported) -> Value {
+pub(super) fn provenance(exported: &Exported) -> Value {
     let Exported { file_name, sha256, manifest, project, reference, record, .. } = exported;
     let mut subjects = vec![json!({"name": file_name, "digest": {"sha256": sha256}})];
     subjects.extend(manifest.map(|digest| json!({"name": "image", "digest": {"sha256": digest}})));
@@ -46,11 +46,8 @@ fn resource(material: &Material) -> Value {
         ("gitCommit", material.commit.clone()),
         ("fritTree", material.tree.map(|digest| digest.to_string())),
     ];
-    let digests: Map<String, Value> = digests
-        .into_iter()
-        .filter_map(|(kind, digest)| Some((kind.into(), digest?.into())))
-        .collect();
-    let mut resource = json!({"name": material.name, "digest": digests});
+    let known = digests.into_iter().filter_map(|(kind, digest)| Some((kind, digest?)));
+    let mut resource = json!({"name": material.name, "digest": Value::from_iter(known)});
     if let Some(uri) = material.purl.as_ref().or(material.location.as_ref()) {
         resource["uri"] = json!(uri);
     }

@@ -2,17 +2,33 @@
 
 use std::collections::BTreeMap;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
-use super::escaped;
 use crate::model::derivation::Derivation;
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
+use crate::model::record::Record;
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::Origin;
 use crate::schedule::{Context, Run, Settled};
 use crate::source::without_passwords;
+
+/// A file that has been written, and how its contents came about.
+pub(super) struct Exported<'a> {
+    pub(super) file_name: String,
+    pub(super) sha256: Digest,
+    /// For an image: the digest that a registry will know it by.
+    pub(super) manifest: Option<Digest>,
+    pub(super) project: &'a str,
+    /// With a value for every axis.
+    pub(super) reference: String,
+    /// What `--set` gave.
+    pub(super) variables: &'a [(String, String)],
+    pub(super) record: Record,
+    pub(super) materials: Vec<Material>,
+}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
@@ -25,7 +41,7 @@ pub(super) enum Role {
 
 /// A Debian package, a source, or the output of another step.
 #[derive(Default)]
-pub(crate) struct Material {
+pub(super) struct Material {
     pub(super) name: String,
     pub(super) role: Role,
     pub(super) version: Option<String>,
@@ -42,7 +58,7 @@ pub(crate) struct Material {
 }
 
 /// All that `own` and the `runtime` beside it were made from, each once, in a fixed order.
-pub(crate) fn materials(
+pub(super) fn materials(
     cx: &Context,
     run: &Run,
     own: NodeId,
@@ -125,7 +141,14 @@ fn purl(name: &str, version: &str) -> String {
     format!("pkg:deb/debian/{}@{}", escaped(name), escaped(version))
 }
 
-/// A query may hold a token, and a host with no domain means nothing elsewhere.
+/// `text` as one part of a URI.
+pub(super) fn escaped(text: &str) -> String {
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// `url` without credentials or a query, which may hold a token. `None` unless its host is public.
 fn public(url: &str) -> Option<String> {
     let mut url = Url::parse(&without_passwords(url)).ok()?;
     url.set_query(None);

@@ -1,28 +1,93 @@
-//! Follows the inputs that differ back to the cells that made them, and on to the first cause.
+//! Compares a cell with an earlier result, and follows each input that differs to the first cause.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::history::Past;
-use super::{About, Explainer, Reason};
+use super::earlier::{EarlierResults, Past};
+use super::explanation::{About, Reason};
+use super::{fields, files};
 use crate::exec::Part;
-use crate::model::derivation::Script;
+use crate::model::derivation::{Derivation, Script};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::Fault;
 use crate::model::tree::{Name, Node, TreePath};
-use crate::plan::{self, Edge, Input};
+use crate::plan::{self, Edge, Input, NodeId, Work};
 use crate::recipe::{Cell, Kind};
-use crate::schedule::UNKNOWN;
+use crate::schedule::{Context, Run, Settled, UNKNOWN};
 
 fn inputs_of(past: &Past) -> BTreeMap<String, Node> {
     Deserialize::deserialize(&past.fields["inputs"]).unwrap_or_default()
 }
 
-impl Explainer<'_> {
+pub(super) struct Causes<'a, 'e> {
+    pub(super) cx: &'a Context<'a>,
+    pub(super) run: &'a Run,
+    pub(super) earlier: &'e mut EarlierResults<'a>,
+    /// Each change of an input is explained once, however many ways lead to it.
+    pub(super) followed: foldhash::HashSet<(Edge, Option<Node>)>,
+}
+
+impl<'a> Causes<'a, '_> {
+    /// The task to explain: the cell's first that has no result, or else its first.
+    fn task(&self, id: NodeId) -> Option<(&'a str, &'a Derivation)> {
+        let settled = self.run.cell(id)?;
+        let is_open = |(_, derivation): &&(String, std::sync::Arc<Derivation>)| {
+            let key = derivation.key();
+            settled.hits.iter().all(|hit| hit.key != key)
+        };
+        let tasks = &settled.derivations;
+        let (label, derivation) = tasks.iter().find(is_open).or(tasks.first())?;
+        Some((label, derivation))
+    }
+
+    /// Compares the cell with the last result that it had in another state.
+    pub(super) fn since_last(&mut self, id: NodeId) -> Result<(Option<Past>, Vec<Reason>), Fault> {
+        let (node, task) = (&self.run.graph[id], self.task(id));
+        let label = match task {
+            Some((label, _)) if node.kind != Kind::Diff => label.to_owned(),
+            _ => node.label(),
+        };
+        let is_open = self.run.cell(id).and_then(Settled::usable).is_none();
+        let now = task.map(|(_, derivation)| fields::of(&derivation.encode()));
+        let (same, other): (Vec<Past>, _) = (self.earlier.of(&label)?.into_iter())
+            .partition(|past| now.as_ref().is_some_and(|now| fields::are_alike(&past.fields, now)));
+        let mut reasons = Vec::new();
+        if let Some(same) = same.first().filter(|_| is_open && node.kind != Kind::Bench) {
+            reasons.push(Reason::note(why_not_reused(same)));
+        }
+        let Some(past) = other.into_iter().next() else {
+            if reasons.is_empty() {
+                reasons.push(Reason::note(self.earlier.nothing_found(is_open)));
+            }
+            return Ok((None, reasons));
+        };
+        reasons.extend(self.compare(id, &past)?);
+        Ok((Some(past), reasons))
+    }
+
+    /// All that differs between the cell as it is and one of its earlier results.
+    fn compare(&mut self, id: NodeId, past: &Past) -> Result<Vec<Reason>, Fault> {
+        let (node, task) = (&self.run.graph[id], self.task(id));
+        // A diff that is yet to compare its partitions has no derivation for the whole.
+        let task = task.filter(|(label, _)| node.kind != Kind::Diff || *label == node.label());
+        let mut reasons = task.map_or_else(Vec::new, |(_, derivation)| {
+            fields::differences(&past.fields, &fields::of(&derivation.encode()))
+        });
+        match (&node.work, task) {
+            (Work::Script(planned), Some((_, Derivation::Script(now)))) => {
+                reasons.extend(self.root(&planned.root, &now.root, past)?);
+                reasons.extend(self.inputs(planned, now, past)?);
+            }
+            (Work::Diff(diff), _) => reasons.extend(self.partitions(&node.label(), diff, past)?),
+            _ => {}
+        }
+        Ok(reasons)
+    }
+
     /// A derivation has no names for its layers, so an old one is known by the cell that made it.
-    pub(super) fn root(
+    fn root(
         &mut self,
         layers: &[Input],
         now: &[Digest],
@@ -30,22 +95,22 @@ impl Explainer<'_> {
     ) -> Result<Vec<Reason>, Fault> {
         let then: Vec<Digest> = Deserialize::deserialize(&past.fields["root"]).unwrap_or_default();
         let mut gone: Vec<Digest> = then.iter().filter(|old| !now.contains(old)).copied().collect();
-        let (mut reasons, mut strangers) = (Vec::new(), Vec::new());
+        let (mut reasons, mut unmatched) = (Vec::new(), Vec::new());
         for (layer, _) in layers.iter().zip(now).filter(|(_, new)| !then.contains(new)) {
             match self.earlier_layer(layer, &gone)? {
                 Some(at) => reasons.extend(self.input(layer, &Node::Dir(gone.remove(at)), past)?),
-                None => strangers.push(layer),
+                None => unmatched.push(layer),
             }
         }
-        if strangers.len() == gone.len() {
-            for (layer, old) in strangers.drain(..).zip(gone.drain(..)) {
+        if unmatched.len() == gone.len() {
+            for (layer, old) in unmatched.drain(..).zip(gone.drain(..)) {
                 reasons.extend(self.input(layer, &Node::Dir(old), past)?);
             }
         }
         let about_root = |text| Reason::new(About::Field, "root", text);
-        for edge in strangers.into_iter().flat_map(Input::edges) {
-            reasons
-                .push(about_root(format!("`{}` is new in the root", self.run.graph.label(edge))));
+        for edge in unmatched.into_iter().flat_map(Input::edges) {
+            let label = self.run.graph.label(edge);
+            reasons.push(about_root(format!("`{label}` is new in the root")));
         }
         for old in gone {
             reasons.push(about_root(format!("the layer {} has left the root", old.short())));
@@ -58,8 +123,8 @@ impl Explainer<'_> {
 
     fn earlier_layer(&mut self, layer: &Input, old: &[Digest]) -> Result<Option<usize>, Fault> {
         let Input::One(edge) = layer else { return Ok(None) };
-        for past in self.history.of(&self.run.graph[edge.node].label())? {
-            if let Some(Node::Dir(part)) = self.history.part(&past, &edge.sub_path)?
+        for past in self.earlier.of(&self.run.graph[edge.node].label())? {
+            if let Some(Node::Dir(part)) = self.earlier.part(&past, &edge.sub_path)?
                 && let Some(at) = old.iter().position(|old| *old == part)
             {
                 return Ok(Some(at));
@@ -68,7 +133,7 @@ impl Explainer<'_> {
         Ok(None)
     }
 
-    pub(super) fn inputs(
+    fn inputs(
         &mut self,
         planned: &plan::Script,
         now: &Script,
@@ -125,13 +190,13 @@ impl Explainer<'_> {
 
     /// What `edge` named when `user` ran, going by the clock.
     fn part_before(&mut self, edge: &Edge, user: &Past) -> Result<Option<Node>, Fault> {
-        let history = self.history.of(&self.run.graph[edge.node].label())?;
+        let history = self.earlier.of(&self.run.graph[edge.node].label())?;
         let before = history.iter().find(|past| past.record.finished <= user.record.finished);
-        before.map_or(Ok(None), |past| self.history.part(past, &edge.sub_path))
+        before.map_or(Ok(None), |past| self.earlier.part(past, &edge.sub_path))
     }
 
     /// `merged` is an earlier result of the diff, which lists the comparisons of that time.
-    pub(super) fn partitions(
+    fn partitions(
         &mut self,
         label: &str,
         diff: &plan::Diff,
@@ -143,11 +208,8 @@ impl Explainer<'_> {
         let named = |part: Part| (Cell::from_iter(part.cell).label(&part.head), part.compared.ok());
         let mut then: BTreeMap<String, Option<Digest>> = parts.into_iter().map(named).collect();
         let about = |pair: &str, how: &str| {
-            Reason::new(
-                About::Field,
-                "parameters.diff.parts",
-                format!("the comparison of {pair} {how}"),
-            )
+            let text = format!("the comparison of {pair} {how}");
+            Reason::new(About::Field, "parameters.diff.parts", text)
         };
         let mut reasons = Vec::new();
         for partition in &diff.partitions {
@@ -158,7 +220,7 @@ impl Explainer<'_> {
                     reasons.push(about(&pair, "is new"));
                     continue;
                 };
-                let history = self.history.of(&format!("{label} ({pair})"))?;
+                let history = self.earlier.of(&format!("{label} ({pair})"))?;
                 let compared = history.iter().find(|past| Some(past.record.output) == output);
                 let sides = compared.map(inputs_of).unwrap_or_default();
                 for (side, node) in [("base", partition.base), ("head", head)] {
@@ -172,7 +234,7 @@ impl Explainer<'_> {
         Ok(reasons)
     }
 
-    /// Nothing if `edge` still names `old`.
+    /// Says how an input changed. Returns `None` if `edge` still names `old`.
     fn follow(&mut self, edge: &Edge, old: Option<&Node>) -> Result<Option<Reason>, Fault> {
         let (label, settled) = (self.run.graph.label(edge), self.run.cell(edge.node));
         let output = settled.and_then(|settled| settled.usable());
@@ -204,30 +266,36 @@ impl Explainer<'_> {
     ) -> Result<Vec<Reason>, Fault> {
         let node = &self.run.graph[edge.node];
         let maker = match old {
-            Some(old) => self.history.maker(&node.label(), &edge.sub_path, old)?,
+            Some(old) => self.earlier.maker(&node.label(), &edge.sub_path, old)?,
             None => None,
         };
-        let mut reasons = Vec::new();
-        if let Some(maker) = &maker {
-            reasons = self.compare(edge.node, maker)?;
-        }
+        let compared = maker.as_ref().map(|maker| self.compare(edge.node, maker));
+        let mut reasons = compared.transpose()?.unwrap_or_default();
         let Some((old, new)) = old.zip(new) else {
-            return if reasons.is_empty() {
-                Ok(self.since_last(edge.node)?.1)
-            } else {
-                Ok(reasons)
-            };
+            return Ok(if reasons.is_empty() { self.since_last(edge.node)?.1 } else { reasons });
         };
-        // What a script changed in its output is an effect, and is told only for want of a cause.
+        // What a script changed in its output is an effect, and is shown only if no cause was found.
         if node.kind == Kind::Source || reasons.is_empty() {
             if let Some(maker) = &maker {
-                self.history.fetch_listings(maker)?;
-                if matches!(node.work, plan::Work::Script(_)) {
+                self.earlier.fetch_listings(maker)?;
+                if matches!(node.work, Work::Script(_)) {
                     reasons.push(Reason::note("it made another output of the same inputs"));
                 }
             }
-            reasons.extend(self.files(edge, old, new)?);
+            reasons.extend(files::differences(self.cx, &self.run.graph, edge, old, new)?);
         }
         Ok(reasons)
+    }
+}
+
+/// Why a result with the cell's present derivation, apart from `--incremental`, is not used.
+fn why_not_reused(same: &Past) -> String {
+    match &same.failure {
+        Some(reason) => format!("it failed last time, and a failure is never cached: {reason}"),
+        None if fields::is_tainted(&same.fields) => {
+            "its last result was made with --incremental, and serves only runs with that flag"
+                .into()
+        }
+        None => "its last result no longer counts: it is incomplete, or a pin rules it out".into(),
     }
 }

@@ -1,0 +1,135 @@
+//! Finds the commit of a git source that broke a step.
+
+mod search;
+mod trial;
+
+use search::{Mark, Search};
+pub(crate) use trial::Trial;
+use trial::{Close, Schedule, Trials};
+
+use crate::model::error::Result;
+use crate::model::fault::Fault;
+use crate::plan::{self, Target, Work};
+use crate::recipe::Origin;
+use crate::schedule::{Context, Goal};
+use crate::source::Ancestor;
+
+/// What to search for, in the user's words.
+pub(crate) struct Query<'a> {
+    /// The step that fails.
+    pub(crate) reference: &'a str,
+    pub(crate) source: &'a str,
+    pub(crate) good: &'a str,
+    pub(crate) bad: &'a str,
+}
+
+/// Returns the commits that could be the first bad one, and the trials that it took.
+pub(crate) fn bisect(
+    cx: &Context,
+    query: &Query,
+    schedule: Schedule,
+    close: Close,
+) -> Result<(Vec<Ancestor>, Vec<Trial>)> {
+    let targets = &[Target::parse(query.reference)?];
+    let (url, moving) = moving_cells(cx, schedule, targets, query)?;
+    let (done, lacking) = Default::default();
+    let mut trials = Trials { cx, schedule, close, targets, moving, done, lacking };
+    Ok((suspects(&mut trials, &url, query)?, trials.done))
+}
+
+/// The repository, and the cells of `--source` that the step is made from. A diff's base stays put.
+fn moving_cells(
+    cx: &Context,
+    schedule: Schedule,
+    targets: &[Target],
+    query: &Query,
+) -> Result<(String, Vec<String>)> {
+    let named = schedule(cx, &[Target::parse(query.source)?], Goal::Lists)?;
+    let planned = schedule(cx, targets, Goal::Lists)?;
+    let is_base = |source: &plan::Node| {
+        planned.selected.iter().any(|one| match &planned.graph[one.node].work {
+            Work::Diff(diff) => source.cell.get(&diff.spec.axis) == Some(diff.spec.base.as_str()),
+            _ => false,
+        })
+    };
+    let (mut urls, mut moving) = (std::collections::BTreeSet::new(), Vec::new());
+    for one in &named.selected {
+        let node = &named.graph[one.node];
+        let origin =
+            if let Work::Source(source) = &node.work { Some(&source.origin) } else { None };
+        let Some(Origin::Git { url, .. }) = origin else {
+            let fault = Fault::user(format!("`{}` is not a git source", node.label()));
+            let help = "a source with `git = \".\"` has the project's own commits";
+            return Err(fault.help(help).into());
+        };
+        let is_used = planned.graph.nodes.iter().any(|used| used.label() == node.label());
+        if is_used && (one.fully_named || !is_base(node)) {
+            urls.insert(url.clone());
+            moving.push(node.label());
+        }
+    }
+    let Query { reference, source, .. } = query;
+    match (urls.pop_first(), urls.is_empty()) {
+        (Some(url), true) => Ok((url, moving)),
+        (None, _) => Err(Fault::user(format!("`{reference}` is not made from `{source}`")).into()),
+        _ => Err(Fault::user(format!("the cells of `{source}` are in several repositories"))
+            .help(format!("name one, as in `--source {}`", moving[0]))
+            .into()),
+    }
+}
+
+/// The first bad commit, or all commits that could be it.
+///
+/// The search follows first parents. If it ends at a merge, it goes on in the branch that was merged.
+fn suspects(trials: &mut Trials, url: &str, query: &Query) -> Result<Vec<Ancestor>> {
+    let sources = trials.cx.sources;
+    let mut good = sources.commits(url, &[query.good, query.bad])?;
+    let bad = good.pop().expect("there is a commit for each reference");
+    let mut line = sources.first_parents(url, &bad, &good)?;
+    let Some(start) = line.first().and_then(|oldest| oldest.parents.first()).cloned() else {
+        let fault = Fault::user(format!("`{}` does not come after `{}`", query.bad, query.good));
+        return Err(fault.help("a shallow clone needs `git fetch --unshallow`").into());
+    };
+    if trials.judge(&bad)?.mark == Mark::Good {
+        let fault = Fault::user(format!("`{}` passes at --bad {}", query.reference, query.bad));
+        return Err(fault.into());
+    }
+    let mut suspects = narrow(trials, &line)?;
+    // Unless the search ends beside --good, it has seen a good commit for itself.
+    if suspects[0].commit == line[0].commit && trials.judge(&start)?.mark == Mark::Bad {
+        let fault = Fault::user(format!("`{}` already fails at {start:.12}", query.reference));
+        return Err(fault.help("give an older revision as --good").into());
+    }
+    while let [merge] = &suspects[..]
+        && let [first, branch] = &merge.parents[..]
+    {
+        good.push(first.clone());
+        line = sources.first_parents(url, branch, &good)?;
+        if line.is_empty() || trials.judge(branch)?.mark != Mark::Bad {
+            break;
+        }
+        let inner = narrow(trials, &line)?;
+        // A branch can be bad from its start, by lacking a fix; then the merge is to blame.
+        if let Some(fork) = line[0].parents.first().filter(|_| inner[0].commit == line[0].commit)
+            && trials.judge(fork)?.mark == Mark::Bad
+        {
+            break;
+        }
+        suspects = inner;
+    }
+    Ok(suspects)
+}
+
+/// Searches `line`, whose last commit is bad. Returns at least one suspect.
+fn narrow(trials: &mut Trials, line: &[Ancestor]) -> Result<Vec<Ancestor>> {
+    let mut search = Search::new(line.len());
+    loop {
+        let candidates = search.candidates().into_iter().map(|at| (at, line[at].commit.as_str()));
+        let Some(at) = trials.cheapest(candidates)? else {
+            return Ok(line[search.suspects()].to_vec());
+        };
+        let (left, Ancestor { commit, subject, .. }) = (search.suspects().len(), &line[at]);
+        trials.cx.events.note(format!("{left} commits are left; trying {commit:.12} {subject}"));
+        search.learn(at, trials.judge(commit)?.mark);
+    }
+}
