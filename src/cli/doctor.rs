@@ -67,10 +67,10 @@ fn store_and_sandbox(common: &Common) -> Result<Vec<Check>> {
 fn program((name, purpose): (&'static str, &str)) -> Check {
     let answer = Command::new(name).arg("--version").stdin(Stdio::null()).output();
     let (ok, detail) = match answer {
-        Ok(answer) if answer.status.success() => (
-            true,
-            String::from_utf8_lossy(&answer.stdout).lines().next().unwrap_or_default().to_owned(),
-        ),
+        Ok(answer) if answer.status.success() => {
+            let text = String::from_utf8_lossy(&answer.stdout);
+            (true, text.lines().next().unwrap_or_default().to_owned())
+        }
         Ok(answer) => (false, format!("`{name} --version` ended with {}", answer.status)),
         Err(error) => (false, format!("cannot start {name}: {error}")),
     };
@@ -80,15 +80,14 @@ fn program((name, purpose): (&'static str, &str)) -> Check {
 
 impl From<frit_sandbox::Check> for Check {
     fn from(frit_sandbox::Check { name, required, outcome }: frit_sandbox::Check) -> Self {
-        match outcome {
-            Ok(detail) => Self { name, required, ok: true, detail, remedy: None },
-            Err(error) => Self {
-                name,
-                required,
-                ok: false,
-                detail: error.to_string(),
-                remedy: error.remedy(),
-            },
+        let (ok, remedy) =
+            (outcome.is_ok(), outcome.as_ref().err().and_then(|error| error.remedy()));
+        Self {
+            name,
+            required,
+            ok,
+            detail: outcome.unwrap_or_else(|error| error.to_string()),
+            remedy,
         }
     }
 }
@@ -97,12 +96,12 @@ fn table(checks: &[Check]) -> String {
     let width = checks.iter().map(|check| check.name.len()).max().unwrap_or(0);
     let mut text = String::new();
     for check in checks {
-        let verdict = match (check.ok, check.required) {
+        let word = match (check.ok, check.required) {
             (true, _) => style("ok     ").green(),
             (false, true) => style("FAILED ").red(),
             (false, false) => style("missing").yellow(),
         };
-        let _ = writeln!(text, "{verdict}  {:width$}  {}", check.name, check.detail);
+        let _ = writeln!(text, "{word}  {:width$}  {}", check.name, check.detail);
         if let Some(remedy) = &check.remedy {
             let _ = writeln!(text, "         help: {remedy}");
         }

@@ -45,12 +45,8 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         dry_run: args.dry_run,
     };
     let collected = collect(&session::store_path(common, &session::settings()?)?, policy)?;
-    report(
-        common,
-        args,
-        &collected,
-        [collected.records_removed as u64, collected.bytes_freed, collected.bytes_kept],
-    )
+    let totals = [collected.records_removed as u64, collected.bytes_freed, collected.bytes_kept];
+    report(common, args, &collected, totals)
 }
 
 /// Only a cache that the flag names is collected: one in the settings may be everybody's.
@@ -69,12 +65,8 @@ fn in_cache(common: &Common, args: &Args) -> Result {
     }
     let (settings, (events, _)) = (session::settings()?, session::events()?);
     let collected = cache::gc::Collector::open(url, &settings, &events)?.collect(policy)?;
-    report(
-        common,
-        args,
-        &collected,
-        [collected.records_removed as u64, collected.bytes_freed, collected.bytes_kept],
-    )
+    let totals = [collected.records_removed as u64, collected.bytes_freed, collected.bytes_kept];
+    report(common, args, &collected, totals)
 }
 
 fn report(

@@ -1,15 +1,9 @@
 //! `frit graph`.
 
-use std::fmt::Write;
-
-use indexmap::{IndexMap, IndexSet};
-use serde::Serialize;
-
 use super::options::Common;
 use super::outline::{self, Outline};
 use super::{Result, output};
-use crate::plan::NodeId;
-use crate::recipe::Kind;
+use crate::report::Drawing;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -31,23 +25,9 @@ enum Format {
     Mermaid,
 }
 
-#[derive(Serialize)]
-struct Drawing {
-    nodes: Vec<Shape>,
-    /// From what is needed to what needs it, as positions in `nodes`.
-    edges: Vec<(usize, usize)>,
-}
-
-#[derive(Serialize)]
-struct Shape {
-    label: String,
-    kind: Kind,
-    /// How many cells it stands for; 0 if they are not known.
-    cells: usize,
-}
-
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let drawing = Drawing::of(&Outline::of(common, &args.outline)?, args.cells);
+    let Outline { graph, selected, blocked } = Outline::of(common, &args.outline)?;
+    let drawing = Drawing::of(&graph, &selected, &blocked, args.cells);
     if common.json {
         return Ok(output::document(true, &drawing)?);
     }
@@ -56,78 +36,4 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         Format::Mermaid => drawing.mermaid(),
     };
     Ok(output::print(&text)?)
-}
-
-impl Drawing {
-    fn of(Outline { graph, selected, blocked }: &Outline, each_cell: bool) -> Self {
-        let mut shapes: IndexMap<String, (Kind, usize)> = IndexMap::new();
-        let mut place = |label: &str, kind, cells| {
-            let label = if each_cell { label } else { label.split(':').next().unwrap_or(label) };
-            let shape = shapes.entry(label.to_owned());
-            let index = shape.index();
-            shape.or_insert((kind, 0)).1 += cells;
-            index
-        };
-        let roots = selected
-            .iter()
-            .map(|selected| selected.node)
-            .chain(blocked.iter().map(|blocked| blocked.on.node));
-        let mut places: IndexMap<NodeId, usize> = IndexMap::new();
-        let mut edges = IndexSet::new();
-        for id in graph.closure(roots) {
-            let node = &graph[id];
-            let to = place(&node.label(), node.kind, 1);
-            places.insert(id, to);
-            edges.extend(node.dependencies().iter().map(|from| (places[from], to)));
-        }
-        for blocked in blocked {
-            edges.insert((places[&blocked.on.node], place(&blocked.label(), blocked.kind, 0)));
-        }
-        Self {
-            nodes: shapes
-                .into_iter()
-                .map(|(label, (kind, cells))| Shape { label, kind, cells })
-                .collect(),
-            edges: edges.into_iter().collect(),
-        }
-    }
-
-    fn dot(&self) -> String {
-        let mut text = "digraph frit {\n  rankdir=LR\n  node [shape=box]\n".to_owned();
-        for (index, shape) in self.nodes.iter().enumerate() {
-            let label =
-                shape.label.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
-            let style = if shape.cells == 0 { ", style=dashed" } else { "" };
-            let _ = writeln!(text, "  n{index} [label=\"{label}\\n{}\"{style}]", shape.caption());
-        }
-        text.extend(self.edges.iter().map(|(from, to)| format!("  n{from} -> n{to}\n")));
-        text + "}\n"
-    }
-
-    fn mermaid(&self) -> String {
-        // Mermaid reads HTML and Markdown in a label, so all but the plainest characters go by number.
-        // So does a colon: with one after the word `style`, a number is taken for a colour.
-        let escape = |c: char| match c {
-            '-' | '.' | '=' | ',' | '+' => c.to_string(),
-            _ if c.is_alphanumeric() => c.to_string(),
-            _ => format!("#{};", u32::from(c)),
-        };
-        let mut text = "flowchart LR\n".to_owned();
-        for (index, shape) in self.nodes.iter().enumerate() {
-            let label: String = shape.label.chars().map(escape).collect();
-            let _ = writeln!(text, "  n{index}[\"{label}<br>{}\"]", shape.caption());
-        }
-        text.extend(self.edges.iter().map(|(from, to)| format!("  n{from} --> n{to}\n")));
-        text
-    }
-}
-
-impl Shape {
-    fn caption(&self) -> String {
-        match self.cells {
-            0 => format!("{}, cells not known", self.kind),
-            1 => self.kind.to_string(),
-            cells => format!("{}, {cells} cells", self.kind),
-        }
-    }
 }

@@ -25,20 +25,14 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     for name in [PROJECT_FILE, PROGRAM.0] {
         let path = folder.join(name);
         if path.symlink_metadata().is_ok() {
-            return Err(Fault::user(format!(
-                "{} exists already; nothing was written",
-                path.display()
-            ))
-            .into());
+            let text = format!("{} exists already; nothing was written", path.display());
+            return Err(Fault::user(text).into());
         }
     }
     fs_err::create_dir_all(folder.join("hello"))?;
     let whole = fs_err::canonicalize(&folder)?;
     let name = whole.file_name().map_or("project".into(), |name| name.to_string_lossy());
-    let plain: String = name
-        .chars()
-        .map(|c| if c.is_alphanumeric() || "._-".contains(c) { c } else { '-' })
-        .collect();
+    let plain = name.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "-");
     let recipe = RECIPE.replace("@SYSTEM@", System::host().as_str()).replace("@NAME@", &plain);
     for (name, text) in [PROGRAM, (PROJECT_FILE, &recipe)] {
         fs_err::File::create_new(folder.join(name))?.write_all(text.as_bytes())?;
@@ -46,10 +40,8 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     if common.json {
         output::document(true, &serde_json::json!({"files": [PROJECT_FILE, PROGRAM.0]}))?;
     }
-    output::tell(&format!(
-        "wrote {PROJECT_FILE} and {} in {}; `frit test` there builds and tests it\n",
-        PROGRAM.0,
-        folder.display()
-    ));
+    let (program, folder) = (PROGRAM.0, folder.display());
+    let wrote = format!("wrote {PROJECT_FILE} and {program} in {folder}");
+    output::tell(&format!("{wrote}; `frit test` there builds and tests it\n"));
     Ok(())
 }

@@ -41,11 +41,8 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     if common.json {
         return Ok(output::document(true, &list)?);
     }
-    Ok(output::data(|out| {
-        list.steps
-            .iter()
-            .try_for_each(|entry| writeln!(out, "{:<9} {}", entry.kind, entry.reference))
-    })?)
+    let line = |entry: &Entry| format!("{:<9} {}\n", entry.kind, entry.reference);
+    Ok(output::print(&list.steps.iter().map(line).collect::<String>())?)
 }
 
 impl<'a> Entry<'a> {
@@ -69,11 +66,8 @@ impl<'a> Entry<'a> {
                 entry.devices = &script.spec.devices;
             }
             Work::Diff(diff) => {
-                entry.partitions = diff
-                    .partitions
-                    .iter()
-                    .map(|partition| narrowed(node, &partition.cell))
-                    .collect();
+                entry.partitions =
+                    diff.partitions.iter().map(|it| narrowed(node, &it.cell)).collect();
             }
         }
         entry

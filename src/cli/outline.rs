@@ -40,11 +40,8 @@ impl Outline {
         let progress = planner.advance(&targets)?;
         let graph = planner.into_graph();
         for blocked in &progress.blocked {
-            let line = format!(
-                "the cells of `{}` are not known until `{}` has run",
-                blocked.label(),
-                graph.label(&blocked.on)
-            );
+            let (cells, lister) = (blocked.label(), graph.label(&blocked.on));
+            let line = format!("the cells of `{cells}` are not known until `{lister}` has run");
             output::tell(&format!("note: {}\n", printable(&line)));
         }
         if !progress.blocked.is_empty() {

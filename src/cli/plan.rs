@@ -33,9 +33,8 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         })?;
     }
     outcomes.errors.iter().for_each(|fault| output::tell(&describe_fault(fault)));
-    let known = outcomes.count(Status::Cached)
-        + outcomes.count(Status::Fetched)
-        + outcomes.count(Status::Ran);
+    let known: usize =
+        [Status::Cached, Status::Fetched, Status::Ran].map(|it| outcomes.count(it)).iter().sum();
     output::tell(&format!("{} to run, {known} up to date\n", outcomes.count(Status::Pending)));
     run.blame().map_or(Ok(()), |blame| Err(Error::Shown(blame)))
 }

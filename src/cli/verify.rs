@@ -21,13 +21,13 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     } else {
         output::data(|out| problems.iter().try_for_each(|problem| writeln!(out, "{problem}")))?;
     }
-    let verdict = match problems.len() {
+    let summary = match problems.len() {
         0 => "no damage".to_owned(),
         count if args.repair => {
             format!("{count} damaged, and forgotten; the next run makes them again")
         }
         count => format!("{count} damaged; `frit verify --repair` mends the store"),
     };
-    output::tell(&format!("checked {files} files and {records} records: {verdict}\n"));
+    output::tell(&format!("checked {files} files and {records} records: {summary}\n"));
     if ok { Ok(()) } else { Err(Error::Shown(Blame::Machine)) }
 }

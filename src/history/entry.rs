@@ -1,4 +1,4 @@
-//! What one cell of a bench or a test came to, once. Scripts rely on these fields.
+//! The result of one run of one cell of a bench or a test. Scripts rely on these fields.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Time;
 use crate::model::digest::Digest;
 use crate::recipe::Cell;
-use crate::results::{Better, Counts, Labels, Metrics, Outcome, median};
+use crate::results::diff::Samples;
+use crate::results::{Counts, Outcome};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Entry {
@@ -27,7 +28,7 @@ pub(crate) struct Entry {
     pub(crate) incremental: bool,
     /// A bench has some.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) benchmarks: Vec<Benchmark>,
+    pub(crate) benchmarks: Vec<Samples>,
     /// A test has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) test: Option<TestResult>,
@@ -45,19 +46,6 @@ pub(crate) struct Commit {
     /// The axes of that source. They chose the commit, so they are no part of a configuration.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) axes: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Benchmark {
-    pub(crate) name: String,
-    pub(crate) metric: String,
-    #[serde(default, skip_serializing_if = "Labels::is_empty")]
-    pub(crate) tags: Labels,
-    pub(crate) unit: Option<String>,
-    #[serde(default)]
-    pub(crate) better: Better,
-    /// The value of each round.
-    pub(crate) rounds: Vec<f64>,
 }
 
 /// What a test cell found.
@@ -79,28 +67,4 @@ impl Entry {
         let parts = (self.date, &self.series, &self.machine, &self.step, cell, commit, self.key);
         Digest::of(&serde_json::to_vec(&parts).expect("an entry is plain data"))
     }
-}
-
-impl Benchmark {
-    pub(crate) fn median(&self) -> Option<f64> {
-        median(&self.rounds)
-    }
-}
-
-/// Lines up the files of a bench's rounds.
-pub(crate) fn benchmarks(rounds: &[Metrics]) -> Vec<Benchmark> {
-    let mut found = BTreeMap::new();
-    for row in rounds.iter().flat_map(Metrics::measurements) {
-        let new = || Benchmark {
-            name: row.name.to_owned(),
-            metric: row.metric.to_owned(),
-            tags: row.tags.clone(),
-            unit: row.scale.unit.clone(),
-            better: row.scale.better,
-            rounds: Vec::new(),
-        };
-        let benchmark = found.entry((row.metric, row.name, row.tags)).or_insert_with(new);
-        benchmark.rounds.push(row.value.to_f64());
-    }
-    found.into_values().collect()
 }

@@ -9,6 +9,6 @@ mod filter;
 mod time;
 
 pub(crate) use database::History;
-pub(crate) use entry::{Benchmark, Commit, Entry, TestResult, benchmarks};
+pub(crate) use entry::{Commit, Entry, TestResult};
 pub(crate) use filter::Filter;
 pub(crate) use time::{Time, timestamp};

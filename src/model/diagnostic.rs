@@ -28,6 +28,11 @@ impl Span {
         Self { file: Arc::clone(file), range }
     }
 
+    /// A mistake at this place.
+    pub(crate) fn error(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(message).at(self)
+    }
+
     /// The text that the span covers.
     pub(crate) fn text(&self) -> &str {
         self.file.text.get(self.range.clone()).unwrap_or_default()

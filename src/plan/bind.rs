@@ -21,11 +21,8 @@ pub(super) struct Binding {
 
 impl Binding {
     pub(super) fn all(project: &Project, step: StepId) -> Self {
-        Self {
-            step,
-            picks: vec![Pick::All; project.step(step).axes.len()],
-            partitions: Cell::default(),
-        }
+        let picks = vec![Pick::All; project.step(step).axes.len()];
+        Self { step, picks, partitions: Cell::default() }
     }
 
     /// As on the command line, where an axis that is not named means all its values.
@@ -47,16 +44,9 @@ impl Binding {
     /// The values that these cells share, once narrowed to the `first` ones.
     pub(super) fn cell(&self, project: &Project, first: &[Arc<AxisValue>]) -> Cell {
         let step = project.step(self.step);
-        let value_at = |position| {
-            first
-                .get(position)
-                .map(|value: &Arc<AxisValue>| &*value.name)
-                .or(self.value_at(position))
-        };
-        let known = step
-            .axis_names()
-            .enumerate()
-            .filter_map(|(position, axis)| Some((axis, value_at(position)?)));
+        let value_at = |at: usize| first.get(at).map(|value| &*value.name).or(self.value_at(at));
+        let known =
+            step.axis_names().enumerate().filter_map(|(at, axis)| Some((axis, value_at(at)?)));
         known.filter(|(_, value)| !value.contains(UNKNOWN)).chain(self.partitions.iter()).collect()
     }
 
@@ -92,8 +82,9 @@ pub(super) struct Comparison {
 }
 
 impl Holder<'_> {
-    fn value(&self, axis: &str) -> Option<&str> {
-        self.values.get(self.step.position(axis)?).map(|value| &*value.name)
+    /// This cell's own value of `axis`.
+    fn pick(&self, axis: &str) -> Option<Pick> {
+        self.values.get(self.step.position(axis)?).map(|value| Pick::One(value.name.to_string()))
     }
 
     /// Adds which cell an error is about.
@@ -110,13 +101,11 @@ impl Holder<'_> {
     pub(super) fn bind(&self, link: &Link) -> Result<Binding, Diagnostic> {
         let binding = self.bind_reference(&link.reference).map_err(|error| error.at(&link.span))?;
         let is_source = self.project.step(binding.step).kind == Kind::Source;
-        if link.role == Role::Revision
-            && !(is_source && binding.is_single() && link.reference.sub_path.is_empty())
-        {
-            return Err(Diagnostic::new(
-                "`revision` must name one cell of a source, with no sub-path",
-            )
-            .at(&link.span));
+        let is_whole_cell = binding.is_single() && link.reference.sub_path.is_empty();
+        if link.role == Role::Revision && !(is_source && is_whole_cell) {
+            return Err(link
+                .span
+                .error("`revision` must name one cell of a source, with no sub-path"));
         }
         Ok(binding)
     }
@@ -126,20 +115,16 @@ impl Holder<'_> {
         let reference = self.project.listing(self.step, self.values, written)?;
         let binding = self.bind_reference(&reference).map_err(|error| error.at(&written.span))?;
         if !binding.is_single() {
-            return Err(Diagnostic::new(
-                "the values of an axis come from one cell, so `*` does not work here",
-            )
-            .at(&written.span));
+            return Err(written
+                .span
+                .error("the values of an axis come from one cell, so `*` does not work here"));
         }
         Ok((binding, reference.sub_path))
     }
 
     fn bind_reference(&self, reference: &Reference) -> Result<Binding, Diagnostic> {
         let binding = bind(self.project, reference, |target, position| {
-            let axis = &target.axes[position].name;
-            self.value(axis)
-                .map(|value| Pick::One(value.to_owned()))
-                .ok_or_else(|| self.unbound(target, position))
+            self.pick(&target.axes[position].name).ok_or_else(|| self.unbound(target, position))
         })?;
         binding.checked(self.project).map_err(|error| {
             error.help(format!("exclude the cells of `{}` that need it", self.step.name))
@@ -150,10 +135,8 @@ impl Holder<'_> {
         let (name, axis, holder) = (&target.name, &target.axes[position].name, &self.step.name);
         let error = Diagnostic::new(format!("the axis `{axis}` of `{name}` is not bound"));
         let first = target.axes[position].written().and_then(|values| values.keys().next());
-        let choose = format!(
-            "choose a value with `{name}:{axis}={}`",
-            encode(first.map_or("VALUE", |value| value))
-        );
+        let example = encode(first.map_or("VALUE", |value| value));
+        let choose = format!("choose a value with `{name}:{axis}={example}`");
         match self.step.axes.get(self.values.len()) {
             Some(listed) if listed.name == *axis => lists_itself(listed),
             Some(listed) => error.help(format!("put `{axis}` before `{}` in the `matrix` of `{holder}`, or {choose}", listed.name)),
@@ -169,24 +152,20 @@ impl Holder<'_> {
         partitions: &Cell,
     ) -> Result<Comparison, Diagnostic> {
         let own = |target: &Step, position: usize| {
-            Ok(self
-                .value(&target.axes[position].name)
-                .map_or(Pick::All, |value| Pick::One(value.to_owned())))
+            Ok(self.pick(&target.axes[position].name).unwrap_or(Pick::All))
         };
         let mut binding = bind(self.project, &of.reference, own)
             .and_then(|binding| binding.checked(self.project))
             .map_err(|error| error.at(&of.span))?;
         let target = self.project.step(binding.step);
-        if matches!(target.kind, Kind::Diff | Kind::Packages) {
-            return Err(Diagnostic::new(format!(
-                "`{}` is a {} step, which has no metrics to compare",
-                target.name, target.kind
-            ))
-            .at(&of.span));
+        if let Step { name, kind: kind @ (Kind::Diff | Kind::Packages), .. } = target {
+            let text = format!("`{name}` is a {kind} step, which has no metrics to compare");
+            return Err(of.span.error(text));
         }
         if !of.reference.sub_path.is_empty() {
-            return Err(Diagnostic::new("`of` takes no sub-path")
-                .at(&of.span)
+            return Err(of
+                .span
+                .error("`of` takes no sub-path")
                 .help("the compared step names its file with `metrics`"));
         }
         let along = self.compared_axis(target, &binding, spec)?;
@@ -198,11 +177,9 @@ impl Holder<'_> {
                 let partitions = (0..target.axes.len())
                     .filter(is_partition)
                     .map(|position| &*target.axes[position].name);
-                return Err(no_such_axis(self.step, axis).suggest(
-                    axis,
-                    "axes that select its cells and partitions",
-                    self.step.axis_names().chain(partitions),
-                ));
+                let axes = self.step.axis_names().chain(partitions);
+                let what = "axes that select its cells and partitions";
+                return Err(no_such_axis(self.step, axis).suggest(axis, what, axes));
             };
             target.axes[position].check_value(value)?;
             binding.picks[position] = Pick::One(value.to_owned());
@@ -225,16 +202,11 @@ impl Holder<'_> {
         binding: &Binding,
         spec: &DiffSpec,
     ) -> Result<usize, Diagnostic> {
-        let span = self.step.span_of("axis");
-        let position =
-            target.position(&spec.axis).ok_or_else(|| no_such_axis(target, &spec.axis).at(span))?;
+        let (axis, span) = (&spec.axis, self.step.span_of("axis"));
+        let position = target.position(axis).ok_or_else(|| no_such_axis(target, axis).at(span))?;
         if binding.picks[position] != Pick::All {
-            return Err(Diagnostic::new(format!(
-                "the diff compares along `{}`, so it cannot fix that axis",
-                spec.axis
-            ))
-            .at(span)
-            .help("take it out of the diff's `matrix` and `of`"));
+            let text = format!("the diff compares along `{axis}`, so it cannot fix that axis");
+            return Err(span.error(text).help("take it out of the diff's `matrix` and `of`"));
         }
         Ok(position)
     }
@@ -251,10 +223,8 @@ impl Holder<'_> {
         for axis in &spec.group {
             grouped.push(target.position(axis).ok_or_else(|| no_such_axis(target, axis).at(span))?);
             if *axis == spec.axis {
-                return Err(Diagnostic::new(format!(
-                    "the diff compares along `{axis}`, so it cannot group by it"
-                ))
-                .at(span));
+                return Err(span
+                    .error(format!("the diff compares along `{axis}`, so it cannot group by it")));
             }
         }
         let is_shown = |position: &usize| {
@@ -295,21 +265,16 @@ fn bind(
     }
     // The order in which partitions are named must not make another node.
     partitions.sort_unstable();
-    let partitions =
-        if partitions.is_empty() { Cell::default() } else { partitions.into_iter().collect() };
-    Ok(Binding { step: id, picks, partitions })
+    Ok(Binding { step: id, picks, partitions: partitions.into_iter().collect() })
 }
 
 fn no_such_axis(step: &Step, axis: &str) -> Diagnostic {
-    Diagnostic::new(format!("`{}` has no axis `{axis}`", step.name)).suggest(
-        axis,
-        "axes in its `matrix`",
-        step.axis_names(),
-    )
+    let error = Diagnostic::new(format!("`{}` has no axis `{axis}`", step.name));
+    error.suggest(axis, "axes in its `matrix`", step.axis_names())
 }
 
 pub(super) fn lists_itself(axis: &Axis) -> Diagnostic {
-    Diagnostic::new(format!("the values of the axis `{}` depend on themselves", axis.name))
-        .at(&axis.span)
+    axis.span
+        .error(format!("the values of the axis `{}` depend on themselves", axis.name))
         .help("the step that lists an axis can neither have that axis nor need a step that has it")
 }

@@ -18,7 +18,7 @@ const FIRST_CELLS: usize = 256;
 
 /// Returns the steps that may be part of a cycle.
 pub(super) fn check(project: &Project, published: &[Published]) -> Result<Vec<StepId>, Diagnostic> {
-    let mut named = Vec::with_capacity(project.steps().len());
+    let mut named = Vec::new();
     for (_, step) in project.steps() {
         let mut steps = Vec::new();
         if published.iter().all(|one| one.name != step.name) {
@@ -50,13 +50,8 @@ fn for_sample(
         if is_new && !step.excludes(|position| Some(&domains[position][indices[position]].name)) {
             indices.iter().zip(&mut seen).for_each(|(&index, seen)| seen[index] = true);
             visited += 1;
-            visit(
-                &indices
-                    .iter()
-                    .zip(&domains)
-                    .map(|(&index, domain)| Arc::clone(&domain[index]))
-                    .collect::<Vec<_>>(),
-            )?;
+            let value = |(&index, domain): (&usize, &Vec<_>)| Arc::clone(&domain[index]);
+            visit(&indices.iter().zip(&domains).map(value).collect::<Vec<_>>())?;
         }
         let Some(position) =
             (0..domains.len()).rfind(|&position| indices[position] + 1 < domains[position].len())
@@ -74,13 +69,11 @@ fn check_cell(holder: Holder<'_>, named: &mut Vec<StepId>) -> Result<(), Diagnos
     for (position, axis) in step.axes.iter().enumerate() {
         if let Domain::Listed(written) = &axis.domain {
             let before = Holder { values: &values[..position], ..holder };
-            if !project
-                .listing(step, before.values, written)
-                .is_ok_and(|reference| reference.name.contains(UNKNOWN))
-            {
-                named.push(
-                    before.bind_listing(written).map_err(|error| before.context(error))?.0.step,
-                );
+            let listing = project.listing(step, before.values, written);
+            if !listing.is_ok_and(|reference| reference.name.contains(UNKNOWN)) {
+                let (binding, _) =
+                    before.bind_listing(written).map_err(|error| before.context(error))?;
+                named.push(binding.step);
             }
         }
     }
@@ -112,7 +105,7 @@ fn unless_guess<T>(result: Result<T, Unevaluated>) -> Result<Option<T>, Diagnost
     }
 }
 
-/// Takes away steps that nothing names until none is left. What stays is in a cycle, or is named by one.
+/// Removes the steps that nothing names, again and again. The rest are in a cycle, or named by one.
 fn left_by_cycles(named: &[Vec<StepId>]) -> Vec<StepId> {
     let mut namers = vec![0_usize; named.len()];
     named.iter().flatten().for_each(|step| namers[step.0] += 1);

@@ -4,8 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::bind::{Binding, Comparison, Holder};
-use super::planner::{Instance, Planner};
-use super::select::{ListId, Selection};
+use super::select::{Instance, ListId, Selection, Selector};
 use crate::model::diagnostic::Diagnostic;
 use crate::recipe::{DiffSpec, Link, Spec};
 
@@ -44,42 +43,37 @@ impl Expansion {
         // All sides of a diff come from its one link.
         group.and_then(|index| self.links.get(index)).unwrap_or(&self.links[0])
     }
-}
 
-impl Planner<'_> {
-    pub(super) fn expand(&mut self, instance: &Instance) -> Result<Expansion, Diagnostic> {
-        let holder = Holder {
-            project: self.project,
-            step: self.project.step(instance.step),
-            values: &instance.values,
-        };
-        self.expand_in(holder, instance).map_err(|error| holder.context(error))
+    pub(super) fn of(selector: &mut Selector, instance: &Instance) -> Result<Self, Diagnostic> {
+        let project = selector.project;
+        let holder =
+            Holder { project, step: project.step(instance.step), values: &instance.values };
+        Self::in_holder(selector, holder, instance).map_err(|error| holder.context(error))
     }
 
-    fn expand_in(
-        &mut self,
-        holder: Holder<'_>,
+    fn in_holder(
+        selector: &mut Selector,
+        holder: Holder,
         instance: &Instance,
-    ) -> Result<Expansion, Diagnostic> {
-        let spec = self.project.spec(holder.step, holder.values)?;
-        let links = self.project.links(holder.step, holder.values)?;
-        let mut expansion = Expansion {
+    ) -> Result<Self, Diagnostic> {
+        let spec = holder.project.spec(holder.step, holder.values)?;
+        let links = holder.project.links(holder.step, holder.values)?;
+        let mut expansion = Self {
             instance: instance.clone(),
             spec: spec.clone(),
             links: Arc::clone(&links),
             children: Vec::new(),
-            groups: Vec::with_capacity(links.len()),
+            groups: Vec::new(),
             blocked: None,
         };
         for link in links.iter() {
+            let at_link = |error: Diagnostic| error.at(&link.span);
             if let Spec::Diff(diff) = &spec {
                 let comparison = holder.compare(link, diff, &instance.partitions)?;
-                self.add_sides(&mut expansion, &comparison, diff)
-                    .map_err(|error| error.at(&link.span))?;
+                expansion.add_sides(selector, &comparison, diff).map_err(at_link)?;
             } else {
                 let binding = holder.bind(link)?;
-                let selection = self.select_some(&binding).map_err(|error| error.at(&link.span))?;
-                expansion.add(selection, gathered(&binding));
+                expansion.add(selector.select_some(&binding).map_err(at_link)?, gathered(&binding));
             }
         }
         Ok(expansion)
@@ -88,22 +82,21 @@ impl Planner<'_> {
     /// A side may lack some partitions. One that lacks all is a mistake, unless a few partitions were asked for.
     fn add_sides(
         &mut self,
-        expansion: &mut Expansion,
+        selector: &mut Selector,
         comparison: &Comparison,
         diff: &DiffSpec,
     ) -> Result<(), Diagnostic> {
         let mut first_lack = None;
         for side in &comparison.sides {
-            let selection = self.select(side)?;
+            let selection = selector.select(side)?;
             if selection.is_empty() && first_lack.is_none() {
-                first_lack =
-                    Some(selection.missing().unwrap_or_else(|| side.excluded(self.project)));
+                first_lack = Some(selection.why_empty(side, selector.project));
             }
-            expansion.add(selection, comparison.shown.clone());
+            self.add(selection, comparison.shown.clone());
         }
-        let has_some = !expansion.children.is_empty() || expansion.blocked.is_some();
+        let has_some = !self.children.is_empty() || self.blocked.is_some();
         match first_lack {
-            Some(error) if !has_some || expansion.instance.partitions.is_empty() => {
+            Some(error) if !has_some || self.instance.partitions.is_empty() => {
                 Err(error.note(format!("the diff has nothing to compare along `{}`", diff.axis)))
             }
             _ => Ok(()),

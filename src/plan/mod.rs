@@ -6,6 +6,7 @@
 
 mod bind;
 mod check;
+mod digest;
 mod expand;
 mod graph;
 mod node;
@@ -16,8 +17,9 @@ mod target;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use digest::recipe_digest;
 pub(crate) use graph::{Diff, Edge, Graph, Input, Node, NodeId, Partition, Script, Work};
 pub(crate) use node::folder_name;
 pub(crate) use planner::Planner;
-pub(crate) use published::{Published, recipe_digest};
+pub(crate) use published::Published;
 pub(crate) use target::{Blocked, Listing, Progress, Selected, Target};

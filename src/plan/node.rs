@@ -33,13 +33,8 @@ pub(super) fn assemble(
 
 /// The folder that stands for a value: the value itself if it can be a file's name, else percent-encoded.
 pub(crate) fn folder_name(value: &str) -> Result<Name, Diagnostic> {
-    let encoded = || {
-        if value.bytes().all(|byte| byte == b'.') {
-            value.replace('.', "%2E")
-        } else {
-            encode(value).into_owned()
-        }
-    };
+    let is_dots = || value.bytes().all(|byte| byte == b'.');
+    let encoded = || if is_dots() { value.replace('.', "%2E").into() } else { encode(value) };
     Name::new(value.as_bytes()).or_else(|_| Name::new(encoded().as_bytes())).map_err(|error| {
         Diagnostic::new(format!("the value `{value}` cannot name a folder: {error}"))
     })
@@ -62,7 +57,6 @@ fn script(
             Role::Revision | Role::Of => revision = Some(ids[group.children.start]),
         }
     }
-    root.shrink_to_fit();
     Ok(Script {
         spec: Arc::clone(spec),
         root: with_runtimes(graph, root),
@@ -109,11 +103,6 @@ fn input(
 /// A layer that the recipe lists keeps the last place that it is given.
 fn with_runtimes(graph: &Graph, listed: Vec<Input>) -> Vec<Input> {
     let runtime_of = |edge: &Edge| graph[edge.node].runtime();
-    if listed.len() <= 1
-        && listed.iter().flat_map(Input::edges).all(|edge| runtime_of(edge).is_empty())
-    {
-        return listed;
-    }
     let mut present = HashSet::default();
     let mut layers = Vec::new();
     for layer in &listed {
@@ -130,15 +119,10 @@ fn diff(graph: &Graph, spec: &Arc<DiffSpec>, expansion: &Expansion, ids: &[NodeI
     let mut sides: IndexMap<Cell, Vec<Option<NodeId>>, RandomState> = IndexMap::default();
     for (side, group) in expansion.groups.iter().enumerate() {
         for &id in &ids[group.children.clone()] {
-            let pairs = graph[id]
-                .cell
-                .iter()
-                .enumerate()
-                .filter(|(position, _)| group.varying.contains(position));
-            let partition = sides
-                .entry(pairs.map(|(_, pair)| pair).collect())
-                .or_insert_with(|| vec![None; expansion.groups.len()]);
-            partition[side] = Some(id);
+            let pairs = graph[id].cell.iter().enumerate();
+            let varying = pairs.filter(|(position, _)| group.varying.contains(position));
+            let partition = sides.entry(varying.map(|(_, pair)| pair).collect());
+            partition.or_insert_with(|| vec![None; expansion.groups.len()])[side] = Some(id);
         }
     }
     let partitions =

@@ -7,64 +7,24 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use super::bind::{Binding, lists_itself};
-use super::check;
 use super::expand::Expansion;
 use super::graph::{Edge, Graph, NodeId};
-use super::node;
 use super::published::{Published, identity};
-use super::select::{Awaited, List, ListId, Selection};
+use super::select::{Awaited, Instance, List, ListId, Lists, Selection, Selector, State};
 use super::target::{Blocked, Listing, Progress, Selected, Target};
+use super::{check, node};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::tree::TreePath;
-use crate::recipe::{AxisValue, AxisValues, Cell, MAX_CELLS, Project, StepId, too_many_cells};
+use crate::recipe::{Cell, MAX_CELLS, Project, Step, StepId, too_many_cells};
 
 /// A thousand cells that each gather a million would otherwise take all memory.
 const MAX_EDGES: usize = 10_000_000;
 
-/// One cell of one step, before it is a node.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Instance {
-    pub step: StepId,
-    pub values: Arc<[Arc<AxisValue>]>,
-    /// For a diff, the values that its partitions must have.
-    pub partitions: Cell,
-}
-
-impl Instance {
-    pub(super) fn cell(&self, project: &Project) -> Cell {
-        let own = project.step(self.step).cell(&self.values);
-        if self.partitions.is_empty() {
-            own
-        } else {
-            own.iter().chain(self.partitions.iter()).collect()
-        }
-    }
-
-    fn label(&self, project: &Project) -> String {
-        self.cell(project).label(&project.step(self.step).name)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum State {
-    /// The cells that it names are being planned; to meet it again is a cycle.
-    Open,
-    /// It cannot be planned in this pass, for lack of a list.
-    Blocked(ListId),
-    Planned(NodeId),
-}
-
 pub(crate) struct Planner<'p> {
-    pub(super) project: &'p Project,
-    pub(super) graph: Graph,
-    pub(super) states: HashMap<Instance, State>,
-    /// Every list that an axis has asked for, with its values once they are known.
-    pub(super) lists: IndexMap<List, Option<Arc<AxisValues>>, RandomState>,
-    pub(super) supplied: HashMap<Edge, Listing>,
-    /// The lists that this pass asked for in vain.
-    pub(super) lacking: IndexSet<ListId, RandomState>,
-    /// How many listed axes are being looked up, one for the other.
-    pub(super) nesting: usize,
+    project: &'p Project,
+    graph: Graph,
+    states: HashMap<Instance, State>,
+    lists: Lists,
     edges: usize,
     /// The nodes that channels supply, by their [`identity`].
     published: HashMap<String, NodeId>,
@@ -89,10 +49,10 @@ impl<'p> Planner<'p> {
         project: &'p Project,
         published: &[Published],
     ) -> Result<Self, Diagnostic> {
-        // Steps that name each other need not be a cycle: stage 2 of a compiler names stage 1. Their cells tell.
+        // Steps that name each other need not be a cycle: stage 2 of a compiler names stage 1. Only their cells show it.
         let mut trial = Self::unchecked(project, published);
         for step in check::check(project, published)? {
-            for instance in trial.select(&Binding::all(project, step))?.cells {
+            for instance in trial.selector().select(&Binding::all(project, step))?.cells {
                 let _planned_or_blocked = trial.plan(&instance)?;
             }
         }
@@ -106,13 +66,15 @@ impl<'p> Planner<'p> {
             project,
             graph: Graph { nodes: published.iter().map(Published::node).collect() },
             states: HashMap::default(),
-            lists: IndexMap::default(),
-            supplied: HashMap::default(),
-            lacking: IndexSet::default(),
-            nesting: 0,
+            lists: Lists::default(),
             edges: 0,
             published: identities.zip((0..).map(NodeId)).collect(),
         }
+    }
+
+    pub(super) fn selector(&mut self) -> Selector<'_> {
+        let Self { project, graph, states, lists, .. } = self;
+        Selector { project, graph, states, lists, nesting: 0 }
     }
 
     pub(crate) fn into_graph(self) -> Graph {
@@ -125,45 +87,28 @@ impl<'p> Planner<'p> {
 
     /// Answers for an edge of [`Progress::waiting_for`].
     pub(crate) fn supply(&mut self, edge: &Edge, listing: Listing) {
-        self.supplied.insert(edge.clone(), listing);
+        self.lists.supplied.insert(edge.clone(), listing);
     }
 
     /// Plans all of the targets that the listings supplied so far allow.
     pub(crate) fn advance(&mut self, targets: &[Target]) -> Result<Progress, Diagnostic> {
         self.states.retain(|_, state| matches!(state, State::Planned(_)));
-        self.lacking.clear();
+        self.lists.lacking.clear();
         let mut pass = Pass::default();
-        if targets.iter().any(|target| matches!(target, Target::Kind(_))) {
-            let steps = self.project.steps().len();
-            self.states.reserve(steps);
-            self.graph.nodes.reserve(steps);
-            pass.selected.reserve(steps);
-        }
         for target in targets {
             self.plan_target(target, &mut pass)?;
         }
         let causes = self.plan_lacking_lists()?;
         let waiting_for: IndexSet<&Edge> =
-            causes.values().filter(|edge| !self.supplied.contains_key(edge)).collect();
+            causes.values().filter(|edge| !self.lists.supplied.contains_key(edge)).collect();
+        let selected = |((node, sub_path), fully_named)| Selected { node, sub_path, fully_named };
+        let blocked = |((step, cell), list): (_, ListId)| {
+            let Step { name, kind, .. } = self.project.step(step);
+            Blocked { name: Arc::clone(name), cell, kind: *kind, on: causes[&list].clone() }
+        };
         Ok(Progress {
-            selected: pass
-                .selected
-                .into_iter()
-                .map(|((node, sub_path), fully_named)| Selected { node, sub_path, fully_named })
-                .collect(),
-            blocked: pass
-                .blocked
-                .into_iter()
-                .map(|((step, cell), list)| {
-                    let step = self.project.step(step);
-                    Blocked {
-                        name: Arc::clone(&step.name),
-                        cell,
-                        kind: step.kind,
-                        on: causes[&list].clone(),
-                    }
-                })
-                .collect(),
+            selected: pass.selected.into_iter().map(selected).collect(),
+            blocked: pass.blocked.into_iter().map(blocked).collect(),
             waiting_for: waiting_for.into_iter().cloned().collect(),
         })
     }
@@ -174,19 +119,15 @@ impl<'p> Planner<'p> {
             Target::Kind(kind) => {
                 project.steps().filter(|(_, step)| step.kind == *kind).try_for_each(|(id, _)| {
                     let binding = Binding::all(project, id);
-                    let selection = self.select(&binding)?;
+                    let selection = self.selector().select(&binding)?;
                     self.plan_selection(&binding, selection, (&TreePath::default(), false), pass)
                 })
             }
             Target::Reference(reference) => {
                 let binding = Binding::of_target(project, reference)?;
-                let selection = self.select_some(&binding)?;
-                self.plan_selection(
-                    &binding,
-                    selection,
-                    (&reference.sub_path, binding.is_single()),
-                    pass,
-                )
+                let selection = self.selector().select_some(&binding)?;
+                let named = (&reference.sub_path, binding.is_single());
+                self.plan_selection(&binding, selection, named, pass)
             }
         }
     }
@@ -208,11 +149,9 @@ impl<'p> Planner<'p> {
                 }
             }
         }
-        let blocked = selection
-            .blocked
-            .iter()
-            .map(|(first, list)| ((binding.step, binding.cell(self.project, first)), *list));
-        pass.blocked.extend(blocked);
+        for (first, list) in selection.blocked {
+            pass.blocked.insert((binding.step, binding.cell(self.project, &first)), list);
+        }
         Ok(())
     }
 
@@ -220,8 +159,8 @@ impl<'p> Planner<'p> {
     /// its own, or that of a list which its cell lacks in turn.
     fn plan_lacking_lists(&mut self) -> Result<IndexMap<ListId, Edge>, Diagnostic> {
         let mut outcomes = IndexMap::new();
-        while let Some(&id) = self.lacking.get_index(outcomes.len()) {
-            let List { instance, sub_path, .. } = self.list(id).clone();
+        while let Some(&id) = self.lists.lacking.get_index(outcomes.len()) {
+            let List { instance, sub_path, .. } = self.lists.get(id).clone();
             outcomes.insert(id, self.plan(&instance)?.map(|node| Edge { node, sub_path }));
         }
         let cause = |mut id: ListId| {
@@ -231,14 +170,14 @@ impl<'p> Planner<'p> {
                     Err(next) => id = *next,
                 }
             }
-            Err(lists_itself(&self.list(id).axis))
+            Err(lists_itself(&self.lists.get(id).axis))
         };
         outcomes.keys().map(|&id| Ok((id, cause(id)?))).collect()
     }
 
     /// The node of a cell, or the list that it waits for. Depth first, on a stack of its own: a chain can be long.
     fn plan(&mut self, instance: &Instance) -> Result<Awaited<NodeId>, Diagnostic> {
-        let mut stack: Vec<(Expansion, Vec<NodeId>)> = Vec::with_capacity(1);
+        let mut stack: Vec<(Expansion, Vec<NodeId>)> = Vec::new();
         let mut next = instance.clone();
         loop {
             let mut outcome = match self.state_of(&next) {
@@ -246,9 +185,7 @@ impl<'p> Planner<'p> {
                 Some(State::Blocked(list)) => Some(Err(list)),
                 Some(State::Open) => return Err(self.cycle(&stack, &next)),
                 None => {
-                    let expansion = self.open(next)?;
-                    let ids = Vec::with_capacity(expansion.children.len());
-                    stack.push((expansion, ids));
+                    stack.push((self.open(next)?, Vec::new()));
                     None
                 }
             };
@@ -283,7 +220,7 @@ impl<'p> Planner<'p> {
         if self.states.len() >= MAX_CELLS {
             return Err(too_many_cells().at(self.project.step(instance.step).span_of("matrix")));
         }
-        let expansion = self.expand(&instance)?;
+        let expansion = Expansion::of(&mut self.selector(), &instance)?;
         self.states.insert(instance, State::Open);
         Ok(expansion)
     }
@@ -297,21 +234,18 @@ impl<'p> Planner<'p> {
             Some(list) => Err(list),
             None => Ok(self.add_node(expansion, ids)?),
         };
-        self.states.insert(
-            expansion.instance.clone(),
-            outcome.map_or_else(State::Blocked, State::Planned),
-        );
+        let state = outcome.map_or_else(State::Blocked, State::Planned);
+        self.states.insert(expansion.instance.clone(), state);
         Ok(outcome)
     }
 
     fn add_node(&mut self, expansion: &Expansion, ids: &[NodeId]) -> Result<NodeId, Diagnostic> {
         self.edges += ids.iter().map(|&id| 1 + self.graph[id].runtime().len()).sum::<usize>();
         if self.edges > MAX_EDGES {
-            return Err(Diagnostic::new(
-                "the cells of this project name each other more than 10,000,000 times",
-            )
-            .at(&self.project.step(expansion.instance.step).span)
-            .help("gather the cells once, in a step of their own, and name that step"));
+            let error = "the cells of this project name each other more than 10,000,000 times";
+            let help = "gather the cells once, in a step of their own, and name that step";
+            let step = self.project.step(expansion.instance.step);
+            return Err(step.span.error(error).help(help));
         }
         let node = node::assemble(self.project, &self.graph, expansion, ids)?;
         self.graph.nodes.push(node);
@@ -324,11 +258,8 @@ impl<'p> Planner<'p> {
             stack.iter().position(|(expansion, _)| expansion.instance == *again).unwrap_or(0);
         let members = &stack[start..];
         let name = again.label(self.project);
-        let mut path: Vec<String> = members
-            .iter()
-            .take(SHOWN)
-            .map(|(expansion, _)| expansion.instance.label(self.project))
-            .collect();
+        let label = |(expansion, _): &(Expansion, _)| expansion.instance.label(self.project);
+        let mut path: Vec<String> = members.iter().take(SHOWN).map(label).collect();
         path.extend((members.len() > SHOWN).then(|| format!("({} more)", members.len() - SHOWN)));
         let error = Diagnostic::new(format!("`{name}` depends on itself"))
             .note(format!("the cycle is {} -> {name}", path.join(" -> ")));

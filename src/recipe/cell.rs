@@ -1,12 +1,13 @@
 //! A cell: one value for each axis of a step's matrix.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{MapAccess, Visitor};
+use percent_encoding::percent_encode_byte;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::reference::encode;
+use super::members::Members;
 
 /// Pairs of axis and value, in matrix order. It displays as `axis=value,...`, percent-encoded,
 /// and serialises as a map.
@@ -50,19 +51,7 @@ impl fmt::Display for Cell {
 
 impl<'de> Deserialize<'de> for Cell {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-        impl<'de> Visitor<'de> for InOrder {
-            type Value = Cell;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a map from axes to values")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Cell, A::Error> {
-                std::iter::from_fn(|| map.next_entry::<String, String>().transpose()).collect()
-            }
-        }
-        deserializer.deserialize_map(InOrder)
+        Ok(Members::<String>::deserialize(deserializer)?.0.into_iter().collect())
     }
 }
 
@@ -70,4 +59,21 @@ impl Serialize for Cell {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.iter())
     }
+}
+
+/// Percent-encodes what has a meaning in a reference, and what a terminal would act on.
+pub(crate) fn encode(value: &str) -> Cow<'_, str> {
+    let special = |c: char| matches!(c, '/' | ',' | '=' | '*' | '%') || c.is_control();
+    if !value.contains(special) {
+        return Cow::Borrowed(value);
+    }
+    let mut encoded = String::new();
+    for c in value.chars() {
+        if special(c) {
+            encoded.extend(c.encode_utf8(&mut [0; 4]).bytes().map(percent_encode_byte));
+        } else {
+            encoded.push(c);
+        }
+    }
+    Cow::Owned(encoded)
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::axis::{AxisValue, Pattern};
+use super::axis::AxisValue;
 use super::fields::{Fields, Text};
 use super::keys::XFAIL_KEYS;
-use super::link::Link;
+use super::link::{Link, Role};
+use super::matrix::Pattern;
 use super::project::Project;
 use super::reference::Reference;
 use super::scope::Scope;
-use super::spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Xfail};
+use super::spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec, Xfail};
 use super::step::Step;
 use super::value::{Data, Entry, Value};
 use crate::model::diagnostic::Diagnostic;
@@ -23,15 +24,6 @@ use crate::model::tree::Name;
 const DEFAULT_ROUNDS: u32 = 10;
 /// For cores, shards and rounds: each costs memory before anything runs.
 const MAX_COUNT: u32 = 10_000;
-
-/// Everything about a cell but its [`Link`]s.
-#[derive(Clone, Debug)]
-pub(crate) enum Spec {
-    Source(Arc<Source>),
-    Packages(Arc<Packages>),
-    Script(Arc<ScriptSpec>),
-    Diff(Arc<DiffSpec>),
-}
 
 /// Why a cell could not be evaluated.
 #[derive(Debug)]
@@ -102,11 +94,10 @@ impl Project {
 impl<'a> Fields<'a> {
     fn source(&self) -> Result<Source, Diagnostic> {
         let origin = self.origin()?;
+        let is_debian = matches!(origin, Origin::Debian { .. });
         Ok(Source {
             unpack: self.one("unpack", Text::boolean)?.unwrap_or(true),
-            strip: self
-                .one("strip", Text::count)?
-                .unwrap_or(matches!(origin, Origin::Debian { .. }).into()),
+            strip: self.one("strip", Text::count)?.unwrap_or(is_debian.into()),
             subdir: self.one("subdir", Text::tree_path)?.unwrap_or_default(),
             only: self.list("only", Text::glob)?,
             skip: self.list("skip", Text::glob)?,
@@ -136,7 +127,7 @@ impl<'a> Fields<'a> {
         }
         let mirrors = self.list("url", mirror)?;
         if mirrors.is_empty() {
-            return Err(Diagnostic::new("`url` is empty").at(self.step.span_of("url")));
+            return Err(self.step.span_of("url").error("`url` is empty"));
         }
         Ok(Origin::Url { mirrors, sha256: self.required("sha256", sha256)? })
     }
@@ -176,13 +167,12 @@ impl<'a> Fields<'a> {
     }
 
     fn diff(&self) -> Result<DiffSpec, Diagnostic> {
-        let mut heads = match self.step.field("head") {
-            Some(_) => self.list("head", Text::string)?,
+        let heads = match self.step.field("head") {
+            Some(_) => without_repeats(self.list("head", Text::string)?),
             None => vec!["head".to_owned()],
         };
-        heads = without_repeats(heads);
         if heads.is_empty() {
-            return Err(Diagnostic::new("`head` is empty").at(self.step.span_of("head")));
+            return Err(self.step.span_of("head").error("`head` is empty"));
         }
         Ok(DiffSpec {
             axis: self.required("axis", Text::string)?,
@@ -193,13 +183,47 @@ impl<'a> Fields<'a> {
         })
     }
 
+    fn links(&self) -> Result<Vec<Link>, Diagnostic> {
+        let mut links = Vec::new();
+        for (key, role) in [("root", Role::Root), ("runtime", Role::Runtime)] {
+            let Some(list) = self.value(key) else { continue };
+            for item in self.scope.items(list)? {
+                if !matches!(&item.data, Data::Text(text) | Data::Plain(text) if text.is_empty()) {
+                    links.push(self.link(role.clone(), item)?);
+                }
+            }
+        }
+        if let Some(inputs) = self.value("inputs") {
+            let entries = inputs.entries().map_err(|error| {
+                error.help("each input has a name: `inputs = { src = \"my-source\" }`")
+            })?;
+            for entry in entries {
+                let name = Name::new(entry.key.as_bytes()).map_err(|error| {
+                    entry.key_span.error(format!("`{}` cannot name an input: {error}", entry.key))
+                })?;
+                links.push(self.link(Role::Input(name), &entry.value)?);
+            }
+        }
+        for (key, role) in [("revision", Role::Revision), ("of", Role::Of)] {
+            if let Some(value) = self.value(key) {
+                links.push(self.link(role, value)?);
+            }
+        }
+        Ok(links)
+    }
+
+    fn link(&self, role: Role, value: &'a Value) -> Result<Link, Diagnostic> {
+        let reference = self.scope.reference(value)?;
+        Ok(Link { role, reference, span: self.scope.resolve(value)?.span.clone() })
+    }
+
     fn run(&self) -> Result<Arc<str>, Diagnostic> {
         match self.value("run") {
             Some(Value { data: Data::Text(script), .. }) => Ok(Arc::clone(script)),
             Some(other) => Err(other
                 .expected("a script in a string")
                 .help("a script of several lines goes between `\"\"\"` or `'''`")),
-            None => Err(Diagnostic::new("this step has no `run`").at(&self.step.span)),
+            None => Err(self.step.span.error("this step has no `run`")),
         }
     }
 
@@ -207,26 +231,24 @@ impl<'a> Fields<'a> {
         let Some(value) = self.value("shell") else { return Ok(None) };
         let words: Vec<String> = match &value.data {
             Data::Text(line) if line.contains(['"', '\'', '\\']) => {
-                return Err(Diagnostic::new(
-                    "`shell` is split at spaces, and quotes mean nothing in it",
-                )
-                .at(&value.span)
-                .help("write the words as a list: `[\"bash\", \"-eu\"]`"));
+                return Err(value
+                    .span
+                    .error("`shell` is split at spaces, and quotes mean nothing in it")
+                    .help("write the words as a list: `[\"bash\", \"-eu\"]`"));
             }
             Data::Text(line) => line.split_whitespace().map(str::to_owned).collect(),
             _ => self.list("shell", Text::string)?,
         };
         if words.is_empty() {
-            return Err(Diagnostic::new("`shell` is empty").at(&value.span));
+            return Err(value.span.error("`shell` is empty"));
         }
         Ok(Some(words))
     }
 
     fn input_name(&self, wanted: &Text<'_>) -> Result<Name, Diagnostic> {
         let inputs = self.step.field("inputs").map_or(Ok(&[][..]), Value::entries)?;
-        let name = Name::new(wanted.text.as_bytes())
-            .ok()
-            .filter(|_| inputs.iter().any(|input| input.key == wanted.text));
+        let is_input = inputs.iter().any(|input| input.key == wanted.text);
+        let name = Name::new(wanted.text.as_bytes()).ok().filter(|_| is_input);
         name.ok_or_else(|| {
             Diagnostic::new(format!("this step has no input named `{}`", wanted.text))
                 .note("`workdir` names the input that /build starts as a copy of")
@@ -253,26 +275,23 @@ impl<'a> Fields<'a> {
         let Some(list) = self.value("xfail") else { return Ok(Vec::new()) };
         let mut matching = Vec::new();
         for table in self.scope.items(list)? {
-            let entries = table.entries().map_err(|error| {
-                error.help("an entry is `{ tests = \"wave/*\", reason = \"...\" }`")
-            })?;
+            let help = "an entry is `{ tests = \"wave/*\", reason = \"...\" }`";
+            let entries = table.entries().map_err(|error| error.help(help))?;
+            let keys = || XFAIL_KEYS.iter().map(|known| known.name);
             if let Some(Entry { key, key_span, .. }) =
-                entries.iter().find(|entry| XFAIL_KEYS.iter().all(|known| known.name != entry.key))
+                entries.iter().find(|entry| keys().all(|known| known != entry.key))
             {
-                let error =
-                    Diagnostic::new(format!("an `xfail` entry has no key `{key}`")).at(key_span);
-                return Err(error.suggest(key, "keys", XFAIL_KEYS.iter().map(|known| known.name)));
+                let error = key_span.error(format!("an `xfail` entry has no key `{key}`"));
+                return Err(error.suggest(key, "keys", keys()));
             }
             let get =
                 |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
-            let tests = get("tests").ok_or_else(|| {
-                Diagnostic::new("this `xfail` entry has no `tests`").at(&table.span)
-            })?;
+            let tests = get("tests")
+                .ok_or_else(|| table.span.error("this `xfail` entry has no `tests`"))?;
             if let Some(when) = get("when") {
                 let values = self.scope.values();
-                if !Pattern::parse(&self.scope, when, &self.step.axes)?
-                    .matches(|position| Some(&values[position].name))
-                {
+                let pattern = Pattern::parse(&self.scope, when, &self.step.axes)?;
+                if !pattern.matches(|position| Some(&values[position].name)) {
                     continue;
                 }
             }
@@ -316,13 +335,10 @@ fn sha256(text: Text<'_>) -> Result<Digest, Diagnostic> {
 }
 
 fn cores(text: Text<'_>) -> Result<Cores, Diagnostic> {
-    match &*text.text {
-        "all" => Ok(Cores::All),
-        _ => text
-            .up_to(MAX_COUNT)
-            .map(Cores::Count)
-            .map_err(|error| error.help("\"all\" takes every core")),
+    if text.text == "all" {
+        return Ok(Cores::All);
     }
+    text.up_to(MAX_COUNT).map(Cores::Count).map_err(|error| error.help("\"all\" takes every core"))
 }
 
 fn host_fact(text: Text<'_>) -> Result<(), Diagnostic> {
@@ -340,9 +356,7 @@ fn cache_name(text: Text<'_>) -> Result<String, Diagnostic> {
 fn check_variable(entry: &Entry) -> Result<(), Diagnostic> {
     let Entry { key, key_span, .. } = entry;
     if key.is_empty() || key.contains('=') {
-        return Err(
-            Diagnostic::new(format!("`{key}` cannot name an environment variable")).at(key_span)
-        );
+        return Err(key_span.error(format!("`{key}` cannot name an environment variable")));
     }
     Ok(())
 }

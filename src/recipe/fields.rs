@@ -27,7 +27,7 @@ pub(super) struct Text<'a> {
 }
 
 impl<'a> Fields<'a> {
-    /// The value of `key`. An error from here on is judged by whether this value is a guess.
+    /// The value of `key`. A later error counts as a guess only if it reads a stand-in from here on.
     pub(super) fn value(&self, key: &str) -> Option<&'a Value> {
         let value = self.step.field(key)?;
         self.scope.take_guessed();
@@ -48,7 +48,7 @@ impl<'a> Fields<'a> {
         read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostic> {
         self.one(key, read)?
-            .ok_or_else(|| Diagnostic::new(format!("this step has no `{key}`")).at(&self.step.span))
+            .ok_or_else(|| self.step.span.error(format!("this step has no `{key}`")))
     }
 
     pub(super) fn list<T>(
@@ -90,11 +90,8 @@ impl<'a> Text<'a> {
         read: impl Fn(Self) -> Result<T, Diagnostic>,
     ) -> Result<Vec<T>, Diagnostic> {
         let read = |item: Self| if item.text.is_empty() { Ok(None) } else { read(item).map(Some) };
-        scope
-            .items(value)?
-            .into_iter()
-            .filter_map(|item| Self::read(scope, item, read).transpose())
-            .collect()
+        let items = scope.items(value)?.into_iter();
+        items.filter_map(|item| Self::read(scope, item, read).transpose()).collect()
     }
 
     pub(super) fn invalid(&self, what: &str) -> Diagnostic {
@@ -114,9 +111,8 @@ impl<'a> Text<'a> {
             return Err(self.invalid("a name"));
         }
         if self.text.contains(char::is_whitespace) {
-            return Err(self
-                .invalid("one name")
-                .help("several names are written as a list: `[\"a\", \"b\"]`"));
+            let help = "several names are written as a list: `[\"a\", \"b\"]`";
+            return Err(self.invalid("one name").help(help));
         }
         self.string()
     }

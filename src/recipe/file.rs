@@ -27,8 +27,8 @@ pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>, Diagn
         Arc::new(SourceFile { name, dir: path.parent().unwrap_or(project).to_owned(), text });
     if malformed {
         let at = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
-        return Err(Diagnostic::new(format!("this is not {} text", encoding.name()))
-            .at(&Span::new(&file, at..at + 1))
+        return Err(Span::new(&file, at..at + 1)
+            .error(format!("this is not {} text", encoding.name()))
             .help("save the recipe as UTF-8"));
     }
     Ok(file)
@@ -37,17 +37,16 @@ pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>, Diagn
 pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Spanned<DeTable<'_>>, Diagnostic> {
     DeTable::parse(&file.text).map_err(|error| {
         let range = error.span().unwrap_or(0..0);
-        let line_start = file.text[..file.text.floor_char_boundary(range.start)]
-            .rfind('\n')
-            .map_or(0, |at| at + 1);
+        let before = &file.text[..file.text.floor_char_boundary(range.start)];
+        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
         let line = file.text[line_start..].split('\n').next().unwrap_or_default();
-        let error = Diagnostic::new(format!("this is not valid TOML: {}", error.message()))
-            .at(&Span::new(file, range));
+        let error =
+            Span::new(file, range).error(format!("this is not valid TOML: {}", error.message()));
         line.chars().find_map(lookalike).into_iter().fold(error, Diagnostic::note)
     })
 }
 
-/// Text that was pasted from a page can hold characters that look right, so a quote of it shows nothing.
+/// Text that was pasted from a page can hold characters that look right, so the message names them.
 fn lookalike(c: char) -> Option<String> {
     let what = match c {
         '\r' => "a carriage return with no line feed after it",
@@ -88,25 +87,17 @@ pub(super) fn matching(dir: &Path, pattern: &str) -> Result<Vec<PathBuf>, Diagno
         if part == "**" {
             let mut next = 0;
             while let Some(folder) = paths.get(next) {
-                let children = visible_entries(folder)?;
-                paths.extend(
-                    children.into_iter().filter(|child| child.is_dir() && !child.is_symlink()),
-                );
+                let children = visible_entries(folder)?.into_iter();
+                paths.extend(children.filter(|child| child.is_dir() && !child.is_symlink()));
                 next += 1;
             }
         } else if is_wild(part) {
-            let glob = Glob::new(part)
-                .map_err(|error| Diagnostic::new(error.to_string()))?
-                .compile_matcher();
-            let children = paths
-                .iter()
-                .map(|folder| visible_entries(folder))
-                .collect::<Result<Vec<_>, _>>()?;
-            paths = children
-                .into_iter()
-                .flatten()
-                .filter(|child| child.file_name().is_some_and(|name| glob.is_match(name)))
-                .collect();
+            let glob = Glob::new(part).map_err(|error| Diagnostic::new(error.to_string()))?;
+            let glob = glob.compile_matcher();
+            for folder in std::mem::take(&mut paths) {
+                paths.extend(visible_entries(&folder)?);
+            }
+            paths.retain(|path| path.file_name().is_some_and(|name| glob.is_match(name)));
         } else {
             paths.iter_mut().for_each(|path| path.push(part));
         }
@@ -125,9 +116,6 @@ fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     let entries = entries.map_err(|error| Diagnostic::new(error.to_string()))?;
     let is_visible =
         |name: &std::ffi::OsStr| !name.as_encoded_bytes().starts_with(b".") && name != "frit-out";
-    Ok(entries
-        .iter()
-        .filter(|entry| is_visible(&entry.file_name()))
-        .map(fs_err::DirEntry::path)
-        .collect())
+    let visible = entries.iter().filter(|entry| is_visible(&entry.file_name()));
+    Ok(visible.map(fs_err::DirEntry::path).collect())
 }

@@ -1,11 +1,10 @@
 //! The values of an axis that a step's output lists. They are data: nothing in them is expanded.
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::MAX_CELLS;
-use super::axis::{Axis, AxisValue, AxisValues};
+use super::axis::{Axis, AxisValue, AxisValues, MAX_CELLS, too_many_cells};
+use super::members::Members;
 use super::reference::HOLE;
 use super::value::{Data, Value};
 use crate::model::diagnostic::Diagnostic;
@@ -21,11 +20,11 @@ type Attributes = Vec<(String, Value)>;
 impl Axis {
     /// The values that the entries of a folder give.
     pub(crate) fn values_from_entries(&self, entries: &[Name]) -> Result<AxisValues, Diagnostic> {
-        let value = |entry: &Name| match std::str::from_utf8(entry.as_bytes()) {
-            Ok(name) => Ok((name.to_owned(), Vec::new())),
-            Err(_) => Err(Diagnostic::new(format!(
-                "the name `{entry}` is not UTF-8, so it cannot be a value"
-            ))),
+        let value = |entry: &Name| {
+            let not_utf8 = |_| {
+                Diagnostic::new(format!("the name `{entry}` is not UTF-8, so it cannot be a value"))
+            };
+            Ok((str::from_utf8(entry.as_bytes()).map_err(not_utf8)?.to_owned(), Vec::new()))
         };
         self.collect(entries.iter().map(value))
     }
@@ -39,9 +38,8 @@ impl Axis {
         let document: &RawValue = serde_json::from_slice(bytes).map_err(malformed)?;
         if document.get().starts_with('{') {
             let Members(members) = parse(document)?;
-            return self.collect(
-                members.into_iter().map(|(name, object)| Ok((name, self.attributes(object)?))),
-            );
+            let value = |(name, object)| Ok((name, self.attributes(object)?));
+            return self.collect(members.into_iter().map(value));
         }
         let items: Vec<&RawValue> = parse(document)?;
         self.collect(items.into_iter().map(|item| self.item(item)))
@@ -52,13 +50,11 @@ impl Axis {
         listed: impl ExactSizeIterator<Item = Result<(String, Attributes), Diagnostic>>,
     ) -> Result<AxisValues, Diagnostic> {
         if listed.len() == 0 {
-            return Err(Diagnostic::new(format!(
-                "the axis `{}` has no values: its list has no entries",
-                self.name
-            )));
+            let text = format!("the axis `{}` has no values: its list has no entries", self.name);
+            return Err(Diagnostic::new(text));
         }
         if listed.len() > MAX_CELLS {
-            return Err(super::too_many_cells());
+            return Err(too_many_cells());
         }
         let mut values = AxisValues::default();
         for item in listed {
@@ -132,28 +128,4 @@ fn parse<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T, Diagnostic> {
 
 fn malformed(error: serde_json::Error) -> Diagnostic {
     Diagnostic::new(format!("the list is not valid JSON: {error}")).help(FORMS)
-}
-
-/// The members of an object in the order of the file, and with any duplicates: a map would hide both.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
 }

@@ -7,21 +7,32 @@ use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::axis::Axis;
+use super::axis::{MAX_CELLS, too_many_cells};
 use super::fields::Text;
+use super::file;
 use super::keys::PROJECT_KEYS;
-use super::project::{PROJECT_FILE, Project};
+use super::matrix::parse_axis;
+use super::project::{PROJECT_FILE, Project, absolute};
 use super::scope::Scope;
 use super::spec::Kind;
 use super::step::{Axes, Step, StepId};
 use super::value::{Data, Entry, Reader, Value, check_identifier};
-use super::{MAX_CELLS, file, too_many_cells};
 use crate::model::diagnostic::{Diagnostic, SourceFile};
-use crate::model::system::System;
 
 const FORMAT: u32 = 1;
 
-pub(super) struct Loader<'a> {
+impl Project {
+    /// Reads the project in `dir`, with `sets` in the place of the defaults of those variables.
+    pub(crate) fn load(dir: &Path, sets: &[(String, String)]) -> Result<Self, Diagnostic> {
+        let dir = absolute(dir)?;
+        let name = dir.file_name().map_or("project".into(), |name| name.to_string_lossy().into());
+        let project = Self { name, files: vec![dir.join(PROJECT_FILE)], dir, ..Self::default() };
+        Loader { project, sets, ..Loader::default() }.load()
+    }
+}
+
+#[derive(Default)]
+struct Loader<'a> {
     project: Project,
     sets: &'a [(String, String)],
     /// The variables of all files, which are what `--set` can name.
@@ -32,32 +43,8 @@ pub(super) struct Loader<'a> {
     cells: usize,
 }
 
-impl<'a> Loader<'a> {
-    pub(super) fn new(dir: PathBuf, sets: &'a [(String, String)]) -> Self {
-        let project = Project {
-            name: dir
-                .file_name()
-                .map_or("project".into(), |name| name.to_string_lossy().into_owned()),
-            system: System::default(),
-            files: vec![dir.join(PROJECT_FILE)],
-            dir,
-            caches: Vec::new(),
-            trust: Vec::new(),
-            vars: Vec::new(),
-            steps: Vec::new(),
-            names: Default::default(),
-        };
-        Self {
-            project,
-            sets,
-            declared: Vec::new(),
-            shared_vars: IndexMap::new(),
-            shared_axes: Axes::new(),
-            cells: 0,
-        }
-    }
-
-    pub(super) fn load(mut self) -> Result<Project, Diagnostic> {
+impl Loader<'_> {
+    fn load(mut self) -> Result<Project, Diagnostic> {
         // Reading the first file adds the others.
         let mut next = 0;
         while let Some(path) = self.project.files.get(next) {
@@ -68,10 +55,9 @@ impl<'a> Loader<'a> {
         if let Some((name, _)) = self.sets.iter().find(|(name, _)| !self.declared.contains(name)) {
             self.declared.sort();
             self.declared.dedup();
-            return Err(Diagnostic::new(format!(
-                "`--set {name}=...` names no variable of this project"
-            ))
-            .suggest(name, "variables", self.declared.iter().map(String::as_str)));
+            let text = format!("`--set {name}=...` names no variable of this project");
+            let declared = self.declared.iter().map(String::as_str);
+            return Err(Diagnostic::new(text).suggest(name, "variables", declared));
         }
         Ok(self.project)
     }
@@ -93,7 +79,7 @@ impl<'a> Loader<'a> {
         let mut axes = self.shared_axes.clone();
         if let Some(table) = document.get("axes") {
             for entry in reader.entries(reader.table(table)?)? {
-                let axis = Axis::parse(entry, &self.project.vars)?;
+                let axis = parse_axis(entry, &self.project.vars)?;
                 axes.insert(Arc::clone(&axis.name), Arc::new(axis));
             }
         }
@@ -144,12 +130,11 @@ impl<'a> Loader<'a> {
                     files.extend(all);
                 }
                 _ => {
-                    let error =
-                        Diagnostic::new(format!("`[project]` has no key `{key}`")).at(key_span);
+                    let error = key_span.error(format!("`[project]` has no key `{key}`"));
                     return Err(error.suggest(
                         key,
                         "keys",
-                        PROJECT_KEYS.iter().map(|known| known.name),
+                        PROJECT_KEYS.iter().map(|key| key.name),
                     ));
                 }
             }
@@ -171,8 +156,6 @@ impl<'a> Loader<'a> {
         }
         written.sort_by_key(|(_, (name, _))| name.span().start);
         let Project { steps, names, vars, .. } = &mut self.project;
-        steps.reserve(written.len());
-        names.reserve(written.len());
         for (kind, table) in written {
             let step = Step::parse(kind, table, reader, axes, vars)?;
             self.cells = self.cells.saturating_add(step.combinations());
@@ -181,8 +164,9 @@ impl<'a> Loader<'a> {
             }
             if let Some(first) = names.insert(Arc::clone(&step.name), StepId(steps.len())) {
                 let first = &steps[first.0];
-                return Err(Diagnostic::new(format!("two steps are named `{}`", step.name))
-                    .at(&step.span)
+                return Err(step
+                    .span
+                    .error(format!("two steps are named `{}`", step.name))
                     .note(format!("the other is the {} step at {}", first.kind, first.span))
                     .help("names are unique in a project, across kinds and files"));
             }
@@ -201,11 +185,10 @@ fn check_format(document: &DeTable<'_>, reader: &Reader) -> Result<(), Diagnosti
     let format = reader.value(format)?;
     match Text::read(&Scope::new(&[], &[], &[]), &format, Text::count)? {
         FORMAT => Ok(()),
-        other => {
-            Err(Diagnostic::new(format!("this frit reads recipes of format {FORMAT}, not {other}"))
-                .at(&format.span)
-                .help("use a newer frit"))
-        }
+        other => Err(format
+            .span
+            .error(format!("this frit reads recipes of format {FORMAT}, not {other}"))
+            .help("use a newer frit")),
     }
 }
 
@@ -216,20 +199,14 @@ fn check_sections(document: &DeTable<'_>, reader: &Reader, is_top: bool) -> Resu
         let error = if name == "project" && !is_top {
             Diagnostic::new(format!("`[project]` belongs in {PROJECT_FILE}"))
         } else if sections().all(|known| known != name) {
-            Diagnostic::new(format!("a recipe has no section `{name}`")).suggest(
-                name,
-                "sections",
-                sections(),
-            )
+            let error = Diagnostic::new(format!("a recipe has no section `{name}`"));
+            error.suggest(name, "sections", sections())
         } else {
             continue;
         };
         let error = error.at(&reader.span(key));
-        return Err(if is_top {
-            error
-        } else {
-            error.note("`include` names this file; if it is no recipe, narrow that pattern")
-        });
+        let note = "`include` names this file; if it is no recipe, narrow that pattern";
+        return Err(if is_top { error } else { error.note(note) });
     }
     Ok(())
 }
@@ -260,11 +237,7 @@ fn cache(location: Text<'_>) -> Result<String, Diagnostic> {
 
 fn included(dir: &Path, pattern: &Text<'_>) -> Result<Vec<PathBuf>, Diagnostic> {
     let paths = file::matching(dir, &pattern.text)?;
-    match paths.iter().find(|path| !path.is_file()) {
-        Some(missing) => Err(Diagnostic::new(format!(
-            "there is no file {}",
-            missing.strip_prefix(dir).unwrap_or(missing).display()
-        ))),
-        None => Ok(paths),
-    }
+    let Some(missing) = paths.iter().find(|path| !path.is_file()) else { return Ok(paths) };
+    let missing = missing.strip_prefix(dir).unwrap_or(missing);
+    Err(Diagnostic::new(format!("there is no file {}", missing.display())))
 }

@@ -12,6 +12,8 @@ mod keys;
 mod link;
 mod listing;
 mod load;
+mod matrix;
+mod members;
 mod project;
 mod reference;
 mod schema;
@@ -20,24 +22,14 @@ mod spec;
 mod step;
 mod value;
 
-pub(crate) use axis::{Axis, AxisValue, AxisValues, Domain, UNKNOWN};
-pub(crate) use cell::Cell;
-pub(crate) use evaluate::{Spec, Unevaluated};
+pub(crate) use axis::{Axis, AxisValue, AxisValues, Domain, MAX_CELLS, UNKNOWN, too_many_cells};
+pub(crate) use cell::{Cell, encode};
+pub(crate) use evaluate::Unevaluated;
 pub(crate) use link::{Link, Role};
 pub(crate) use listing::MAX_LISTING_BYTES;
 pub(crate) use project::{PROJECT_FILE, Project};
-pub(crate) use reference::{Pick, Reference, encode};
+pub(crate) use reference::{Pick, Reference};
 pub(crate) use schema::json_schema;
-pub(crate) use spec::{DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Xfail};
+pub(crate) use spec::{DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec, Xfail};
 pub(crate) use step::{Step, StepId};
 pub(crate) use value::Value;
-
-use crate::model::diagnostic::Diagnostic;
-
-/// The most cells that a project may have.
-pub(crate) const MAX_CELLS: usize = 1_000_000;
-
-pub(crate) fn too_many_cells() -> Diagnostic {
-    Diagnostic::new("this project has more than 1,000,000 cells")
-        .help("a step has a cell for each combination of its axes, counted before `exclude`")
-}

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::load::Loader;
 use super::step::{Step, StepId};
 use super::value::Value;
 use crate::model::diagnostic::Diagnostic;
@@ -14,7 +13,7 @@ use crate::model::system::System;
 /// The file that makes a folder a project.
 pub(crate) const PROJECT_FILE: &str = "frit.toml";
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Project {
     /// The absolute path of the folder that holds `frit.toml`.
     pub dir: PathBuf,
@@ -37,17 +36,10 @@ impl Project {
         let start = absolute(start)?;
         let found = start.ancestors().find(|dir| dir.join(PROJECT_FILE).exists());
         found.map(Path::to_owned).ok_or_else(|| {
-            Diagnostic::new(format!(
-                "there is no {PROJECT_FILE} in {} or above it",
-                start.display()
-            ))
-            .help("`frit init` starts a project here, and `-C DIR` names one elsewhere")
+            let text = format!("there is no {PROJECT_FILE} in {} or above it", start.display());
+            let help = "`frit init` starts a project here, and `-C DIR` names one elsewhere";
+            Diagnostic::new(text).help(help)
         })
-    }
-
-    /// Reads the project in `dir`, with `sets` in the place of the defaults of those variables.
-    pub(crate) fn load(dir: &Path, sets: &[(String, String)]) -> Result<Self, Diagnostic> {
-        Loader::new(absolute(dir)?, sets).load()
     }
 
     /// In the order of the files.
@@ -61,16 +53,13 @@ impl Project {
 
     pub(crate) fn step_named(&self, name: &str) -> Result<StepId, Diagnostic> {
         self.names.get(name).copied().ok_or_else(|| {
-            Diagnostic::new(format!("no step is named `{name}`")).suggest(
-                name,
-                "steps",
-                self.steps.iter().map(|step| &*step.name),
-            )
+            let steps = self.steps.iter().map(|step| &*step.name);
+            Diagnostic::new(format!("no step is named `{name}`")).suggest(name, "steps", steps)
         })
     }
 }
 
-fn absolute(dir: &Path) -> Result<PathBuf, Diagnostic> {
+pub(super) fn absolute(dir: &Path) -> Result<PathBuf, Diagnostic> {
     dir.canonicalize().map_err(|error| {
         Diagnostic::new(format!("cannot open the folder {}: {error}", dir.display()))
     })

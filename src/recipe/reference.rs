@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 
 use percent_encoding::percent_decode_str;
 
+use super::cell::{Cell, encode};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::tree::TreePath;
 
@@ -58,7 +59,7 @@ impl Reference {
     }
 
     /// Whether it names this cell of `step`, as on the command line.
-    pub(crate) fn selects(&self, step: &str, cell: &super::Cell) -> bool {
+    pub(crate) fn selects(&self, step: &str, cell: &Cell) -> bool {
         let fits = |(axis, pick): &(String, Pick)| match pick {
             Pick::All => true,
             Pick::One(value) => cell.get(axis) == Some(value.as_str()),
@@ -107,33 +108,13 @@ impl Filler {
             text.split_once('=').filter(|(axis, value)| !axis.is_empty() && !value.is_empty());
         let Some((axis, value)) = parts else {
             let message = format!("expected `axis=value`, found `{}`", self.fill(text));
-            return Err(
-                Diagnostic::new(message).help(format!("{FORM}; a comma in a value is `%2C`"))
-            );
+            let help = format!("{FORM}; a comma in a value is `%2C`");
+            return Err(Diagnostic::new(message).help(help));
         };
         let axis = self.fill(axis);
         let pick = if value == "*" { Pick::All } else { Pick::One(self.fill(&decode(value)?)) };
         Ok((axis, pick))
     }
-}
-
-/// Percent-encodes what has a meaning in a reference, and what a terminal would act on.
-pub(crate) fn encode(value: &str) -> Cow<'_, str> {
-    let special = |c: char| matches!(c, '/' | ',' | '=' | '*' | '%') || c.is_control();
-    if !value.contains(special) {
-        return Cow::Borrowed(value);
-    }
-    let mut encoded = String::new();
-    for c in value.chars() {
-        if special(c) {
-            encoded.extend(
-                c.encode_utf8(&mut [0; 4]).bytes().map(percent_encoding::percent_encode_byte),
-            );
-        } else {
-            encoded.push(c);
-        }
-    }
-    Cow::Owned(encoded)
 }
 
 fn decode(value: &str) -> Result<Cow<'_, str>, Diagnostic> {

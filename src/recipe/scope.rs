@@ -39,14 +39,8 @@ impl<'a> Scope<'a> {
         axes: &'a [Arc<Axis>],
         values: &'a [Arc<AxisValue>],
     ) -> Self {
-        Self {
-            vars,
-            axes,
-            values,
-            spent: Cell::new(0),
-            read_axis: Cell::new(false),
-            guessed: Cell::new(false),
-        }
+        let (spent, read_axis, guessed) = Default::default();
+        Self { vars, axes, values, spent, read_axis, guessed }
     }
 
     /// Whether anything read so far depends on the cell.
@@ -164,11 +158,9 @@ impl<'a> Scope<'a> {
     ) -> Result<(), Diagnostic> {
         match self.meaning(part, span)? {
             Meaning::Text(text) => self.push(out, text, span),
-            Meaning::Value(Value { data: Data::List(_), span: list }) => {
-                Err(Diagnostic::new("this expression names a list, where a string is needed")
-                    .at(span)
-                    .note(format!("the list is at {list}")))
-            }
+            Meaning::Value(Value { data: Data::List(_), span: list }) => Err(span
+                .error("this expression names a list, where a string is needed")
+                .note(format!("the list is at {list}"))),
             Meaning::Value(value) => self.append(out, value, depth + 1),
         }
     }
@@ -182,9 +174,7 @@ impl<'a> Scope<'a> {
     fn spend(&self, bytes: usize, span: &Span) -> Result<(), Diagnostic> {
         self.spent.set(self.spent.get() + bytes);
         if self.spent.get() > MAX_BYTES {
-            return Err(
-                Diagnostic::new("the expressions of one cell yield more than 64 MiB").at(span)
-            );
+            return Err(span.error("the expressions of one cell yield more than 64 MiB"));
         }
         Ok(())
     }
@@ -200,16 +190,12 @@ impl<'a> Scope<'a> {
                     return Ok(Meaning::Text(&value.name));
                 }
                 value.attribute(name).map(Meaning::Value).ok_or_else(|| {
-                    Diagnostic::new(format!(
+                    let text = format!(
                         "the value `{}` of the axis `{axis}` has no attribute `{name}`",
                         value.name
-                    ))
-                    .at(span)
-                    .suggest(
-                        name,
-                        "attributes of that value",
-                        value.attribute_names(),
-                    )
+                    );
+                    let known = value.attribute_names();
+                    span.error(text).suggest(name, "attributes of that value", known)
                 })
             }
         }
@@ -217,7 +203,7 @@ impl<'a> Scope<'a> {
 
     fn axis_value(&self, axis: &str, span: &Span) -> Result<&'a AxisValue, Diagnostic> {
         let Some(position) = self.axes.iter().position(|known| &*known.name == axis) else {
-            let error = Diagnostic::new(format!("the axis `{axis}` has no value here")).at(span);
+            let error = span.error(format!("the axis `{axis}` has no value here"));
             let names = self.axes.iter().map(|known| &*known.name);
             return Err(match self.axes {
                 [] => error.help(format!("an axis has a value in a step whose `matrix` lists it; a variable is written `vars.{axis}`")),
@@ -225,8 +211,7 @@ impl<'a> Scope<'a> {
             });
         };
         let value = self.values().get(position).ok_or_else(|| {
-            Diagnostic::new(format!("the axis `{axis}` has no value yet"))
-                .at(span)
+            span.error(format!("the axis `{axis}` has no value yet"))
                 .help("a listed axis can use only the axes that stand before it in `matrix`")
         })?;
         self.guessed.set(self.guessed.get() || value.is_unknown);
@@ -235,7 +220,6 @@ impl<'a> Scope<'a> {
 }
 
 fn too_deep(span: &Span) -> Diagnostic {
-    Diagnostic::new(format!("values are nested more than {MAX_DEPTH} deep"))
-        .at(span)
+    span.error(format!("values are nested more than {MAX_DEPTH} deep"))
         .help("does a variable or an attribute name itself?")
 }

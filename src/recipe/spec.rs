@@ -56,6 +56,15 @@ impl fmt::Display for Kind {
     }
 }
 
+/// Everything about a cell but its references.
+#[derive(Clone, Debug)]
+pub(crate) enum Spec {
+    Source(Arc<Source>),
+    Packages(Arc<Packages>),
+    Script(Arc<ScriptSpec>),
+    Diff(Arc<DiffSpec>),
+}
+
 /// A snapshot of files. The fields apply in the order in which they stand here.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Source {

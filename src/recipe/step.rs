@@ -6,13 +6,13 @@ use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeString, DeValue};
 
-use super::axis::{Axis, AxisValue, Pattern};
+use super::axis::{Axis, AxisValue};
 use super::cell::Cell;
-use super::evaluate::Spec;
 use super::keys::{self, ORIGINS, STEP_KEYS};
 use super::link::Link;
+use super::matrix::Pattern;
 use super::scope::Scope;
-use super::spec::Kind;
+use super::spec::{Kind, Spec};
 use super::value::{OPEN, Reader, Value};
 use crate::model::diagnostic::{Diagnostic, Span, quoted};
 
@@ -58,9 +58,8 @@ impl Step {
         let mut fields = Vec::with_capacity(table.len());
         for (key, value) in table {
             let Some(known) = keys::of_kind(kind).find(|known| known.name == key.get_ref()) else {
-                return Err(
-                    unknown_key(kind, name, key.get_ref(), value.get_ref()).at(&reader.span(key))
-                );
+                let error = unknown_key(kind, name, key.get_ref(), value.get_ref());
+                return Err(error.at(&reader.span(key)));
             };
             if matches!(known.name, "run" | "shell") {
                 refuse_expression(known.name, value, reader)?;
@@ -103,14 +102,8 @@ impl Step {
 
     /// Pairs the axes with their `values`.
     pub(crate) fn cell(&self, values: &[Arc<AxisValue>]) -> Cell {
-        if values.is_empty() {
-            return Cell::default();
-        }
-        self.axes
-            .iter()
-            .zip(values)
-            .map(|(axis, value)| (Arc::clone(&axis.name), Arc::clone(&value.name)))
-            .collect()
+        let pairs = self.axes.iter().zip(values);
+        pairs.map(|(axis, value)| (Arc::clone(&axis.name), Arc::clone(&value.name))).collect()
     }
 
     /// Whether `exclude` leaves out every cell with these values; `None` is a value that is still open.
@@ -120,20 +113,17 @@ impl Step {
 
     /// The combinations of the written axes, before `exclude`.
     pub(super) fn combinations(&self) -> usize {
-        self.axes
-            .iter()
-            .filter_map(|axis| axis.written())
-            .fold(1, |count, values| count.saturating_mul(values.len()))
+        let written = self.axes.iter().filter_map(|axis| axis.written());
+        written.fold(1, |count, values| count.saturating_mul(values.len()))
     }
 
     fn check_presence(&self) -> Result<(), Diagnostic> {
         let lacks = |key: &&&str| self.field(key).is_none();
         let missing = |key: &str| {
-            let about = keys::of_kind(self.kind)
-                .find(|known| known.name == key)
-                .map_or("", |known| known.about);
-            Diagnostic::new(format!("the {} step `{}` has no `{key}`", self.kind, self.name))
-                .at(&self.span)
+            let known = keys::of_kind(self.kind).find(|known| known.name == key);
+            let about = known.map_or("", |known| known.about);
+            self.span
+                .error(format!("the {} step `{}` has no `{key}`", self.kind, self.name))
                 .help(format!("`{key}`: {about}"))
         };
         if let Some(key) = keys::required(self.kind).iter().find(lacks) {
@@ -146,21 +136,17 @@ impl Step {
             || format!("a source has one of {}", quoted(ORIGINS.iter().map(|(name, ..)| *name)));
         let Some((origin, needs, _)) = ORIGINS.iter().find(|(name, ..)| self.field(name).is_some())
         else {
-            return Err(Diagnostic::new(format!(
-                "the source `{}` does not say where it comes from",
-                self.name
-            ))
-            .at(&self.span)
-            .help(choices()));
+            let text = format!("the source `{}` does not say where it comes from", self.name);
+            return Err(self.span.error(text).help(choices()));
         };
         for (other, needs, allows) in ORIGINS.iter().filter(|(name, ..)| name != origin) {
-            if let Some(key) =
-                [other].into_iter().chain(*needs).chain(*allows).find(|key| !lacks(key))
-            {
+            let mut keys = [other].into_iter().chain(*needs).chain(*allows);
+            if let Some(key) = keys.find(|key| !lacks(key)) {
                 let help =
                     if key == other { choices() } else { format!("`{key}` goes with `{other}`") };
-                return Err(Diagnostic::new(format!("`{key}` does not go with `{origin}`"))
-                    .at(self.span_of(key))
+                return Err(self
+                    .span_of(key)
+                    .error(format!("`{key}` does not go with `{origin}`"))
                     .help(help));
             }
         }
@@ -179,19 +165,16 @@ impl Step {
         for item in scope.items(matrix)? {
             let name = scope.text(item)?;
             let axis = known.get(&*name).ok_or_else(|| {
-                Diagnostic::new(format!("no axis is named `{name}`"))
-                    .at(&item.span)
+                item.span
+                    .error(format!("no axis is named `{name}`"))
                     .note("a recipe sees its own [axes] and those of frit.toml")
                     .suggest(&name, "axes", known.keys().map(|name| &**name))
             })?;
             if axes.iter().any(|other| other.name == axis.name) {
-                return Err(
-                    Diagnostic::new(format!("the axis `{name}` is listed twice")).at(&item.span)
-                );
+                return Err(item.span.error(format!("the axis `{name}` is listed twice")));
             }
             if axes.len() == MAX_AXES {
-                return Err(Diagnostic::new(format!("a matrix may have at most {MAX_AXES} axes"))
-                    .at(&item.span));
+                return Err(item.span.error(format!("a matrix may have at most {MAX_AXES} axes")));
             }
             axes.push(Arc::clone(axis));
         }
@@ -204,9 +187,7 @@ impl Step {
         let mut patterns = Vec::new();
         for table in scope.items(exclude)? {
             if table.entries()?.is_empty() {
-                return Err(
-                    Diagnostic::new("an empty entry would exclude every cell").at(&table.span)
-                );
+                return Err(table.span.error("an empty entry would exclude every cell"));
             }
             patterns.push(Pattern::parse(&scope, table, &self.axes)?);
         }
@@ -230,17 +211,11 @@ fn check_name(name: &str) -> Result<(), Diagnostic> {
 }
 
 fn unknown_key(kind: Kind, step: &str, key: &str, value: &DeValue<'_>) -> Diagnostic {
-    let error = Diagnostic::new(format!("a {kind} step has no key `{key}`")).suggest(
-        key,
-        "keys",
-        keys::of_kind(kind).map(|key| key.name),
-    );
-    let owners: Vec<&str> = STEP_KEYS
-        .iter()
-        .filter(|known| known.name == key)
-        .flat_map(|known| known.kinds)
-        .map(|kind| kind.as_str())
-        .collect();
+    let error = Diagnostic::new(format!("a {kind} step has no key `{key}`"));
+    let error = error.suggest(key, "keys", keys::of_kind(kind).map(|key| key.name));
+    let others = STEP_KEYS.iter().filter(|known| known.name == key);
+    let owners: Vec<&str> =
+        others.flat_map(|known| known.kinds).map(|kind| kind.as_str()).collect();
     if !owners.is_empty() {
         error.note(format!("`{key}` belongs to steps of the kind {}", quoted(owners)))
     } else if value.is_table() && key.starts_with(|c: char| c.is_ascii_digit()) {
@@ -265,12 +240,10 @@ fn refuse_expression(
                 let length = span.text()[offset..].find("}}").map_or(OPEN.len(), |end| end + 2);
                 span.range = span.range.start + offset..span.range.start + offset + length;
             }
-            Err(Diagnostic::new(format!("`${{{{` does not work in `{key}`"))
-                .at(&span)
-                .note("a value that was pasted into a script would become shell code")
-                .help(
-                    "pass it through `env`: `env = { TIER = \"${{ tier }}\" }`, then use \"$TIER\"",
-                ))
+            let note = "a value that was pasted into a script would become shell code";
+            let help =
+                r#"pass it through `env`: `env = { TIER = "${{ tier }}" }`, then use "$TIER""#;
+            Err(span.error(format!("`${{{{` does not work in `{key}`")).note(note).help(help))
         }
         _ => Ok(()),
     }

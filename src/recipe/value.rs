@@ -65,7 +65,7 @@ impl Value {
             Data::List(_) => "a list".to_owned(),
             Data::Table(_) => "a table".to_owned(),
         };
-        Diagnostic::new(format!("expected {what}, found {found}")).at(&self.span)
+        self.span.error(format!("expected {what}, found {found}"))
     }
 
     /// The first table in this value, at any depth.
@@ -96,11 +96,10 @@ impl Reader {
     ) -> Result<&'a DeTable<'i>, Diagnostic> {
         match toml.get_ref() {
             DeValue::Table(table) => Ok(table),
-            DeValue::Array(_) if self.span(toml).text().starts_with("[[") => {
-                Err(Diagnostic::new("expected a table, found a list of tables")
-                    .at(&self.span(toml))
-                    .help("use single brackets"))
-            }
+            DeValue::Array(_) if self.span(toml).text().starts_with("[[") => Err(self
+                .span(toml)
+                .error("expected a table, found a list of tables")
+                .help("use single brackets")),
             _ => Err(self.value(toml)?.expected("a table")),
         }
     }
@@ -114,11 +113,7 @@ impl Reader {
             DeValue::Float(number) => Data::Plain(number.as_str().into()),
             DeValue::Boolean(_) | DeValue::Datetime(_) => Data::Plain(span.text().into()),
             DeValue::Array(items) => {
-                let mut list = Vec::with_capacity(items.len());
-                for item in items {
-                    list.push(self.value(item)?);
-                }
-                Data::List(list)
+                Data::List(items.iter().map(|item| self.value(item)).collect::<Result<_, _>>()?)
             }
             DeValue::Table(table) => Data::Table(self.entries(table)?),
         };
@@ -129,8 +124,7 @@ impl Reader {
         let entry = |(key, value): (&Spanned<toml::de::DeString<'_>>, _)| {
             let key_span = self.span(key);
             if key.get_ref().contains(OPEN) || key.get_ref().contains(HOLE) {
-                return Err(Diagnostic::new("a key cannot hold an expression or a NUL character")
-                    .at(&key_span));
+                return Err(key_span.error("a key cannot hold an expression or a NUL character"));
             }
             Ok(Entry { key: key.get_ref().to_string(), key_span, value: self.value(value)? })
         };
@@ -192,7 +186,5 @@ pub(super) fn check_identifier(key: &str, span: &Span, what: &str) -> Result<(),
     if is_identifier(key) {
         return Ok(());
     }
-    Err(Diagnostic::new(format!("`{key}` cannot name {what}"))
-        .at(span)
-        .help("use letters, digits, `_` and `-`"))
+    Err(span.error(format!("`{key}` cannot name {what}")).help("use letters, digits, `_` and `-`"))
 }

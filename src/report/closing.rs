@@ -27,11 +27,8 @@ pub(crate) fn closing(outcomes: &Outcomes) -> String {
         describe_failure(entry, &mut text);
     }
     if failed.len() > MOST_CELLS {
-        let _ = writeln!(
-            text,
-            "\nand {} more failed; `--json` lists them all",
-            failed.len() - MOST_CELLS
-        );
+        let more = failed.len() - MOST_CELLS;
+        let _ = writeln!(text, "\nand {more} more failed; `--json` lists them all");
     }
     let width =
         console::Term::stderr().size_checked().map_or(PIPE_WIDTH, |(_, columns)| columns.into());
@@ -42,15 +39,9 @@ pub(crate) fn closing(outcomes: &Outcomes) -> String {
     if outcomes.steps.iter().any(|entry| entry.kind == Kind::Test) && !failed.is_empty() {
         text.push('\n');
         for entry in failed.iter().take(MOST_CELLS) {
-            let first =
-                entry.unexpected().next().map(|case| format!("  {case}")).unwrap_or_default();
-            let _ = writeln!(
-                text,
-                "{} {}{}",
-                failed_word(),
-                printable(&entry.label()),
-                printable(&first)
-            );
+            let first = entry.unexpected().next().map(|case| format!("  {case}"));
+            let line = entry.label() + &first.unwrap_or_default();
+            let _ = writeln!(text, "{} {}", failed_word(), printable(&line));
         }
     }
     for entry in &outcomes.steps {
@@ -81,12 +72,8 @@ pub(crate) fn describe_fault(fault: &Fault) -> String {
     if fault.blame == Blame::Interrupt {
         return format!("{fault}\n");
     }
-    format!(
-        "{} {}\n{}",
-        style("error:").for_stderr().red().bold(),
-        lines(&fault.message),
-        help(fault)
-    )
+    let word = style("error:").for_stderr().red().bold();
+    format!("{word} {}\n{}", lines(&fault.message), help(fault))
 }
 
 fn help(fault: &Fault) -> String {
@@ -112,13 +99,9 @@ fn describe_failure(entry: &CellOutcome, text: &mut String) {
     if count > MOST_CASES {
         let _ = writeln!(text, "  and {} more", count - MOST_CASES);
     }
+    let bar = style("|").for_stderr().dim();
     for line in entry.last_lines().lines() {
-        let _ = writeln!(
-            text,
-            "  {} {}",
-            style("|").for_stderr().dim(),
-            printable(&console::strip_ansi_codes(line))
-        );
+        let _ = writeln!(text, "  {bar} {}", printable(&console::strip_ansi_codes(line)));
     }
     *text += &help(fault);
     if entry.output.is_some() && entry.status == Status::Failed && entry.kind != Kind::Diff {
@@ -138,11 +121,9 @@ pub(super) fn totals(outcomes: &Outcomes) -> String {
     use Status::{Cached, Failed, Fetched, Missing, Pending, Ran, Skipped, Unplaced};
     let counted = [Ran, Cached, Fetched, Failed, Skipped, Unplaced, Pending, Missing]
         .map(|status| (outcomes.count(status), status));
-    let mut parts: Vec<String> = counted
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, status)| format!("{count} {}", status.as_str()))
-        .collect();
+    let counted = counted.iter().filter(|(count, _)| *count > 0);
+    let mut parts: Vec<_> =
+        counted.map(|(count, status)| format!("{count} {}", status.as_str())).collect();
     if parts.is_empty() {
         parts.push("nothing to do".into());
     }

@@ -34,7 +34,7 @@ pub(crate) fn grids(outcomes: &Outcomes) -> Vec<Grid<'_>> {
 }
 
 /// What a cell says, in a few words.
-pub(crate) fn verdict(entry: &CellOutcome) -> String {
+pub(crate) fn caption(entry: &CellOutcome) -> String {
     let counts = entry.tests.filter(|_| !entry.cases.is_empty());
     match (entry.status, counts) {
         (Status::Unplaced, _) => format!("needs {}", entry.needs.join(", ")),
@@ -82,9 +82,9 @@ impl Grid<'_> {
         for (values, row) in &self.rows {
             let cell = |column| match row.get(column) {
                 Some(entry) if matches!(entry.status, Status::Failed | Status::Missing) => {
-                    format!("**{}**", escape(&verdict(entry)))
+                    format!("**{}**", escape(&caption(entry)))
                 }
-                Some(entry) => escape(&verdict(entry)),
+                Some(entry) => escape(&caption(entry)),
                 None => "-".into(),
             };
             text += &line(&escape(&values.join(" ")), self.columns.iter().map(cell).collect());
@@ -118,7 +118,7 @@ fn tables(
 }
 
 fn coloured(entry: &CellOutcome) -> String {
-    let text = style(printable(&verdict(entry)).to_string()).for_stderr();
+    let text = style(printable(&caption(entry)).to_string()).for_stderr();
     match entry.status {
         Status::Failed | Status::Missing => text.red().bold(),
         Status::Skipped | Status::Unplaced | Status::Pending => text.dim(),

@@ -2,8 +2,6 @@
 
 use std::io::{self, Write};
 
-use console::Alignment::{Left, Right};
-
 use crate::history::{Entry, TestResult};
 use crate::results::Outcome;
 use crate::results::diff::{Table, quantity};
@@ -32,27 +30,20 @@ pub(crate) fn history_tables(entries: &[Entry]) -> String {
         }
         if let Some(test) = &entry.test {
             let cases: Vec<&str> = test.cases.keys().map(String::as_str).collect();
-            tested.push([&start[..], &[verdict(test), cases.join(", ")]].concat());
+            tested.push([&start[..], &[caption(test), cases.join(", ")]].concat());
         }
     }
-    let table = |rest: &[_], rows: Vec<_>| {
-        let start = ["date", "commit", "series", "machine", "cell"].map(|title| (title, Left));
-        let columns = [&start[..], rest].concat();
-        (!rows.is_empty()).then(|| Table { columns, rows }.to_terminal())
+    let table = |rows: Vec<_>| {
+        (!rows.is_empty())
+            .then(|| Table::new(rows).left(&["date", "commit", "series", "machine", "cell"]))
     };
-    let of_benches = [
-        ("benchmark", Left),
-        ("tags", Left),
-        ("metric", Left),
-        ("median", Right),
-        ("rounds", Right),
-    ];
-    let tables =
-        [table(&of_benches, measured), table(&[("result", Left), ("cases", Left)], tested)];
-    tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    let measured = table(measured)
+        .map(|it| it.left(&["benchmark", "tags", "metric"]).right(&["median", "rounds"]));
+    let tested = table(tested).map(|it| it.left(&["result", "cases"]));
+    measured.iter().chain(&tested).map(Table::to_terminal).collect::<Vec<_>>().join("\n")
 }
 
-pub(super) fn verdict(TestResult { ok, counts, .. }: &TestResult) -> String {
+pub(super) fn caption(TestResult { ok, counts, .. }: &TestResult) -> String {
     let is_explained = *ok || counts.failed + counts.xpass > 0;
     if is_explained { counts.to_string() } else { format!("FAILED after {counts}") }
 }
@@ -110,11 +101,8 @@ fn test_rows(TestResult { ok, counts, cases }: &TestResult) -> Vec<[String; 6]> 
 /// A spreadsheet takes a field that starts with an apostrophe as text, never as a formula.
 fn inert(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if is_formula || text.starts_with(['\t', '\r', '\n']) {
-        format!("'{text}")
-    } else {
-        text.into()
-    }
+    let needs_mark = is_formula || text.starts_with(['\t', '\r', '\n']);
+    if needs_mark { format!("'{text}") } else { text.into() }
 }
 
 /// Keeps the kind of an I/O error, by which a closed pipe is known.

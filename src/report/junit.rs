@@ -31,21 +31,16 @@ pub(crate) fn junit(outcomes: &Outcomes) -> io::Result<Vec<u8>> {
 
 /// What the cell's cases do not tell.
 fn problem(entry: &CellOutcome) -> Option<SuiteProblem> {
-    match (entry.status, &entry.error, &entry.because) {
-        (Status::Missing, ..) => Some(SuiteProblem::Error("no job reported this cell".into())),
-        (_, Some(_), _) if entry.unexpected().next().is_some() && !entry.cut_short => None,
-        (_, Some(fault), _) => {
-            Some(SuiteProblem::Error(format!("{fault}\n{}", entry.log).trim_end().into()))
-        }
-        (Status::Unplaced, ..) => {
-            Some(SuiteProblem::Skipped(format!("needs {}", entry.needs.join(", "))))
-        }
+    use SuiteProblem::{Error, Skipped};
+    Some(match (entry.status, &entry.error, &entry.because) {
+        (Status::Missing, ..) => Error("no job reported this cell".into()),
+        (_, Some(_), _) if entry.unexpected().next().is_some() && !entry.cut_short => return None,
+        (_, Some(fault), _) => Error(format!("{fault}\n{}", entry.log).trim_end().into()),
+        (Status::Unplaced, ..) => Skipped(format!("needs {}", entry.needs.join(", "))),
         (Status::Skipped | Status::Pending, _, Some(input)) => {
-            Some(SuiteProblem::Skipped(format!("`{input}` has no result")))
+            Skipped(format!("`{input}` has no result"))
         }
-        (Status::Skipped | Status::Pending, ..) => {
-            Some(SuiteProblem::Skipped("the run stopped first".into()))
-        }
-        _ => None,
-    }
+        (Status::Skipped | Status::Pending, ..) => Skipped("the run stopped first".into()),
+        _ => return None,
+    })
 }

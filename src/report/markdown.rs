@@ -42,11 +42,9 @@ fn describe_failure(entry: &CellOutcome, text: &mut String) {
         let _ = writeln!(text, "- and {} more", cases.len() - MOST_CASES);
     }
     if !entry.log.is_empty() {
-        let _ = writeln!(
-            text,
-            "\n<details><summary>The end of its log</summary>\n\n{}\n</details>",
-            code_block("text", entry.last_lines())
-        );
+        let log = code_block("text", entry.last_lines());
+        let _ =
+            writeln!(text, "\n<details><summary>The end of its log</summary>\n\n{log}\n</details>");
     }
     text.push('\n');
 }

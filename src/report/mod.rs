@@ -1,6 +1,7 @@
 //! Shows a run to people and to programs.
 
 mod closing;
+mod drawing;
 mod grid;
 mod history;
 mod html;
@@ -10,6 +11,7 @@ mod progress;
 mod trace;
 
 pub(crate) use closing::{closing, describe_fault, duration};
+pub(crate) use drawing::Drawing;
 pub(crate) use history::{history_csv, history_tables};
 pub(crate) use html::{Preference, html};
 pub(crate) use junit::junit;

@@ -21,7 +21,7 @@ const MOST_LINES: usize = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Id {
-    Job(usize),
+    Step(usize),
     Transfer(u64),
 }
 
@@ -62,11 +62,8 @@ impl Progress {
             Event::Working { id, label, phase, expected_seconds } => {
                 let before = expected_seconds.filter(|seconds| *seconds >= 10.0);
                 let before = before.map(|seconds| format!(" (last time {})", duration(seconds)));
-                state.begin(
-                    Id::Job(id),
-                    format!("{phase:>9} {}{}", printable(label), before.unwrap_or_default()),
-                    None,
-                );
+                let text = format!("{phase:>9} {}{}", printable(label), before.unwrap_or_default());
+                state.begin(Id::Step(id), text, None);
             }
             Event::TransferBegan { id, what, total } => {
                 state.begin(Id::Transfer(id), printable(what).to_string(), total)
@@ -76,7 +73,7 @@ impl Progress {
                     activity.bytes += bytes;
                 }
             }
-            Event::Ended { id } => state.end(Id::Job(id)),
+            Event::Ended { id } => state.end(Id::Step(id)),
             Event::TransferEnded { id } => state.end(Id::Transfer(id)),
             Event::Settled { label, status, seconds, detail } => {
                 // A terminal has the counter, so only what is worth reading scrolls by.
@@ -84,16 +81,13 @@ impl Progress {
                     || status == Status::Failed
                     || (status == Status::Ran && seconds >= 1.0)
                 {
-                    self.print(&settled_line(label, status, seconds, detail));
+                    self.print(&result_line(label, status, seconds, detail));
                 }
             }
             Event::Note(text) => self.print(&printable(text)),
             Event::Warning(text) => {
-                self.print(&format!(
-                    "{} {}",
-                    style("warning:").for_stderr().yellow().bold(),
-                    printable(text)
-                ));
+                let word = style("warning:").for_stderr().yellow().bold();
+                self.print(&format!("{word} {}", printable(text)));
             }
         }
         let now = Instant::now();
@@ -101,7 +95,7 @@ impl Progress {
             state.last_drawn = Some(now);
             match &self.terminal {
                 Some(terminal) => state.draw(terminal),
-                None => state.log_long_jobs().iter().for_each(|line| self.print(line)),
+                None => state.log_long_steps().iter().for_each(|line| self.print(line)),
             }
         }
     }
@@ -126,10 +120,9 @@ impl Progress {
 impl State {
     fn begin(&mut self, id: Id, text: String, total: Option<u64>) {
         self.end(id);
-        self.activities.insert(
-            id,
-            Activity { text, began: Instant::now(), bytes: 0, total, bar: None, logged: false },
-        );
+        let began = Instant::now();
+        self.activities
+            .insert(id, Activity { text, began, bytes: 0, total, bar: None, logged: false });
     }
 
     fn end(&mut self, id: Id) {
@@ -156,7 +149,7 @@ impl State {
             {
                 shown += 1;
                 let new = bar(match (id, activity.total) {
-                    (Id::Job(_), _) => "{elapsed:>4} {wide_msg}",
+                    (Id::Step(_), _) => "{elapsed:>4} {wide_msg}",
                     (Id::Transfer(_), Some(_)) => {
                         "{elapsed:>4} [{bar:16}] {bytes}/{total_bytes} {wide_msg}"
                     }
@@ -174,18 +167,16 @@ impl State {
         }
     }
 
-    fn log_long_jobs(&mut self) -> Vec<String> {
-        let jobs = self
-            .activities
-            .iter_mut()
-            .filter(|(id, _)| matches!(id, Id::Job(_)))
-            .map(|(_, job)| job);
-        let long = jobs.filter(|job| !job.logged && job.began.elapsed() >= WORTH_LOGGING);
-        long.map(|job| {
-            job.logged = true;
-            job.text.clone()
-        })
-        .collect()
+    /// The lines of the steps that have become long since the last call.
+    fn log_long_steps(&mut self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (id, step) in &mut self.activities {
+            if matches!(id, Id::Step(_)) && !step.logged && step.began.elapsed() >= WORTH_LOGGING {
+                step.logged = true;
+                lines.push(step.text.clone());
+            }
+        }
+        lines
     }
 }
 
@@ -194,7 +185,7 @@ fn bar(template: &str) -> ProgressBar {
     ProgressBar::hidden().with_style(style.progress_chars("=> "))
 }
 
-fn settled_line(label: &str, status: Status, seconds: f64, detail: &str) -> String {
+fn result_line(label: &str, status: Status, seconds: f64, detail: &str) -> String {
     let word = match status {
         Status::Failed => style("FAILED").red().bold(),
         _ => style(status.as_str()).green(),

@@ -17,10 +17,10 @@ mod text;
 pub(crate) use input::Error;
 pub(crate) use labels::Labels;
 pub(crate) use metrics::{Better, Metrics, Scale, read_metrics};
-pub(crate) use number::Number;
+pub(crate) use number::{Number, median};
 pub(crate) use report::{
     Counts, Judged, JudgedCase, Outcome, Report, Suite, SuiteProblem, judge, read_report,
     write_junit,
 };
-pub(crate) use stats::{Estimate, Verdict, median};
+pub(crate) use stats::{Conclusion, Estimate};
 pub(crate) use text::{plain, printable};

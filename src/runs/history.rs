@@ -5,13 +5,14 @@ use std::cell::LazyCell;
 use super::outcomes::counts_of;
 use super::shared_history::push_history;
 use crate::exec::Measured;
-use crate::history::{self, Benchmark, Commit, Entry, History, TestResult, Time};
+use crate::history::{Commit, Entry, History, TestResult, Time};
 use crate::model::event::Status;
 use crate::model::fault::Fault;
 use crate::model::tree;
 use crate::plan::{Node, NodeId, Work};
 use crate::recipe::{Kind, Origin};
 use crate::results::Outcome;
+use crate::results::diff::{Samples, samples};
 use crate::schedule::{Context, Run, Settled};
 use crate::source::{self, Revision};
 
@@ -64,14 +65,14 @@ fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
     Ok(entries)
 }
 
-fn measurements(cx: &Context, node: &Node, settled: &Settled) -> Result<Vec<Benchmark>, Fault> {
+fn measurements(cx: &Context, node: &Node, settled: &Settled) -> Result<Vec<Samples>, Fault> {
     let Some(hit) = settled.hits.first() else { return Ok(Vec::new()) };
     // A worker's output is still in the cache.
     let whole = tree::Node::Dir(hit.output);
     if !cx.store.holds(&whole)? {
         cx.caches.fetch(hit, &whole, &node.label())?;
     }
-    Ok(history::benchmarks(&Measured::new(node, hit.output).read(cx.store)?))
+    Ok(samples(&Measured::new(node, hit.output).read(cx.store)?))
 }
 
 fn test_result(settled: &Settled) -> TestResult {

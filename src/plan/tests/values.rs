@@ -140,3 +140,23 @@ fn the_shipped_recipes_can_be_planned() {
         !progress.unwrap_or_else(|error| panic!("{}", error.render(false))).selected.is_empty()
     );
 }
+
+/// Channels store these digests, so they must never change.
+#[test]
+fn the_digests_of_recipes_are_pinned() {
+    let project = super::load(include_str!("../../../tests/fixtures/recipe-digests.toml")).unwrap();
+    let digest = |label| crate::plan::recipe_digest(&project, label).unwrap().to_string();
+    for (label, pinned) in [
+        ("plain", "11cbc498ee7bad1ab934954697eb40f00d4442c88213c80923f1da0180be3f52"),
+        ("full:opt=a%2Fb", "a6ab1aebb71527fe06434de32c245b8ad40b81433784d4c75a11438f738e8550"),
+        ("timed", "61c535bfec596939d3e15c14613f75633e9e15bdc1742249a2c2b0a8c9cb76ef"),
+        ("cmp", "6a609799526bedc06b77d7693c3fbece85a3e62623adedcd87344663a42a463e"),
+        ("deb", "c011d072df9933170e069db17f0dd07b2a4d9a425ff927fcaaaa78f49894d1b5"),
+        ("dir", "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"),
+        ("tar", "c386d8e8d07342f2e39e189c8e6c57bb205bb373fe4e3a6f69404a8bb767b417"),
+        ("repo", "f48491696c1c3a4bbd0fc57ee8276b86d9f79ba924910ee5f485997761311ea7"),
+        ("pkg", "1a1cb35e0f9ae94ffcbd3e962b19bf84f30ea6f58f64c6537d9fac3cb45a2f3e"),
+    ] {
+        assert_eq!(digest(label), pinned, "{label}");
+    }
+}

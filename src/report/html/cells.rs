@@ -81,11 +81,8 @@ impl<'a> Cells<'a> {
         let failures = outcomes.steps.iter().filter(|entry| {
             entry.kind != Kind::Test && entry.summary.is_none() && entry.status == Status::Failed
         });
-        Self {
-            grids: grids.collect(),
-            diffs: diffs.collect(),
-            failures: failures.map(cell).collect(),
-        }
+        let failures = failures.map(cell).collect();
+        Self { grids: grids.collect(), diffs: diffs.collect(), failures }
     }
 }
 
@@ -104,13 +101,13 @@ impl<'a> Cell<'a> {
         let recent = &past[past.len().saturating_sub(EARLIER_RESULTS)..];
         let earlier = recent.iter().copied().filter_map(|entry| {
             let test = entry.test.as_ref()?;
-            let verdict = crate::report::history::verdict(test);
+            let verdict = crate::report::history::caption(test);
             Some(Earlier { date: entry.date, commit: entry.commit.as_ref(), ok: test.ok, verdict })
         });
         Self {
             entry,
             label: entry.label(),
-            verdict: grid::verdict(entry),
+            verdict: grid::caption(entry),
             log: plain(&entry.log),
             cases,
             cases_left_out,

@@ -13,13 +13,13 @@ use crate::results::{Better, Labels};
 pub(super) struct Trend<'a> {
     step: &'a str,
     /// Oldest first.
-    runs: Vec<Measuring<'a>>,
+    runs: Vec<BenchRun<'a>>,
     benchmarks: Vec<Column<'a>>,
 }
 
 /// One entry of the history, less its values.
 #[derive(Serialize)]
-struct Measuring<'a> {
+struct BenchRun<'a> {
     commit: Option<&'a str>,
     dirty: bool,
     /// Of the commit, or else of the run.
@@ -82,7 +82,7 @@ fn trend<'a>(step: &'a str, entries: &[&'a Entry]) -> Trend<'a> {
     Trend { step, runs, benchmarks: columns.into_values().collect() }
 }
 
-fn runs<'a>(entries: &[&'a Entry]) -> Vec<Measuring<'a>> {
+fn runs<'a>(entries: &[&'a Entry]) -> Vec<BenchRun<'a>> {
     // An axis that leads to different repositories chooses a program, and not just its revision.
     let commits = entries.iter().filter_map(|entry| entry.commit.as_ref());
     let repositories: BTreeSet<_> = commits.filter_map(|it| it.repository.as_ref()).collect();
@@ -92,7 +92,7 @@ fn runs<'a>(entries: &[&'a Entry]) -> Vec<Measuring<'a>> {
             repositories.len() <= 1
                 && commit.is_some_and(|it| it.axes.iter().any(|own| own == axis))
         };
-        Measuring {
+        BenchRun {
             commit: commit.map(|commit| commit.id.as_str()),
             dirty: commit.is_some_and(|commit| commit.dirty),
             date: commit.map_or(entry.date, |commit| commit.date),

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::highlights::{EXAMPLES, Order, TOP, by_amount, by_percent, first};
-use super::rounds::Rounds;
+use super::highlights::{Comparator, EXAMPLES, TOP, by_amount, by_percent, first};
 use super::total::{Direction, Tally};
 use super::{Change, Highlights, Ranking, RowName, Total, listing};
+use crate::model::id::quoted;
 use crate::results::input::{Error, Version};
 use crate::results::metrics::{Row, Series};
 use crate::results::{Labels, Metrics, Number, Scale};
@@ -27,6 +27,17 @@ pub(super) struct MetricDiff {
     /// A bench's rows. They are judged in the merge, which knows how many there are in all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) benchmarks: Vec<Rounds>,
+}
+
+/// A benchmark's value in each round; `None` where a round's file lacks it.
+pub(super) type Values = Vec<Option<f64>>;
+
+/// One benchmark that both sides have.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Rounds {
+    pub(super) row: RowName,
+    pub(super) base: Values,
+    pub(super) head: Values,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -158,12 +169,12 @@ impl Pair<'_> {
         let (Some(base_path), Some(head_path)) = (&self.base.listing, &self.head.listing) else {
             return Ok(None);
         };
-        let diff =
-            match (open_listing(Side::Base, base_path)?, open_listing(Side::Head, head_path)?) {
-                (Some(base), Some(head)) => listing::diff(&base, &head),
-                (None, _) => Some(format!("@@ the base has no listing at {base_path:?} @@")),
-                (_, None) => Some(format!("@@ the head has no listing at {head_path:?} @@")),
-            };
+        let sides = (open_listing(Side::Base, base_path)?, open_listing(Side::Head, head_path)?);
+        let diff = match sides {
+            (Some(base), Some(head)) => listing::diff(&base, &head),
+            (None, _) => Some(format!("@@ the base has no listing at {} @@", quoted(&**base_path))),
+            (_, None) => Some(format!("@@ the head has no listing at {} @@", quoted(&**head_path))),
+        };
         Ok(diff.map(|diff| self.change(Some(diff))))
     }
 }
@@ -173,7 +184,7 @@ fn rank<E>(
     open_listing: &mut impl FnMut(Side, &str) -> Result<Option<Vec<u8>>, E>,
 ) -> Result<Ranking, E> {
     // Names break ties, so that the order of rows in a file does not matter.
-    let ordered = |order: Order| {
+    let ordered = |order: Comparator| {
         move |a: &Pair<'_>, b: &Pair<'_>| {
             order(a.values(), b.values()).then_with(|| (a.name, a.tags).cmp(&(b.name, b.tags)))
         }

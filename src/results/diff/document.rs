@@ -22,8 +22,8 @@ pub(super) enum Block {
 
 pub(crate) struct Table {
     /// Each column's title and alignment. A column whose cells are all empty is not shown.
-    pub(crate) columns: Vec<(&'static str, Alignment)>,
-    pub(crate) rows: Vec<Vec<String>>,
+    columns: Vec<(&'static str, Alignment)>,
+    rows: Vec<Vec<String>>,
 }
 
 impl Block {
@@ -63,6 +63,21 @@ impl Block {
 }
 
 impl Table {
+    pub(crate) fn new(rows: impl IntoIterator<Item = Vec<String>>) -> Self {
+        Self { columns: Vec::new(), rows: rows.into_iter().collect() }
+    }
+
+    /// Names the next columns, and aligns them to the left.
+    pub(crate) fn left(mut self, titles: &[&'static str]) -> Self {
+        self.columns.extend(titles.iter().map(|title| (*title, Alignment::Left)));
+        self
+    }
+
+    pub(crate) fn right(mut self, titles: &[&'static str]) -> Self {
+        self.columns.extend(titles.iter().map(|title| (*title, Alignment::Right)));
+        self
+    }
+
     /// The columns that have something in them, each with its title first.
     fn shown(&self, render: impl Fn(&str) -> String) -> Vec<(Alignment, Vec<String>)> {
         let cells = |index: usize| self.rows.iter().map(move |row| row[index].as_str());

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::layout::percent;
 use super::{Summary, Total};
-use crate::results::{Verdict, printable};
+use crate::results::{Conclusion, printable};
 
 /// A reason for a diff to fail the run.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -35,12 +35,8 @@ pub(crate) fn gate(summary: &Summary, fail_above: &BTreeMap<String, f64>) -> Vec
             match total {
                 None => tripped.push(Tripped::NothingCompared { head, metric }),
                 Some(total) => {
-                    tripped.extend(excess(total, limit).map(|change| Tripped::Worsened {
-                        head,
-                        metric,
-                        change,
-                        limit,
-                    }))
+                    let worsened = |change| Tripped::Worsened { head, metric, change, limit };
+                    tripped.extend(excess(total, limit).map(worsened));
                 }
             }
         }
@@ -52,7 +48,7 @@ pub(crate) fn gate(summary: &Summary, fail_above: &BTreeMap<String, f64>) -> Vec
 /// mean, and counts only if it is significant.
 fn excess(total: &Total, limit: f64) -> Option<f64> {
     let change = match total.geomean {
-        Some(mean) => mean.ratio.filter(|_| mean.verdict == Verdict::Regressed)? - 1.0,
+        Some(mean) => mean.ratio.filter(|_| mean.verdict == Conclusion::Regressed)? - 1.0,
         None => total.base.change_to(total.head),
     };
     // A change of exactly the limit passes, whichever way the two were rounded.

@@ -50,7 +50,7 @@ pub(crate) struct Change {
 }
 
 /// Orders pairs of base and head, the largest change first.
-pub(super) type Order = fn([Number; 2], [Number; 2]) -> Ordering;
+pub(super) type Comparator = fn([Number; 2], [Number; 2]) -> Ordering;
 
 pub(super) fn by_amount(a: [Number; 2], b: [Number; 2]) -> Ordering {
     (b[1] - b[0]).abs().total_cmp((a[1] - a[0]).abs())
@@ -87,7 +87,7 @@ impl Highlights {
 impl Ranking {
     fn add(&mut self, other: &Ranking, partition: &Labels) {
         let lists = [
-            (&mut self.by_amount, &other.by_amount, by_amount as Order, TOP),
+            (&mut self.by_amount, &other.by_amount, by_amount as Comparator, TOP),
             (&mut self.by_percent, &other.by_percent, by_percent, TOP),
             (&mut self.examples, &other.examples, by_amount, EXAMPLES),
         ];

@@ -1,18 +1,19 @@
 //! Lays a summary out for people: whole, for a pull request comment, and for a terminal.
 
-use console::Alignment::{Left, Right};
-
 use super::document::{Block, Table};
 use super::highlights::{EXAMPLES, TOP};
-use super::{Change, Comparison, Highlights, Ranking, RowName, Summary, Total, Totals};
+use super::{Benchmark, Change, Comparison, Highlights, Ranking, RowName, Summary, Total, Totals};
 use crate::results::stats::FEWEST_ROUNDS;
 use crate::results::text::shorten;
-use crate::results::{Estimate, Number, Verdict};
+use crate::results::{Conclusion, Estimate, Number};
 
 /// GitHub refuses comments over 65,536 characters; this leaves a bot room for its own lines.
 const COMMENT_BYTES: usize = 64_000;
 /// A tag with more values than this is more of a name, and gets no rows or tables of its own.
 const MOST_TAG_VALUES: usize = 12;
+
+const NAME_TITLES: &[&str] = &["name", "tags", "partition"];
+const CHANGE_TITLES: &[&str] = &["base", "head", "change", "%"];
 
 /// How much a page shows.
 #[derive(Clone, Copy)]
@@ -127,24 +128,18 @@ fn overview(totals: &Totals) -> Vec<Block> {
             continue;
         }
         sums.push(total_row(with_unit(metric, total), total));
-        sums.extend(
-            tag_totals(total)
-                .map(|(tag, value, total)| total_row(format!("· {tag}={value}"), total)),
-        );
+        for (tag, value, total) in tag_totals(total) {
+            sums.push(total_row(format!("· {tag}={value}"), total));
+        }
     }
     let mut blocks = Vec::new();
     if !sums.is_empty() {
         blocks.push(totals_table("metric", sums));
     }
     if !means.is_empty() {
-        let mut columns = vec![
-            ("metric", Left),
-            ("geometric mean", Right),
-            ("interval", Right),
-            ("verdict", Left),
-        ];
-        columns.extend([("improved", Right), ("regressed", Right), ("no change", Right)]);
-        blocks.push(Block::Table(Table { columns, rows: means }));
+        let table = Table::new(means).left(&["metric"]).right(&["geometric mean", "interval"]);
+        let table = table.left(&["verdict"]).right(&["improved", "regressed", "no change"]);
+        blocks.push(Block::Table(table));
     }
     if blocks.is_empty() {
         blocks.push(Block::Text("Neither side has any rows.".to_owned()));
@@ -159,14 +154,13 @@ impl Comparison {
             if total.geomean.is_some() {
                 blocks.extend(self.benchmark_table(metric, total, detail));
             } else if detail.every_row && self.partitions.len() > 1 {
-                blocks.push(
-                    self.partition_table(format!("{metric} by partition"), |it| it.get(metric)),
-                );
+                let title = format!("{metric} by partition");
+                blocks.push(self.partition_table(title, |it| it.get(metric)));
                 for (tag, value, _) in tag_totals(total).filter(|_| detail.every_table) {
                     let title = format!("{metric} by partition, {tag}={value}");
-                    blocks.push(
-                        self.partition_table(title, |it| it.get(metric)?.tags.get(tag)?.get(value)),
-                    );
+                    let table =
+                        self.partition_table(title, |it| it.get(metric)?.tags.get(tag)?.get(value));
+                    blocks.push(table);
                 }
             }
             if let Some(highlights) = self.highlights.get(metric).filter(|_| detail.top > 0) {
@@ -184,51 +178,37 @@ impl Comparison {
 
     fn benchmark_table(&self, metric: &str, total: &Total, detail: Detail) -> Vec<Block> {
         let of_metric = || self.benchmarks.iter().filter(|benchmark| benchmark.metric == metric);
-        let mut shown: Vec<_> = of_metric()
-            .filter(|it| detail.every_row || it.estimate.verdict != Verdict::Same)
-            .collect();
-        shown.sort_by(|a, b| {
-            a.estimate.ratio.unwrap_or(1.0).total_cmp(&b.estimate.ratio.unwrap_or(1.0))
-        });
-        let rows: Vec<_> = (shown.iter())
-            .map(|it| {
-                let unit = total.scale.unit.as_deref();
-                let rounds = match it.estimate.outliers {
-                    0 => it.estimate.rounds.to_string(),
-                    outliers => {
-                        format!("{} of {}", it.estimate.rounds, it.estimate.rounds + outliers)
-                    }
-                };
-                let values = [quantity(it.base, unit), quantity(it.head, unit)];
-                [&name_cells(&it.row)[..], &values, &estimate_cells(&it.estimate), &[rounds]]
-                    .concat()
-            })
-            .collect();
-        let mut columns = vec![
-            ("benchmark", Left),
-            ("tags", Left),
-            ("partition", Left),
-            ("base", Right),
-            ("head", Right),
-        ];
-        columns.extend([
-            ("ratio", Right),
-            ("interval", Right),
-            ("verdict", Left),
-            ("rounds", Right),
-        ]);
+        let is_shown =
+            |it: &&Benchmark| detail.every_row || it.estimate.verdict != Conclusion::Same;
+        let mut shown: Vec<_> = of_metric().filter(is_shown).collect();
+        if shown.is_empty() {
+            return Vec::new();
+        }
+        let ratio = |it: &Benchmark| it.estimate.ratio.unwrap_or(1.0);
+        shown.sort_by(|a, b| ratio(a).total_cmp(&ratio(b)));
+        let row = |it: &Benchmark| {
+            let rounds = match (it.estimate.rounds, it.estimate.outliers) {
+                (kept, 0) => kept.to_string(),
+                (kept, outliers) => format!("{kept} of {}", kept + outliers),
+            };
+            let values =
+                [it.base, it.head].map(|value| quantity(value, total.scale.unit.as_deref()));
+            [&name_cells(&it.row)[..], &values, &estimate_cells(&it.estimate), &[rounds]].concat()
+        };
+        let table =
+            Table::new(shown.into_iter().map(row)).left(&["benchmark", "tags", "partition"]);
+        let table = table
+            .right(&["base", "head", "ratio", "interval"])
+            .left(&["verdict"])
+            .right(&["rounds"]);
         let mut caption =
             format!("{metric}: ratios are head over base; intervals hold together at 99%.");
-        if of_metric().any(|benchmark| benchmark.estimate.verdict == Verdict::NotEnoughData) {
+        if of_metric().any(|benchmark| benchmark.estimate.verdict == Conclusion::NotEnoughData) {
             caption += &format!(
                 " A verdict needs {FEWEST_ROUNDS} rounds with positive values on both sides."
             );
         }
-        if rows.is_empty() {
-            Vec::new()
-        } else {
-            vec![Block::Text(caption), Block::Table(Table { columns, rows })]
-        }
+        vec![Block::Text(caption), Block::Table(table)]
     }
 }
 
@@ -249,16 +229,12 @@ fn highlight_blocks(
         ("head", total.only_head, &highlights.only_head),
     ];
     for (side, count, names) in one_sided.into_iter().filter(|(_, count, _)| *count > 0) {
-        let rows: Vec<_> =
-            names.iter().take(detail.top).map(|row| name_cells(row).to_vec()).collect();
-        let shown = if rows.len() as u64 == count {
-            String::new()
-        } else {
-            format!(", first {}", rows.len())
-        };
+        let names = &names[..names.len().min(detail.top)];
+        let shown = (names.len() as u64 != count).then(|| format!(", first {}", names.len()));
+        let shown = shown.unwrap_or_default();
         let title = format!("{metric}: only in the {side}, and not in the totals ({count}{shown})");
-        let columns = vec![("name", Left), ("tags", Left), ("partition", Left)];
-        blocks.push(Block::Folded(title, vec![Block::Table(Table { columns, rows })]));
+        let table = Table::new(names.iter().map(|row| name_cells(row).to_vec())).left(NAME_TITLES);
+        blocks.push(Block::Folded(title, vec![Block::Table(table)]));
     }
     blocks
 }
@@ -267,10 +243,8 @@ fn ranking_blocks(title: &str, ranking: &Ranking, detail: Detail) -> Vec<Block> 
     let table = |title: String, changes: &[Change]| {
         let row =
             |it: &Change| [&change_cells(it.base, it.head)[..], &name_cells(&it.row)].concat();
-        let mut columns = vec![("base", Right), ("head", Right), ("change", Right), ("%", Right)];
-        columns.extend([("name", Left), ("tags", Left), ("partition", Left)]);
-        let rows = changes.iter().take(detail.top).map(row).collect();
-        Block::Folded(title, vec![Block::Table(Table { columns, rows })])
+        let table = Table::new(changes.iter().take(detail.top).map(row)).right(CHANGE_TITLES);
+        Block::Folded(title, vec![Block::Table(table.left(NAME_TITLES))])
     };
     let mut blocks = Vec::new();
     if !ranking.by_amount.is_empty() {
@@ -297,10 +271,8 @@ fn tag_totals(total: &Total) -> impl Iterator<Item = (&str, &str, &Total)> {
 }
 
 fn totals_table(first_column: &'static str, rows: Vec<Vec<String>>) -> Block {
-    let numbers =
-        ["base", "head", "change", "%", "improved", "regressed", "same", "only base", "only head"];
-    let columns = [(first_column, Left)].into_iter().chain(numbers.map(|title| (title, Right)));
-    Block::Table(Table { columns: columns.collect(), rows })
+    let counts = ["improved", "regressed", "same", "only base", "only head"];
+    Block::Table(Table::new(rows).left(&[first_column]).right(CHANGE_TITLES).right(&counts))
 }
 
 fn total_row(label: String, total: &Total) -> Vec<String> {
@@ -324,30 +296,21 @@ fn name_cells(row: &RowName) -> [String; 3] {
 }
 
 fn change_cells(base: Number, head: Number) -> [String; 4] {
-    [
-        base.to_string(),
-        head.to_string(),
-        format!("{:+}", head - base),
-        percent(base.change_to(head)),
-    ]
+    let change = format!("{:+}", head - base);
+    [base.to_string(), head.to_string(), change, percent(base.change_to(head))]
 }
 
 fn estimate_cells(estimate: &Estimate) -> [String; 3] {
     let ratio = |ratio: f64| Number::Float(ratio).to_string();
     let verdict = match estimate.verdict {
-        Verdict::Improved => "improved",
-        Verdict::Regressed => "REGRESSED",
-        Verdict::Same => "no change",
-        Verdict::NotEnoughData => "not enough data",
+        Conclusion::Improved => "improved",
+        Conclusion::Regressed => "REGRESSED",
+        Conclusion::Same => "no change",
+        Conclusion::NotEnoughData => "not enough data",
     };
-    [
-        estimate.ratio.map(ratio).unwrap_or_default(),
-        estimate
-            .interval
-            .map(|[low, high]| format!("{} to {}", ratio(low), ratio(high)))
-            .unwrap_or_default(),
-        verdict.to_owned(),
-    ]
+    let interval =
+        estimate.interval.map(|[low, high]| format!("{} to {}", ratio(low), ratio(high)));
+    [estimate.ratio.map(ratio).unwrap_or_default(), interval.unwrap_or_default(), verdict.into()]
 }
 
 fn with_unit(metric: &str, total: &Total) -> String {

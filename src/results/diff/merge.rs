@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::rounds::Rounds;
+use super::compare::Rounds;
 use super::summary::PartitionTotals;
 use super::{Benchmark, Comparison, Failure, Partition, Subject, Summary, Total};
-use crate::results::stats::{self, LEVEL, LogRatios, median};
-use crate::results::{Estimate, Labels, Number, Scale, Verdict};
+use crate::results::stats::{self, LEVEL, LogRatios};
+use crate::results::{Conclusion, Estimate, Labels, Number, Scale, median};
 
 /// How one partition fared against one head.
 #[derive(Debug)]
@@ -89,11 +89,8 @@ impl Summary {
         let mut pending = Vec::new();
         for (metric, diff) in partition.metrics {
             comparison.totals.entry(metric.clone()).or_default().add(&diff.total);
-            comparison
-                .highlights
-                .entry(metric.clone())
-                .or_default()
-                .add(&diff.highlights, &own.partition);
+            let highlights = comparison.highlights.entry(metric.clone()).or_default();
+            highlights.add(&diff.highlights, &own.partition);
             pending.extend(diff.benchmarks.into_iter().map(|rounds| Pending {
                 comparison: index,
                 partition: comparison.partitions.len(),
@@ -180,15 +177,15 @@ fn count_benchmark(total: &mut Total, benchmark: &Benchmark) {
     total.base = total.base + base;
     total.head = total.head + head;
     match benchmark.estimate.verdict {
-        Verdict::Improved => {
+        Conclusion::Improved => {
             total.improved += 1;
             total.improved_by = total.improved_by + (head - base).abs();
         }
-        Verdict::Regressed => {
+        Conclusion::Regressed => {
             total.regressed += 1;
             total.regressed_by = total.regressed_by + (head - base).abs();
         }
-        Verdict::Same => total.same += 1,
-        Verdict::NotEnoughData => {}
+        Conclusion::Same => total.same += 1,
+        Conclusion::NotEnoughData => {}
     }
 }

@@ -23,6 +23,6 @@ pub(crate) use highlights::{Change, Highlights, Ranking, RowName};
 pub(crate) use layout::quantity;
 pub(crate) use merge::{Compared, merge};
 pub(crate) use rounds::compare_rounds;
-pub(crate) use samples::describe_rounds;
+pub(crate) use samples::{Samples, describe_rounds, samples};
 pub(crate) use summary::{Benchmark, Comparison, Failure, Subject, Summary, Totals};
 pub(crate) use total::Total;

@@ -2,23 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::compare::agreed_scales;
+use super::compare::{Rounds, Values, agreed_scales};
 use super::highlights::TOP;
 use super::{Partition, RowName};
 use crate::results::{Error, Labels, Metrics};
-
-/// A benchmark's value in each round; `None` where a round's file lacks it.
-type Values = Vec<Option<f64>>;
-
-/// One benchmark that both sides have.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Rounds {
-    pub(super) row: RowName,
-    pub(super) base: Values,
-    pub(super) head: Values,
-}
 
 /// Compares a bench, given a file for each round. Equal positions were measured together.
 pub(crate) fn compare_rounds(base: &[Metrics], head: &[Metrics]) -> Result<Partition, Error> {

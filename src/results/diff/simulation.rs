@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 
-use super::rounds::Rounds;
+use super::compare::Rounds;
 use super::*;
-use crate::results::{Labels, Verdict, read_metrics};
+use crate::results::{Conclusion, Labels, read_metrics};
 
 const RUNS: usize = 1000;
 const ROUNDS: usize = 10;
@@ -72,7 +72,8 @@ fn a_program_rarely_differs_from_itself() {
     for (kind, noises) in [("1%", vec![0.01]), ("1%", vec![0.01; 20]), ("0.2% to 6%", mixed)] {
         let rate = percent_of_runs(|random| {
             let total = &simulate(random, &noises, 1.0).totals["time"];
-            total.improved + total.regressed > 0 || total.geomean.unwrap().verdict != Verdict::Same
+            total.improved + total.regressed > 0
+                || total.geomean.unwrap().verdict != Conclusion::Same
         });
         println!("{} benchmarks, noise {kind}: a change in {rate}% of runs", noises.len());
         assert!(rate <= 5.0);
@@ -84,7 +85,7 @@ fn three_percent_under_one_percent_of_noise_is_found() {
     for count in [1, 20] {
         let rate = percent_of_runs(|random| {
             let summary = simulate(random, &vec![0.01; count], 1.03);
-            summary.comparisons[0].benchmarks[0].estimate.verdict == Verdict::Regressed
+            summary.comparisons[0].benchmarks[0].estimate.verdict == Conclusion::Regressed
         });
         println!("one of {count} benchmarks is 3% slower: found in {rate}% of runs");
         assert!(rate >= 95.0);
@@ -105,7 +106,7 @@ fn many_samples_in_few_rounds_are_not_enough_data() {
     let (fast, slow) = ("1 ".repeat(500), "2 ".repeat(300));
     let summary = measured(&[&fast, &fast], &[&slow, &slow]);
     let estimate = summary.comparisons[0].benchmarks[0].estimate;
-    assert_eq!((estimate.ratio, estimate.verdict), (Some(2.0), Verdict::NotEnoughData));
+    assert_eq!((estimate.ratio, estimate.verdict), (Some(2.0), Conclusion::NotEnoughData));
     assert!(summary.to_terminal().contains("not enough data"));
     assert_eq!(gate(&summary, &BTreeMap::from([("time".to_owned(), 0.01)])), []);
 }

@@ -4,7 +4,7 @@ use ::csv::{ReaderBuilder, StringRecord, Trim};
 use encoding_rs::WINDOWS_1252;
 
 use super::decimal::{self, Mark};
-use super::{Better, Fields, Metrics};
+use super::rows::{Better, Fields, Metrics};
 use crate::results::input::{Error, Input, LineCounter, decode};
 use crate::results::{Labels, Number};
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{Fields, Map, Metrics};
+use super::rows::{Fields, Map, Metrics};
 use crate::results::Labels;
 use crate::results::input::{Error, Input, LineCounter};
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Better, Fields, Metrics};
+use super::rows::{Better, Fields, Metrics};
 use crate::results::input::{Error, Input, LineCounter};
 use crate::results::{Labels, Number};
 

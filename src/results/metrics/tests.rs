@@ -1,5 +1,6 @@
 //! Metrics files as programs and spreadsheets write them.
 
+use super::rows::Measurement;
 use super::*;
 
 macro_rules! fixture {

@@ -6,7 +6,7 @@ use std::fmt;
 use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
-use super::{Report, Status};
+use super::{Outcome, Report};
 
 /// The case that stands for whatever an incomplete report leaves out.
 const INCOMPLETE: &str = "(incomplete report)";
@@ -32,9 +32,6 @@ pub(crate) struct JudgedCase {
     pub(crate) reason: Option<String>,
 }
 
-/// A case's status once the recipe has had its say.
-pub(crate) type Outcome = Status;
-
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Counts {
     pub(crate) passed: usize,
@@ -58,8 +55,8 @@ pub(crate) fn judge<'a>(
     for case in &report.cases {
         let entry = xfails.iter().find(|xfail| xfail.matches(&case.name));
         let (outcome, reason) = match (case.status, entry) {
-            (Status::Failed, Some(entry)) => (Outcome::Xfail, Some(entry.reason)),
-            (Status::Passed, Some(entry)) => (Outcome::Xpass, Some(entry.reason)),
+            (Outcome::Failed, Some(entry)) => (Outcome::Xfail, Some(entry.reason)),
+            (Outcome::Passed, Some(entry)) => (Outcome::Xpass, Some(entry.reason)),
             (status, _) => (status, None),
         };
         judged.excused += usize::from(outcome == Outcome::Xfail && reason.is_some());

@@ -4,7 +4,7 @@ use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use super::{Case, Report, Status};
+use super::cases::{Case, Outcome, Report};
 use crate::results::input::{Error, Input};
 
 pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
@@ -166,38 +166,38 @@ fn lit_folder<'a>(suite: &Element, class: &'a str) -> Option<&'a str> {
     suite.attribute("timestamp").is_none().then_some(folder)
 }
 
-fn status(case: &Element) -> (Status, String) {
+fn status(case: &Element) -> (Outcome, String) {
     let state = case.attribute("status").unwrap_or_default();
     if let Some(failure) = case.child(&["failure", "error"]) {
-        return (Status::Failed, failure_message(case, failure));
+        return (Outcome::Failed, failure_message(case, failure));
     }
     if let Some(skip) = case.child(&["skipped"]) {
         let reason = skip.attribute("message").unwrap_or(&skip.text);
         // CTest writes a test that it could not start as skipped, yet counts it as failed.
         let is_ctest = case.attribute("classname") == case.attribute("name");
         let status = if is_ctest && state == "notrun" && !reason.starts_with("SKIP_") {
-            Status::Failed
+            Outcome::Failed
         } else if skip.attribute("type") == Some("pytest.xfail") {
-            Status::Xfail
+            Outcome::Xfail
         } else {
-            Status::Skipped
+            Outcome::Skipped
         };
         return (status, reason.to_owned());
     }
     if let Some(earlier) = case.child(&["flakyFailure", "flakyError"]) {
-        return (Status::Flaky, earlier.message());
+        return (Outcome::Flaky, earlier.message());
     }
     // CPython's spellings of an unexpected pass and of an expected failure.
     if (case.child(&["outcome"])).is_some_and(|outcome| outcome.text == "UNEXPECTED_SUCCESS") {
-        return (Status::Xpass, String::new());
+        return (Outcome::Xpass, String::new());
     }
     if let Some(expected) = case.child(&["output"]).filter(|it| it.attribute("type").is_some()) {
-        return (Status::Xfail, expected.attribute("message").unwrap_or_default().to_owned());
+        return (Outcome::Xfail, expected.attribute("message").unwrap_or_default().to_owned());
     }
     let status = match state {
-        "fail" | "failed" => Status::Failed,
-        "disabled" | "notrun" | "skipped" => Status::Skipped,
-        _ => Status::Passed,
+        "fail" | "failed" => Outcome::Failed,
+        "disabled" | "notrun" | "skipped" => Outcome::Skipped,
+        _ => Outcome::Passed,
     };
     (status, String::new())
 }

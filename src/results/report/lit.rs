@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Case, Report, Status};
+use super::cases::{Case, Outcome, Report};
 use crate::results::input::{Error, Input};
 
 #[derive(Deserialize)]
@@ -27,17 +27,17 @@ pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
 fn case(test: &Test) -> Case {
     let path = (test.name.split_once(" :: ")).map_or(test.name.as_str(), |(_suite, path)| path);
     let status = match test.code.as_str() {
-        "PASS" | "FIXED" => Status::Passed,
-        "FLAKYPASS" => Status::Flaky,
-        "XFAIL" => Status::Xfail,
-        "XPASS" => Status::Xpass,
-        "UNSUPPORTED" | "SKIPPED" | "EXCLUDED" => Status::Skipped,
+        "PASS" | "FIXED" => Outcome::Passed,
+        "FLAKYPASS" => Outcome::Flaky,
+        "XFAIL" => Outcome::Xfail,
+        "XPASS" => Outcome::Xpass,
+        "UNSUPPORTED" | "SKIPPED" | "EXCLUDED" => Outcome::Skipped,
         // FAIL, UNRESOLVED, TIMEOUT, and the codes that a suite adds for its own failures.
-        _ => Status::Failed,
+        _ => Outcome::Failed,
     };
     let output = test.output.as_deref().unwrap_or_default();
     let message = match status {
-        Status::Failed if test.code != "FAIL" => format!("{}\n{output}", test.code),
+        Outcome::Failed if test.code != "FAIL" => format!("{}\n{output}", test.code),
         _ => output.to_owned(),
     };
     Case::new(path, status, test.elapsed.unwrap_or(0.0), &message)

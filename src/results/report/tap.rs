@@ -1,6 +1,6 @@
 //! Reads the Test Anything Protocol. Subtests are indented, and count through their parent's line.
 
-use super::{Case, Report, Status};
+use super::cases::{Case, Outcome, Report};
 use crate::results::input::{Error, Input};
 
 pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
@@ -10,7 +10,7 @@ pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
     let mut takes_details = false;
     for (line, number) in input.text.lines().zip(1..) {
         if let Some(case) = test_point(line, report.cases.len() + 1) {
-            takes_details = case.status == Status::Failed;
+            takes_details = case.status == Outcome::Failed;
             report.cases.push(case);
         } else if let Some((count, remark)) = plan(line) {
             let so_far = planned.map_or(0, |(count, _)| count);
@@ -18,7 +18,7 @@ pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
             if count == 0 && !remark.is_empty() {
                 planned = Some((so_far.saturating_add(1), number));
                 let reason = directive(remark, "skip").unwrap_or(remark);
-                report.cases.push(Case::new("(all)", Status::Skipped, 0.0, reason));
+                report.cases.push(Case::new("(all)", Outcome::Skipped, 0.0, reason));
             }
         } else if let Some(reason) = strip_prefix_in_any_case(line.trim_start(), "bail out!") {
             let problem = format!("the run bailed out: {}", reason.trim());
@@ -38,10 +38,10 @@ pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
     let ran = report.cases.len();
     let problem = match planned {
         None if ran == 0 => return Err(input.error(1, "this is not JUnit XML, lit's JSON or TAP")),
-        None => Some(input.error(
-            input.text.lines().count(),
-            format!("the report ends without a plan, such as `1..{ran}`"),
-        )),
+        None => {
+            let problem = format!("the report ends without a plan, such as `1..{ran}`");
+            Some(input.error(input.text.lines().count(), problem))
+        }
         Some((count, line)) => (count != ran)
             .then(|| input.error(line, format!("the plan is for {count} tests, and {ran} ran"))),
     };
@@ -71,11 +71,11 @@ fn test_point(line: &str, position: usize) -> Option<Case> {
     let (description, remark) = split_remark(rest.strip_prefix("- ").unwrap_or(rest));
 
     let (status, reason) = match (passed, directive(remark, "skip"), directive(remark, "todo")) {
-        (true, Some(reason), _) => (Status::Skipped, reason),
-        (true, _, Some(reason)) => (Status::Xpass, reason),
-        (false, _, Some(reason)) => (Status::Xfail, reason),
-        (true, ..) => (Status::Passed, ""),
-        (false, ..) => (Status::Failed, remark),
+        (true, Some(reason), _) => (Outcome::Skipped, reason),
+        (true, _, Some(reason)) => (Outcome::Xpass, reason),
+        (false, _, Some(reason)) => (Outcome::Xfail, reason),
+        (true, ..) => (Outcome::Passed, ""),
+        (false, ..) => (Outcome::Failed, remark),
     };
     let name = if description.trim().is_empty() { position.to_string() } else { description };
     Some(Case::new(&name, status, 0.0, reason))

@@ -1,6 +1,7 @@
 //! Reports as real runners wrote them, damaged ones, and what is concluded from them.
 
-use super::Status::*;
+use super::Outcome::*;
+use super::cases::{Case, MESSAGE_BYTES};
 use super::*;
 
 macro_rules! fixture {
@@ -23,7 +24,7 @@ fn read(text: &str) -> Report {
     read_report("report", text.as_bytes()).unwrap()
 }
 
-fn statuses(report: &Report) -> Vec<(&str, Status)> {
+fn statuses(report: &Report) -> Vec<(&str, Outcome)> {
     report.cases.iter().map(|case| (case.name.as_str(), case.status)).collect()
 }
 
@@ -208,7 +209,7 @@ fn a_stored_report_of_another_version_is_refused() {
 #[test]
 fn the_merged_report_keeps_text_as_text_and_shows_a_cells_own_error() {
     let name = "</testcase>\"&'";
-    let report = Report::new(vec![Case::new(name, Failed, 1.5, "]]> <b>\n\x1b[31mred")]);
+    let report = Report::new(vec![Case::new(name, Failed, 1.5, "]]> <b>\n\x1b[31mred\tx")]);
     let judged = judge(&report, []);
     let suites = [Suite {
         name: "t:x=<1>".to_owned(),
@@ -219,14 +220,14 @@ fn the_merged_report_keeps_text_as_text_and_shows_a_cells_own_error() {
     let mut xml = Vec::new();
     write_junit(&suites, &mut xml).unwrap();
     let text = String::from_utf8(xml).unwrap();
-    assert!(text.contains(r#"tests="2" failures="1" errors="1" skipped="0""#), "{text}");
+    assert!(text.contains(r#"tests="2" skipped="0" failures="1" errors="1""#), "{text}");
     assert!(!text.contains(['\0', '\x1b']));
     let back = read(&text);
     assert_eq!(
         statuses(&back),
         [(&*format!("t:x=<1>.{name}"), Failed), ("t:x=<1>.(step)", Failed)]
     );
-    assert_eq!(back.cases[0].message, "]]> <b>\nred");
+    assert_eq!(back.cases[0].message, "]]> <b>\nred    x");
 }
 
 #[test]

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use self::special::{critical_t, digamma, invert_falling, trigamma, two_sided_p};
 use super::Better;
+use super::number::median;
 
 /// The chance of any false alarm that a family of tests is allowed.
 pub(super) const LEVEL: f64 = 0.01;
@@ -34,7 +35,7 @@ pub(crate) struct Estimate {
     pub(crate) interval: Option<[f64; 2]>,
     /// Not corrected for the number of tests; the interval and the verdict are.
     pub(crate) p: Option<f64>,
-    pub(crate) verdict: Verdict,
+    pub(crate) verdict: Conclusion,
     /// The rounds that count, which leaves out the outliers.
     pub(crate) rounds: usize,
     pub(crate) outliers: usize,
@@ -42,7 +43,7 @@ pub(crate) struct Estimate {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verdict {
+pub(crate) enum Conclusion {
     Improved,
     Regressed,
     /// No change was shown; the interval says how large a one could have been missed.
@@ -162,7 +163,7 @@ fn test(
         ratio: centre.map(ratio),
         interval: None,
         p: None,
-        verdict: Verdict::NotEnoughData,
+        verdict: Conclusion::NotEnoughData,
         rounds,
         outliers: 0,
     };
@@ -173,9 +174,9 @@ fn test(
         estimate.p =
             Some(if centre == 0.0 { 1.0 } else { two_sided_p(centre / error, noise.freedom) });
         estimate.verdict = match better.worsening(centre) {
-            worse if worse > margin => Verdict::Regressed,
-            worse if worse < -margin => Verdict::Improved,
-            _ => Verdict::Same,
+            worse if worse > margin => Conclusion::Regressed,
+            worse if worse < -margin => Conclusion::Improved,
+            _ => Conclusion::Same,
         };
     }
     estimate
@@ -216,11 +217,4 @@ impl Noise {
 
 fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
-}
-
-pub(crate) fn median(values: &[f64]) -> Option<f64> {
-    let mut sorted = values.to_vec();
-    sorted.sort_unstable_by(f64::total_cmp);
-    let upper = *sorted.get(sorted.len() / 2)?;
-    Some(upper.midpoint(sorted[(sorted.len() - 1) / 2]))
 }

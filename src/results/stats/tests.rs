@@ -39,7 +39,7 @@ fn assert_matches(estimate: Estimate, expected: Expected) {
     let [low, high] = estimate.interval.unwrap();
     let found = [estimate.ratio.unwrap(), low, high, estimate.p.unwrap()];
     found.into_iter().zip(expected).for_each(|(found, expected)| assert_close(found, expected));
-    assert_eq!(estimate.verdict == Verdict::Same, low <= 1.0 && 1.0 <= high);
+    assert_eq!(estimate.verdict == Conclusion::Same, low <= 1.0 && 1.0 <= high);
 }
 
 #[test]
@@ -74,8 +74,8 @@ fn counts_without_noise_get_a_verdict() {
         let typical = prepare(&mut ratios);
         ratios[0].estimate(typical, LEVEL, better).verdict
     };
-    assert_eq!(verdict(0.0, 0.0, Better::Lower), Verdict::Same);
-    assert_eq!(verdict(1000.0, 1001.0, Better::Lower), Verdict::Regressed);
-    assert_eq!(verdict(1000.0, 1001.0, Better::Higher), Verdict::Improved);
-    assert_eq!(verdict(0.0, 1.0, Better::Lower), Verdict::NotEnoughData);
+    assert_eq!(verdict(0.0, 0.0, Better::Lower), Conclusion::Same);
+    assert_eq!(verdict(1000.0, 1001.0, Better::Lower), Conclusion::Regressed);
+    assert_eq!(verdict(1000.0, 1001.0, Better::Higher), Conclusion::Improved);
+    assert_eq!(verdict(0.0, 1.0, Better::Lower), Conclusion::NotEnoughData);
 }
