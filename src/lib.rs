@@ -14,6 +14,7 @@ mod history;
 mod http;
 mod model;
 mod pinning;
+mod outputs;
 mod plan;
 mod recipe;
 mod report;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -121,7 +120,7 @@ impl Keys {
             }
             read => read.map_err(Error::KeyFile)?,
         };
-        if fs_err::metadata(path).map_err(Error::KeyFile)?.permissions().mode() & 0o007 != 0 {
+        if crate::sys::is_public(path).map_err(Error::KeyFile)? {
             return Err(Error::KeyExposed(path.to_owned()));
         }
         Self::from_secret(&String::from_utf8_lossy(&bytes), &path.display().to_string())

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::Result;
-use super::copies::Copies;
 use super::options::{Common, Running};
 use super::reports::Reports;
 use super::session::{self, Session};
+use crate::outputs::Copies;
 use crate::plan::Target;
 use crate::recipe::Kind;
 use crate::schedule::{Context, Goal, Run};

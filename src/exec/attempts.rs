@@ -63,7 +63,7 @@ pub(crate) fn run_with_retries(
         notes.0.insert(Name::fixed(&format!("{LOG}.{tries}")), store.ingest_file(&log)?);
         earlier = report.or(earlier);
     };
-    notes.0.insert(Name::fixed(LOG), store.ingest_log(log)?);
+    notes.0.insert(Name::fixed(LOG), store.ingest_file(&log)?);
     if let Some(report) = &report {
         let json = serde_json::to_vec(report).map_err(Fault::machine)?;
         notes.0.insert(Name::fixed(REPORT), Node::File(store.add_bytes(&json, false)?));

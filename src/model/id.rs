@@ -35,6 +35,11 @@ pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     format!("[{}]", items.join(", "))
 }
 
+/// `Some(item)` or `None`.
+pub(crate) fn optional(item: Option<impl Display>) -> String {
+    item.map_or_else(|| "None".to_owned(), |item| format!("Some({item})"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -44,5 +49,6 @@ mod tests {
         let text = quoted("a 'b' \"c\" \\ \0\t\n\r\x1b\x7f é日 e\u{301}\u{200b}");
         assert_eq!(text, r#""a 'b' \"c\" \\ \0\t\n\r\u{1b}\u{7f} é日 e\u{301}\u{200b}""#);
         assert_eq!([list([1, 2]), list([0; 0])], ["[1, 2]", "[]"]);
+        assert_eq!([optional(Some(1)), optional(None::<u8>)], ["Some(1)", "None"]);
     }
 }

@@ -5,7 +5,6 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use tar::EntryType;
@@ -18,6 +17,7 @@ use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::tree::{self, File, LinkTarget, MAX_ENTRIES, Name, Tree, TreePath};
 use crate::store;
+use crate::sys;
 
 const SUFFIXES: [&str; 11] = [
     ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".tar.zst", ".tzst",
@@ -38,7 +38,7 @@ fn is_archive_name(name: &[u8]) -> bool {
 }
 
 pub(super) fn is_archive_file(path: &Path) -> bool {
-    is_archive_name(path.as_os_str().as_bytes()) && path.is_file()
+    is_archive_name(sys::bytes_of(&path)) && path.is_file()
 }
 
 /// One file, and how a tree is made of it.

@@ -2,17 +2,13 @@
 
 use std::io::{self, Read};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use tokio::task::JoinHandle;
 
 use super::Error;
 use super::error::shown;
 use crate::model::event::Events;
-
-const INTERRUPT_POLL: Duration = Duration::from_millis(100);
+use crate::sync::runtime;
 
 #[derive(Clone, Copy)]
 pub(super) struct Program {
@@ -46,20 +42,14 @@ impl Program {
     pub(super) fn run(self, command: &mut Command, events: &Events) -> Result<Answer, Error> {
         let mut child = self.spawn(command)?;
         let (printed, said) = (collect(child.stdout.take()), collect(child.stderr.take()));
-        let wait_for = |stream: mpsc::Receiver<io::Result<Vec<u8>>>| loop {
-            match stream.recv_timeout(INTERRUPT_POLL) {
-                Err(RecvTimeoutError::Timeout) if !events.is_interrupted() => {}
-                Err(_) => return Err(Error::Interrupted),
-                Ok(bytes) => return Ok(bytes?),
-            }
-        };
-        let streams = wait_for(printed).and_then(|printed| Ok((printed, wait_for(said)?)));
-        if streams.is_err() {
-            // Not SIGKILL: git and apt remove their lock files when they are asked to stop.
-            let _ = kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM);
+        let streams =
+            events.token().block_on(async { io::Result::Ok((printed.await??, said.await??)) });
+        if !matches!(streams, Ok(Ok(_))) {
+            // Not killed: git and apt remove their lock files when they are asked to stop.
+            crate::sys::ask_to_stop(&child);
         }
         let status = child.wait()?;
-        let (printed, said) = streams?;
+        let (printed, said) = streams.map_err(|_| Error::Interrupted)??;
         if events.is_interrupted() {
             return Err(Error::Interrupted);
         }
@@ -70,14 +60,11 @@ impl Program {
     }
 }
 
-fn collect(stream: Option<impl Read + Send + 'static>) -> mpsc::Receiver<io::Result<Vec<u8>>> {
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || {
+fn collect(stream: Option<impl Read + Send + 'static>) -> JoinHandle<io::Result<Vec<u8>>> {
+    runtime().spawn_blocking(|| {
         let mut bytes = Vec::new();
-        let read = stream.map_or(Ok(0), |mut stream| stream.read_to_end(&mut bytes));
-        let _ = sender.send(read.map(|_| bytes));
-    });
-    receiver
+        stream.map_or(Ok(0), |mut stream| stream.read_to_end(&mut bytes)).map(|_| bytes)
+    })
 }
 
 /// Drops the user and password of each HTTP URL in `text`. Either may be a token.

@@ -1,14 +1,12 @@
 //! Which entries of a source are kept, and where: `strip`, `subdir`, `only` and `skip`.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::Error;
 use crate::model::derivation::Builtin;
 use crate::model::tree::{Builder, File, LinkTarget, Name, Node, Tree, TreePath};
 use crate::recipe::Source;
+use crate::sys;
 
 #[derive(Clone, Default)]
 pub(super) struct Selection {
@@ -27,10 +25,10 @@ struct Globs {
 
 /// What the globs say of one entry, given that they reach the folder which holds it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Choice {
     Kept,
     /// A folder that is wanted only for what may be inside it.
-    Passed,
+    Entered,
     LeftOut,
 }
 
@@ -65,46 +63,46 @@ impl Selection {
         builtin
     }
 
-    /// The verdict on the top folder.
-    pub(super) fn top(&self) -> Verdict {
-        if self.only.written.is_empty() { Verdict::Kept } else { Verdict::Passed }
+    /// What the globs say of the top folder.
+    pub(super) fn top(&self) -> Choice {
+        if self.only.written.is_empty() { Choice::Kept } else { Choice::Entered }
     }
 
-    /// Judges `path`, as it is after `strip` and `subdir`, by the verdict on its folder.
-    pub(super) fn judge(&self, within: Verdict, path: &[u8], is_folder: bool) -> Verdict {
-        if within == Verdict::LeftOut || self.skip.matches(path, is_folder) {
-            Verdict::LeftOut
-        } else if within == Verdict::Kept || self.only.matches(path, is_folder) {
-            Verdict::Kept
+    /// Decides on `path`, as it is after `strip` and `subdir`, given the choice for its folder.
+    pub(super) fn choose(&self, within: Choice, path: &[u8], is_folder: bool) -> Choice {
+        if within == Choice::LeftOut || self.skip.matches(path, is_folder) {
+            Choice::LeftOut
+        } else if within == Choice::Kept || self.only.matches(path, is_folder) {
+            Choice::Kept
         } else if is_folder && self.only.may_match_inside(path) {
-            Verdict::Passed
+            Choice::Entered
         } else {
-            Verdict::LeftOut
+            Choice::LeftOut
         }
     }
 
     /// Where an entry of the source goes, if it is kept.
     pub(super) fn place<'p>(&self, path: &'p [Name], is_folder: bool) -> Option<&'p [Name]> {
         let inner = self.inner(path).filter(|inner| !inner.is_empty())?;
-        (self.verdict(inner, is_folder) == Verdict::Kept).then_some(inner)
+        (self.choice(inner, is_folder) == Choice::Kept).then_some(inner)
     }
 
     /// Whether anything inside this folder of the source could be kept.
     pub(super) fn reaches(&self, folder: &[Name]) -> bool {
         let stripped = folder.get(self.strip..).unwrap_or_default();
         self.subdir.names().starts_with(stripped)
-            || self.inner(folder).is_some_and(|inner| self.verdict(inner, true) != Verdict::LeftOut)
+            || self.inner(folder).is_some_and(|inner| self.choice(inner, true) != Choice::LeftOut)
     }
 
     fn inner<'p>(&self, path: &'p [Name]) -> Option<&'p [Name]> {
         path.get(self.strip..)?.strip_prefix(self.subdir.names())
     }
 
-    fn verdict(&self, inner: &[Name], is_folder: bool) -> Verdict {
+    fn choice(&self, inner: &[Name], is_folder: bool) -> Choice {
         let mut path = Vec::new();
         inner.iter().enumerate().fold(self.top(), |within, (index, name)| {
             push_name(&mut path, name);
-            self.judge(within, &path, is_folder || index + 1 < inner.len())
+            self.choose(within, &path, is_folder || index + 1 < inner.len())
         })
     }
 }
@@ -124,7 +122,7 @@ impl Globs {
     }
 
     fn matches(&self, path: &[u8], is_folder: bool) -> bool {
-        let is_match = |path: &[u8]| self.set.is_match(OsStr::from_bytes(path));
+        let is_match = |path: &[u8]| self.set.is_match(sys::path_of(path));
         // With the slash, `docs/**` takes the folder itself too.
         !self.set.is_empty() && (is_match(path) || is_folder && is_match(&[path, b"/"].concat()))
     }

@@ -52,8 +52,6 @@ pub(crate) struct Store {
     index: Mutex<rusqlite::Connection>,
     committer: commit::Committer,
     session: session::Session,
-    blanks: scratch::Blanks,
-    unused_logs: Mutex<Vec<PathBuf>>,
     locks: lock::Locks,
     /// What this process has added or found, and pinned.
     files: Mutex<HashSet<File>>,
@@ -76,8 +74,6 @@ impl Store {
             committer: commit::Committer::start(root.clone()),
             session: session::Session::new(&root),
             locks: lock::Locks::open(&root)?,
-            blanks: Default::default(),
-            unused_logs: Mutex::default(),
             files: Mutex::default(),
             dirs: Mutex::default(),
             whole: Mutex::default(),

@@ -1,7 +1,6 @@
 //! A cache in a folder, local or on a network file system. `frit serve` keeps its objects so too.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -10,6 +9,7 @@ use bytes::Bytes;
 use super::{Backend, Condition, Download, Fault, Listed, Version};
 use crate::cache::layout::{FORMAT, MAX_OBJECT};
 use crate::model::digest::Digest;
+use crate::sys::{self, FolderHandle, Kind};
 
 /// A temporary file of this age belongs to a writer that died.
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
@@ -59,18 +59,23 @@ impl Folder {
     fn list_into(&self, folder: &str, listed: &mut Vec<Listed>) -> io::Result<()> {
         for item in found(fs_err::read_dir(self.root.join(folder)))?.into_iter().flatten() {
             let item = item?;
-            let Some(metadata) = found(item.metadata())? else { continue };
+            let path = item.path();
+            let named = |error: io::Error| {
+                io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
+            };
+            let metadata = FolderHandle::current().metadata(&path).map_err(named);
+            let Some(metadata) = found(metadata)? else { continue };
             let file_name = item.file_name().to_string_lossy().into_owned();
             let name = format!("{folder}/{file_name}");
-            if metadata.is_dir() {
+            let modified = metadata.stamp.modified();
+            if metadata.kind == Kind::Folder {
                 self.list_into(&name, listed)?;
             } else if !file_name.starts_with(TEMPORARY) {
-                let stamp = format!("{}.{}", metadata.ino(), metadata.ctime_nsec());
-                let modified =
-                    (metadata.mtime() * 1000 + metadata.mtime_nsec() / 1_000_000).max(0) as u64;
-                listed.push(Listed { name, size: metadata.len(), modified, stamp });
-            } else if metadata.modified()? + ABANDONED < SystemTime::now() {
-                found(fs_err::remove_file(item.path()))?;
+                let [inode, .., changed_nanos] = metadata.stamp.identity();
+                let (stamp, size) = (format!("{inode}.{changed_nanos}"), metadata.size);
+                listed.push(Listed { name, size, modified: modified.as_millis() as u64, stamp });
+            } else if SystemTime::UNIX_EPOCH + modified + ABANDONED < SystemTime::now() {
+                found(fs_err::remove_file(path))?;
             }
         }
         Ok(())
@@ -95,9 +100,7 @@ impl Backend for Folder {
         let parent = path.parent().unwrap_or(&self.root);
         fs_err::create_dir_all(parent)?;
         // The umask decides who may read, as for any file: a web server may run as another user.
-        let for_all = std::fs::Permissions::from_mode(0o666);
-        let mut new =
-            tempfile::Builder::new().prefix(TEMPORARY).permissions(for_all).tempfile_in(parent)?;
+        let mut new = sys::temporary_file(parent, TEMPORARY)?;
         new.write_all(&bytes)?;
         let conditional = !matches!(when, Condition::Always);
         let _turn = conditional.then(|| self.take_turn()).transpose()?;

@@ -9,7 +9,7 @@ use std::{fs, io};
 use rayon::prelude::*;
 
 use crate::model::digest::{Digest, Hashing};
-use crate::sys::Stamp;
+use crate::sys::FolderHandle;
 
 #[derive(Debug)]
 pub(crate) struct HostFiles {
@@ -57,7 +57,7 @@ fn digest(top: &Path, describe: Describe) -> io::Result<Digest> {
 }
 
 fn stamp(path: &Path, _: &fs::Metadata) -> io::Result<String> {
-    Ok(format!("{:?}", Stamp::at(rustix::fs::CWD, path)?))
+    Ok(format!("{:?}", FolderHandle::current().metadata(path)?.stamp))
 }
 
 fn contents(path: &Path, found: &fs::Metadata) -> io::Result<String> {

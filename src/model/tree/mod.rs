@@ -21,6 +21,9 @@ use crate::model::digest::Digest;
 
 pub(crate) const MAX_ENTRIES: usize = 5_000_000;
 pub(crate) const MAX_DEPTH: usize = 512;
+/// A walk shares out its work only above this level. Each level that does so puts the thread
+/// pool's frames on the stack, and `MAX_DEPTH` of those would not fit.
+pub(crate) const PARALLEL_DEPTH: usize = 16;
 
 /// The time of every stored file: 1980-01-01, the earliest that zip can hold.
 pub(crate) const FILE_TIME: i64 = 315_532_800;

@@ -1,11 +1,10 @@
 //! Names, paths and link targets that are valid by construction: `..` cannot be a name.
 
-use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::{Error, MAX_DEPTH};
+use crate::sys;
 
 /// One entry's name: 1 to 255 bytes, with no `/` or NUL, and not `.` or `..`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,7 +34,7 @@ impl Name {
 
 impl AsRef<Path> for Name {
     fn as_ref(&self) -> &Path {
-        Path::new(OsStr::from_bytes(&self.0))
+        sys::path_of(&self.0)
     }
 }
 
@@ -134,7 +133,7 @@ impl LinkTarget {
 
 impl AsRef<Path> for LinkTarget {
     fn as_ref(&self) -> &Path {
-        Path::new(OsStr::from_bytes(&self.0))
+        sys::path_of(&self.0)
     }
 }
 

@@ -12,6 +12,7 @@ use super::control::{field, is_version, paragraphs, parse_date, tarball, version
 use super::machine;
 use super::mirrors::Mirrors;
 use crate::model::digest::Digest;
+use crate::model::id;
 use crate::settings::Settings;
 use crate::source::download::Location;
 use crate::source::lock::{Date, PoolFile};
@@ -104,7 +105,8 @@ impl Apt {
         }
         let keys =
             std::fs::read(&self.keyring).map_err(|_| Error::NoKeyring(self.keyring.clone()))?;
-        let identity = format!("{mirror} {suite} {architecture:?} {}", Digest::of(&keys));
+        let named = id::optional(architecture.map(id::quoted));
+        let identity = format!("{mirror} {suite} {named} {}", Digest::of(&keys));
         let id = Digest::of(identity.as_bytes());
         let index = Index { context, area: context.store.area("apt", id)?, mirror, suite };
         if !locked(&self.updated).contains(&id) {

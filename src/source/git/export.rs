@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -19,6 +18,7 @@ use crate::source::lock::{Commit, GitPin, Pin};
 use crate::source::program::without_passwords;
 use crate::source::select::{Leaf, Selected, Selection, joined};
 use crate::source::{Context, Error, VERSION};
+use crate::sys;
 
 const MAX_NESTING: usize = 32;
 
@@ -151,7 +151,7 @@ impl Exporting<'_> {
         let (repository, id) = match &checkout.home {
             Home::Local(folder) => {
                 local = Repository::at(folder, &self.context.events);
-                (&local, Digest::of(folder.as_os_str().as_bytes()))
+                (&local, Digest::of(sys::bytes_of(&folder)))
             }
             Home::Remote(url) => {
                 let repository = without_passwords(url);

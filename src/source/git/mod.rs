@@ -11,8 +11,6 @@ mod mirror;
 mod repository;
 mod worktree;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(super) use export::Export;
@@ -29,6 +27,7 @@ use super::select::Selection;
 use super::{Context, Error};
 use crate::model::event::Events;
 use crate::model::tree::TreePath;
+use crate::sys;
 
 const WORKTREE: &str = ":worktree";
 
@@ -119,8 +118,8 @@ pub(crate) fn uncommitted(path: &Path, events: &Events) -> Result<Vec<TreePath>,
     let arguments = status.split(' ').map(Path::new).chain([&*path]);
     let listing = Repository::at(top, events).read(arguments)?;
     let changed = repository::records(&listing).filter_map(|line| {
-        let name = top.join(OsStr::from_bytes(line.get(3..)?));
-        TreePath::parse(name.strip_prefix(&path).ok()?.as_os_str().as_bytes()).ok()
+        let name = top.join(sys::path_of(line.get(3..)?));
+        TreePath::parse(sys::bytes_of(&name.strip_prefix(&path).ok()?)).ok()
     });
     Ok(changed.collect())
 }

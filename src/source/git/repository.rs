@@ -1,7 +1,6 @@
 //! Asks git about one repository on this disk.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,6 +8,7 @@ use crate::model::event::Events;
 use crate::source::Error;
 use crate::source::lock::Commit;
 use crate::source::program::{Answer, Program};
+use crate::sys;
 
 pub(super) const GIT: Program = Program { name: "git", remedy: "git sources need it installed" };
 
@@ -129,7 +129,7 @@ impl Repository {
 }
 
 fn as_path(line: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(line.strip_suffix(b"\n").unwrap_or(line)))
+    sys::path_of(line.strip_suffix(b"\n").unwrap_or(line))
 }
 
 /// The records of what git prints under `-z`.

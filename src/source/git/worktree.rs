@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -14,6 +12,7 @@ use crate::model::tree::{LinkTarget, Name, TreePath};
 use crate::source::path::OwnFilesIn;
 use crate::source::select::{Leaf, Selection, joined};
 use crate::source::{Context, Error};
+use crate::sys::{self, FolderHandle, Kind};
 
 /// Settings with which git would look less closely are overruled.
 const STATUS: [&str; 11] = [
@@ -41,7 +40,7 @@ pub(super) struct Reader<'a> {
 #[derive(Clone, Copy, Default)]
 struct Suspect {
     is_submodule: bool,
-    /// Git's own verdict, which holds on file systems that lack the bit too.
+    /// As git sees it, which is right also on file systems that lack the bit.
     is_executable: Option<bool>,
 }
 
@@ -110,23 +109,22 @@ impl Reader<'_> {
         let is_reachable = on_disk.parent().is_some_and(|parent| {
             parent.canonicalize().is_ok_and(|real| real == parent && real.is_dir())
         });
-        let metadata = match on_disk.symlink_metadata() {
+        let metadata = match FolderHandle::current().metadata(&on_disk) {
             _ if !is_reachable => return Ok(Some(Edit::Remove)),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Some(Edit::Remove)),
             metadata => metadata.map_err(unreadable)?,
         };
-        if metadata.is_dir() {
+        if metadata.kind == Kind::Folder {
             return self.folder(&on_disk, path, suspect);
         }
         if self.selection.place(path, false).is_none() {
             return Ok(None);
         }
-        Ok(Some(if metadata.is_symlink() {
+        Ok(Some(if metadata.kind == Kind::Link {
             let target = on_disk.read_link().map_err(unreadable)?;
-            Edit::Put(Leaf::Link(LinkTarget::new(target.as_os_str().as_bytes())?))
-        } else if metadata.is_file() {
-            let executable =
-                suspect.is_executable.unwrap_or(metadata.permissions().mode() & 0o100 != 0);
+            Edit::Put(Leaf::Link(LinkTarget::new(sys::bytes_of(&target))?))
+        } else if metadata.kind == Kind::File {
+            let executable = suspect.is_executable.unwrap_or(metadata.is_executable);
             let contents = std::fs::File::open(&on_disk).map_err(unreadable)?;
             Edit::Put(Leaf::File(self.context.store.add_reader(contents, executable)?))
         } else {
@@ -168,9 +166,10 @@ fn changed_within_a_second<'a>(top: &Path, listing: &'a [u8]) -> Vec<&'a [u8]> {
         let line = parts[index + 1].split(|&byte| byte == b'\n').next()?;
         let (seconds, nanos) =
             std::str::from_utf8(line).ok()?.trim().strip_prefix("ctime: ")?.split_once(':')?;
-        let (seconds, nanos): (i64, i64) = (seconds.parse().ok()?, nanos.parse().ok()?);
-        let found = top.join(std::ffi::OsStr::from_bytes(path)).symlink_metadata().ok()?;
-        (found.is_file() && found.ctime() == seconds && nanos != 0 && found.ctime_nsec() != nanos)
+        let (seconds, nanos): (u64, u64) = (seconds.parse().ok()?, nanos.parse().ok()?);
+        let found = FolderHandle::current().metadata(&top.join(sys::path_of(path))).ok()?;
+        let [.., found_seconds, found_nanos] = found.stamp.identity();
+        (found.kind == Kind::File && found_seconds == seconds && nanos != 0 && found_nanos != nanos)
             .then_some(path)
     };
     (0..parts.len() - 1).into_par_iter().filter_map(changed).collect()

@@ -8,7 +8,6 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -218,10 +217,8 @@ impl Lock {
     fn replace_with(&self, text: &str) -> io::Result<()> {
         // A lock that several projects share through a link stays shared.
         let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-        let mut file = tempfile::Builder::new()
-            .prefix(TEMPORARY_PREFIX)
-            .permissions(std::fs::Permissions::from_mode(0o666))
-            .tempfile_in(path.parent().unwrap_or(&self.folder))?;
+        let folder = path.parent().unwrap_or(&self.folder);
+        let mut file = crate::sys::temporary_file(folder, TEMPORARY_PREFIX)?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|error| error.error)

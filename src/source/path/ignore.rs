@@ -2,18 +2,15 @@
 //!
 //! Only `.gitignore` files count. The user's own lists differ between machines, and keys must not.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-
-use rustix::fs::FileType;
 
 use super::patterns::Patterns;
 use crate::model::digest::Digest;
 use crate::model::event::Events;
 use crate::source::git;
-use crate::sys::Stamp;
+use crate::sys::{self, FolderHandle, Kind, Metadata, Stamp};
 
 /// The rules in force in one folder.
 #[derive(Clone, Default)]
@@ -74,10 +71,9 @@ impl Rules {
         if has_git {
             rules = Self { repository: Some(Repository::at(folder).into()), ..Self::default() };
         }
-        let stat =
-            has_gitignore.then(|| rustix::fs::lstat(folder.join(".gitignore")).ok()).flatten();
-        if let Some(stat) = stat.filter(|stat| FileType::from_raw_mode(stat.st_mode).is_file()) {
-            rules.fingerprint = mixed(rules.fingerprint, Stamp::of(&stat).settled());
+        let look = || FolderHandle::current().metadata(&folder.join(".gitignore")).ok();
+        if let Some(Metadata { kind: Kind::File, stamp, .. }) = has_gitignore.then(look).flatten() {
+            rules.fingerprint = mixed(rules.fingerprint, stamp.after_tick());
             let (folder, outer) = (folder.to_owned(), rules.innermost.take());
             rules.innermost = Some(IgnoreFile { folder, outer, parsed: OnceLock::new() }.into());
         }
@@ -130,7 +126,7 @@ impl IgnoreFile {
             // Like git, this passes over a file that cannot be read.
             Patterns::parse(&std::fs::read(self.folder.join(".gitignore")).unwrap_or_default())
         });
-        parsed.ignores(path.strip_prefix(&self.folder).ok()?.as_os_str().as_bytes(), is_folder)
+        parsed.ignores(sys::bytes_of(&path.strip_prefix(&self.folder).ok()?), is_folder)
     }
 }
 
@@ -139,8 +135,7 @@ impl Repository {
         // In a linked work tree or a submodule, `.git` is a file that names the real folder.
         let pointer = std::fs::read_to_string(top.join(".git")).unwrap_or_default();
         let folder = top.join(pointer.trim_end().strip_prefix("gitdir: ").unwrap_or(".git"));
-        let index =
-            rustix::fs::stat(folder.join("index")).ok().map(|stat| Stamp::of(&stat).settled());
+        let index = Metadata::of_target(&folder.join("index")).ok().map(|it| it.stamp.after_tick());
         Self {
             top: top.to_owned(),
             index: index.unwrap_or(Stamp([1; 5])),
@@ -161,7 +156,7 @@ impl Repository {
             })
         });
         let Ok(path) = path.strip_prefix(&self.top) else { return false };
-        let path = path.as_os_str().as_bytes();
+        let path = sys::bytes_of(&path);
         let first_from =
             |start: &[u8]| tracked.get(tracked.partition_point(|one| one.as_slice() < start));
         let inside = [path, b"/"].concat();

@@ -8,8 +8,6 @@ mod seen;
 mod walk;
 
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -24,7 +22,7 @@ use super::{Context, Error, VERSION};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::tree::{self, Dir, File, Name, Node, Tree};
-use crate::store;
+use crate::{store, sys};
 
 /// The recipes, the lock and the store: editing or using a project must not change its sources.
 pub(super) struct OwnFiles(Vec<PathBuf>);
@@ -42,8 +40,7 @@ impl OwnFiles {
         // A recipe may be a link, or the lock absent; the store may be named through a link.
         let named = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
         let all = self.0.iter().flat_map(|path| [named(path), path.canonicalize().ok()]).flatten();
-        let relative =
-            |path: PathBuf| Some(path.strip_prefix(top).ok()?.as_os_str().as_bytes().to_vec());
+        let relative = |path: PathBuf| Some(sys::bytes_of(&path.strip_prefix(top).ok()?).to_vec());
         let mut paths: Vec<_> = all.filter_map(relative).filter(|path| !path.is_empty()).collect();
         paths.sort();
         paths.dedup();
@@ -90,7 +87,7 @@ impl Snapshot {
         let (top, alone) = match (whole.parent(), whole.file_name()) {
             _ if whole.is_dir() => (whole.clone(), None),
             (Some(top), Some(name)) if whole.is_file() => {
-                (top.into(), Some(Name::new(name.as_bytes())?))
+                (top.into(), Some(Name::new(sys::bytes_of(name))?))
             }
             _ => return Err(unreadable(io::Error::other("it is neither a folder nor a file"))),
         };
@@ -110,7 +107,7 @@ impl Snapshot {
     ) -> Result<Self, Error> {
         let own_files = own_files.inside(&top);
         let question = Builtin::new("walk", VERSION)
-            .with("top", top.as_os_str().as_bytes())
+            .with("top", sys::bytes_of(&top))
             .with("alone", alone.as_ref().map(Name::as_bytes))
             .with("without", own_files.0.clone());
         let id = Derivation::Builtin(selection.add_to(question)).key();
@@ -175,8 +172,7 @@ impl Snapshot {
     fn read_again(&self, context: &Context, missing: Vec<File>) -> Result<(), Error> {
         let outcome = self.places_of(missing).par_iter().try_for_each(|(path, file)| {
             context.check_interrupt()?;
-            let mut options = std::fs::File::options();
-            let opened = options.read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
+            let opened = sys::open_without_waiting(path);
             match opened.map(|handle| context.store.add_reader(handle, file.executable)) {
                 Ok(Ok(stored)) if stored == *file => Ok(()),
                 Ok(Err(error)) if !matches!(error, store::Error::Reading(_)) => Err(error.into()),

@@ -1,28 +1,19 @@
 //! Brings what was seen of a folder up to date with the disk, on all cores.
 
-use std::ffi::OsStr;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
-use rustix::io::Errno;
 
 use super::OwnFilesIn;
 use super::ignore::{Rules, Standing};
 use super::seen::{Folder, Item, Listed};
-use crate::model::tree::{self, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name};
-use crate::source::select::{Selection, Verdict, push_name};
+use crate::model::tree::{self, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name, PARALLEL_DEPTH};
+use crate::source::select::{Choice, Selection, push_name};
 use crate::source::{Context, Error};
 use crate::store;
-use crate::sys::Stamp;
-
-/// The walk recurses through the thread pool's own frames, for as many levels as a tree may have.
-const STACK_SIZE: usize = 128 << 20;
+use crate::sys::{self, FolderHandle, Kind, Metadata, Stamp};
 
 pub(super) struct Walk<'a> {
     context: &'a Context<'a>,
@@ -36,11 +27,11 @@ pub(super) struct Walk<'a> {
 }
 
 /// Where the walk is, and what holds there.
-struct Place {
+struct Position {
     /// From the top.
     path: Vec<u8>,
     depth: usize,
-    verdict: Verdict,
+    choice: Choice,
     rules: Rules,
 }
 
@@ -57,44 +48,49 @@ impl<'a> Walk<'a> {
 
     /// Says whether `seen` has changed, if only in its stamps.
     pub(super) fn refresh(&self, seen: &mut Folder) -> Result<bool, Error> {
-        static POOL: OnceLock<Result<rayon::ThreadPool, String>> = OnceLock::new();
-        let start = || rayon::ThreadPoolBuilder::new().stack_size(STACK_SIZE).build();
-        let pool =
-            POOL.get_or_init(|| start().map_err(|error| format!("cannot start threads: {error}")));
-        let pool = pool.as_ref().map_err(|reason| io::Error::other(reason.clone()))?;
-
         let rules = Rules::above(self.top, &self.context.events);
-        let place = Place { path: Vec::new(), depth: 0, verdict: self.selection.top(), rules };
-        let handle = open_folder(CWD, self.top).map_err(|cause| self.failure(b"", cause))?;
-        pool.install(|| self.folder(&handle, place, seen))?;
+        let position = Position { path: Vec::new(), depth: 0, choice: self.selection.top(), rules };
+        let handle = FolderHandle::current()
+            .open_folder(self.top)
+            .map_err(|cause| self.failure(b"", cause))?;
+        self.folder(&handle, position, seen)?;
         Ok(self.learned.load(Ordering::Relaxed))
     }
 
     /// Says whether the folder's part of the tree may have changed.
-    fn folder(&self, handle: &OwnedFd, mut place: Place, seen: &mut Folder) -> Result<bool, Error> {
+    fn folder(
+        &self,
+        handle: &FolderHandle,
+        mut position: Position,
+        seen: &mut Folder,
+    ) -> Result<bool, Error> {
         self.context.check_interrupt()?;
-        let stat = rustix::fs::fstat(handle).map_err(|cause| self.failure(&place.path, cause))?;
-        let (stamp, Listed { has_git, has_gitignore, met_ignored, .. }) =
-            (Stamp::of(&stat), seen.listed);
+        let stamp =
+            handle.own_metadata().map_err(|cause| self.failure(&position.path, cause))?.stamp;
+        let Listed { has_git, has_gitignore, met_ignored, .. } = seen.listed;
         let as_before = (stamp == seen.listed.stamp)
-            .then(|| self.rules_in(&place, has_git, has_gitignore))
+            .then(|| self.rules_in(&position, has_git, has_gitignore))
             .filter(|rules| rules.fingerprint(met_ignored) == seen.listed.rules);
         let is_listed_anew = as_before.is_none();
-        place.rules = match as_before {
+        position.rules = match as_before {
             Some(rules) => rules,
-            None => self.list(handle, &place, stamp.settled(), seen)?,
+            None => self.list(handle, &position, stamp.after_tick(), seen)?,
         };
 
         let count = seen.entries.len();
         if self.entries.fetch_add(count, Ordering::Relaxed) + count > MAX_ENTRIES {
             return Err(tree::Error::TooManyEntries.into());
         }
-        if place.depth >= MAX_DEPTH && count > 0 {
+        if position.depth >= MAX_DEPTH && count > 0 {
             return Err(tree::Error::TooDeep.into());
         }
-        let entries = seen.entries.par_iter_mut();
-        let changes = entries.map(|(name, item)| self.entry(handle.as_fd(), &place, name, item));
-        let has_changed = changes.try_reduce(|| false, |a, b| Ok(a | b))? || is_listed_anew;
+        let visit = |(name, item): &mut (Name, Item)| self.entry(handle, &position, name, item);
+        let any_changed = if position.depth < PARALLEL_DEPTH {
+            seen.entries.par_iter_mut().map(visit).try_reduce(|| false, |a, b| Ok(a | b))
+        } else {
+            seen.entries.iter_mut().try_fold(false, |any, entry| Ok(any | visit(entry)?))
+        };
+        let has_changed = any_changed? || is_listed_anew;
         if has_changed {
             seen.digest = Some(seen.listing().digest());
             self.learned.store(true, Ordering::Relaxed);
@@ -102,34 +98,34 @@ impl<'a> Walk<'a> {
         Ok(has_changed)
     }
 
-    fn rules_in(&self, place: &Place, has_git: bool, has_gitignore: bool) -> Rules {
+    fn rules_in(&self, position: &Position, has_git: bool, has_gitignore: bool) -> Rules {
         if !has_git && !has_gitignore {
-            return place.rules.clone();
+            return position.rules.clone();
         }
-        place.rules.enter(&self.on_disk(&place.path), has_git, has_gitignore)
+        position.rules.enter(&self.on_disk(&position.path), has_git, has_gitignore)
     }
 
     /// Gives `seen` the entries that the folder has now, keeping what is known of each.
     fn list(
         &self,
-        handle: &OwnedFd,
-        place: &Place,
+        handle: &FolderHandle,
+        position: &Position,
         stamp: Stamp,
         seen: &mut Folder,
     ) -> Result<Rules, Error> {
         let found = match &self.alone {
             Some(name) => vec![(name.clone(), false)],
-            None => entries_of(handle).map_err(|cause| self.failure(&place.path, cause))?,
+            None => entries_of(handle).map_err(|cause| self.failure(&position.path, cause))?,
         };
         let has = |wanted: &[u8]| found.iter().any(|(name, _)| name.as_bytes() == wanted);
         let (has_git, has_gitignore) = (has(b".git"), has(b".gitignore"));
-        let rules = self.rules_in(place, has_git, has_gitignore);
+        let rules = self.rules_in(position, has_git, has_gitignore);
 
-        let (mut met_ignored, mut left_any_out) = (false, place.verdict == Verdict::Passed);
+        let (mut met_ignored, mut left_any_out) = (false, position.choice == Choice::Entered);
         let mut known = std::mem::take(&mut seen.entries).into_iter().peekable();
         for (name, is_folder) in found {
-            let path = place.of(&name);
-            let standing = self.standing(place, &rules, &path, is_folder);
+            let path = position.of(&name);
+            let standing = self.standing(position, &rules, &path, is_folder);
             met_ignored |= standing.is_some_and(|standing| standing != Standing::Free);
             if standing.is_none_or(|standing| standing == Standing::Ignored) {
                 left_any_out = true;
@@ -154,7 +150,7 @@ impl<'a> Walk<'a> {
     /// Nothing if the entry is left out whatever git thinks of it.
     fn standing(
         &self,
-        place: &Place,
+        position: &Position,
         rules: &Rules,
         path: &[u8],
         is_folder: bool,
@@ -162,7 +158,7 @@ impl<'a> Walk<'a> {
         if self.alone.is_some() {
             return Some(Standing::Free);
         }
-        let is_chosen = self.selection.judge(place.verdict, path, is_folder) != Verdict::LeftOut;
+        let is_chosen = self.selection.choose(position.choice, path, is_folder) != Choice::LeftOut;
         (is_chosen && !self.own_files.has(path))
             .then(|| rules.standing(&self.on_disk(path), is_folder, &self.context.events))
     }
@@ -170,85 +166,79 @@ impl<'a> Walk<'a> {
     /// Says whether the entry may have changed.
     fn entry(
         &self,
-        folder: BorrowedFd,
-        place: &Place,
+        folder: &FolderHandle,
+        position: &Position,
         name: &Name,
         item: &mut Item,
     ) -> Result<bool, Error> {
         let file_name: &Path = name.as_ref();
         // Opening tells whether it still is a folder, which spares a call for each.
         if matches!(item, Item::Folder(_))
-            && let Ok(handle) = open_folder(folder, file_name)
+            && let Ok(handle) = folder.open_folder(file_name)
         {
-            return self.subfolder(&handle, place, name, item);
+            return self.subfolder(&handle, position, name, item);
         }
-        let failure = |cause| self.failure(&place.of(name), cause);
-        let stat = match rustix::fs::statat(folder, file_name, AtFlags::SYMLINK_NOFOLLOW) {
-            Err(Errno::NOENT) => return Ok(item.clear()),
-            stat => stat.map_err(failure)?,
+        let failure = |cause| self.failure(&position.of(name), cause);
+        let Metadata { kind, stamp, .. } = match folder.metadata(file_name) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(item.clear()),
+            metadata => metadata.map_err(failure)?,
         };
-        let stamp = Stamp::of(&stat);
         if matches!(item, Item::File(known, _) | Item::Link(known, _) if *known == stamp) {
             return Ok(false);
         }
-        *item = match FileType::from_raw_mode(stat.st_mode) {
-            FileType::Directory => {
-                let handle = open_folder(folder, file_name).map_err(failure)?;
-                return self.subfolder(&handle, place, name, item);
+        *item = match kind {
+            Kind::Folder => {
+                let handle = folder.open_folder(file_name).map_err(failure)?;
+                return self.subfolder(&handle, position, name, item);
             }
-            FileType::RegularFile => self.file(folder, place, name)?,
-            FileType::Symlink => {
-                let stamp = stamp.settled();
-                let target =
-                    rustix::fs::readlinkat(folder, file_name, Vec::new()).map_err(failure)?;
-                Item::Link(stamp, LinkTarget::new(target.as_bytes())?)
+            Kind::File => self.file(folder, position, name)?,
+            Kind::Link => {
+                let stamp = stamp.after_tick();
+                Item::Link(stamp, LinkTarget::new(folder.read_link(file_name).map_err(failure)?)?)
             }
-            _ => return Ok(item.clear()),
+            Kind::Special(_) => return Ok(item.clear()),
         };
         Ok(true)
     }
 
     fn subfolder(
         &self,
-        handle: &OwnedFd,
-        outer: &Place,
+        handle: &FolderHandle,
+        outer: &Position,
         name: &Name,
         item: &mut Item,
     ) -> Result<bool, Error> {
         let mut seen = item.take_folder();
         let path = outer.of(name);
-        let verdict = self.selection.judge(outer.verdict, &path, true);
+        let choice = self.selection.choose(outer.choice, &path, true);
         let rules =
             if seen.is_ignored { outer.rules.for_ignored_folder() } else { outer.rules.clone() };
-        let place = Place { path, depth: outer.depth + 1, verdict, rules };
-        let has_changed = self.folder(handle, place, &mut seen)?;
+        let position = Position { path, depth: outer.depth + 1, choice, rules };
+        let has_changed = self.folder(handle, position, &mut seen)?;
         *item = Item::Folder(seen);
         Ok(has_changed)
     }
 
-    fn file(&self, folder: BorrowedFd, place: &Place, name: &Name) -> Result<Item, Error> {
+    fn file(&self, folder: &FolderHandle, position: &Position, name: &Name) -> Result<Item, Error> {
         self.context.check_interrupt()?;
-        let failure = |cause: io::Error| self.failure(&place.of(name), cause);
-        // Without NONBLOCK, a FIFO that has just taken the file's place would stop the walk for ever.
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC | OFlags::NONBLOCK;
-        let opened = rustix::fs::openat(folder, AsRef::<Path>::as_ref(name), flags, Mode::empty());
-        let handle = std::fs::File::from(opened.map_err(|cause| failure(cause.into()))?);
-        let look = || rustix::fs::fstat(&handle).map_err(|cause| failure(cause.into()));
+        let failure = |cause: io::Error| self.failure(&position.of(name), cause);
+        let handle = folder.open_file(name.as_ref()).map_err(failure)?;
+        let look = || Metadata::of_file(&handle).map_err(failure);
         let before = look()?;
-        let stamp = Stamp::of(&before).settled();
-        let file = match self.context.store.add_reader(&handle, before.st_mode & 0o100 != 0) {
+        let stamp = before.stamp.after_tick();
+        let file = match self.context.store.add_reader(&handle, before.is_executable) {
             Err(store::Error::Reading(cause)) => return Err(failure(cause)),
             file => file?,
         };
-        Ok(Item::File(if Stamp::of(&look()?) == stamp { stamp } else { Stamp::UNKNOWN }, file))
+        Ok(Item::File(if look()?.stamp == stamp { stamp } else { Stamp::UNKNOWN }, file))
     }
 
     fn on_disk(&self, path: &[u8]) -> PathBuf {
-        self.top.join(OsStr::from_bytes(path))
+        self.top.join(sys::path_of(path))
     }
 
-    fn failure(&self, path: &[u8], cause: impl Into<io::Error>) -> Error {
-        let (path, cause) = (self.on_disk(path), cause.into());
+    fn failure(&self, path: &[u8], cause: io::Error) -> Error {
+        let path = self.on_disk(path);
         match cause.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Error::Changed(path),
             _ => Error::Unreadable { what: "source", path, cause },
@@ -256,7 +246,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-impl Place {
+impl Position {
     fn of(&self, name: &Name) -> Vec<u8> {
         let mut path = self.path.clone();
         push_name(&mut path, name);
@@ -278,26 +268,10 @@ impl Item {
     }
 }
 
-fn open_folder(parent: BorrowedFd, name: &Path) -> rustix::io::Result<OwnedFd> {
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    rustix::fs::openat(parent, name, flags, Mode::empty())
-}
-
-/// Each name, sorted, and whether it is a folder's.
-fn entries_of(folder: &OwnedFd) -> rustix::io::Result<Vec<(Name, bool)>> {
-    let mut entries = Vec::new();
-    for entry in rustix::fs::Dir::read_from(folder)? {
-        let entry = entry?;
-        let Ok(name) = Name::new(entry.file_name().to_bytes()) else { continue };
-        let kind = match entry.file_type() {
-            FileType::Unknown => {
-                rustix::fs::statat(folder, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW)
-                    .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode))
-            }
-            kind => kind,
-        };
-        entries.push((name, kind == FileType::Directory));
-    }
+/// Each name, sorted, and whether it is a folder's. A name that no tree can hold is left out.
+fn entries_of(folder: &FolderHandle) -> io::Result<Vec<(Name, bool)>> {
+    let valid = |(name, is_folder)| Some((Name::new(sys::bytes_of(&name)).ok()?, is_folder));
+    let mut entries: Vec<_> = folder.entries()?.into_iter().filter_map(valid).collect();
     entries.sort();
     Ok(entries)
 }

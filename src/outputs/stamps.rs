@@ -4,92 +4,90 @@
 //! digest of what it holds, its fingerprint, the paths inside it, and an empty field.
 
 use std::cell::{Cell, OnceCell};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use rustix::fs::CWD;
 
 use crate::model::digest::{Digest, Hashing};
-use crate::sys::Stamp;
+use crate::sys::{self, FolderHandle};
 
 const VERSION: &[u8] = b"frit-stamps-1\n";
 
 /// Later in a long run, the user has had time to edit a copy, so it is checked again.
-const SURVEY_LIFE: Duration = Duration::from_secs(5);
+const RECHECK_AFTER: Duration = Duration::from_secs(5);
 
-/// By their paths, which as bytes are much quicker to hash.
-pub(super) type Made = HashMap<OsString, MadeCopy>;
+/// The key is no `PathBuf`, which is much slower to hash.
+pub(super) type StampsByPath = HashMap<OsString, CopyStamp>;
 
-pub(super) struct MadeCopy {
+pub(super) struct CopyStamp {
     holds: Digest,
     fingerprint: Digest,
     /// Each path ends in a NUL.
     inside: Vec<u8>,
-    /// A survey has found the copy untouched.
+    /// It was untouched when the stamps were loaded.
     confirmed: bool,
 }
 
-impl MadeCopy {
+impl CopyStamp {
     pub(super) fn at(path: &Path, holds: Digest, inside: &[PathBuf]) -> Option<Self> {
-        let ended = inside.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]);
+        let ended = inside.iter().flat_map(|path| [sys::bytes_of(path), b"\0"]);
         let inside: Vec<u8> = ended.flatten().copied().collect();
-        let fingerprint = fingerprint(CWD, path.as_os_str().as_bytes(), &inside)?;
+        let fingerprint = fingerprint(FolderHandle::current(), sys::bytes_of(path), &inside)?;
         Some(Self { holds, fingerprint, inside, confirmed: false })
     }
 
     pub(super) fn is_untouched(&self, path: &Path) -> bool {
-        self.is_untouched_in(CWD, path.as_os_str().as_bytes())
+        self.is_untouched_in(FolderHandle::current(), sys::bytes_of(path))
     }
 
-    fn is_untouched_in(&self, folder: BorrowedFd, path: &[u8]) -> bool {
+    fn is_untouched_in(&self, folder: &FolderHandle, path: &[u8]) -> bool {
         fingerprint(folder, path, &self.inside) == Some(self.fingerprint)
     }
 }
 
-/// The copies, read on another thread while the run is planned, and perhaps checked there too.
-pub(super) struct Survey {
-    reading: Cell<Option<JoinHandle<Made>>>,
-    made: OnceCell<Made>,
+/// The stamps of all copies in one place. They are read on another thread while the run is planned:
+/// checking them is a third of the work of a run with nothing to do.
+pub(super) struct OutputStamps {
+    reading: Cell<Option<JoinHandle<StampsByPath>>>,
+    map: OnceCell<StampsByPath>,
     began: Instant,
 }
 
-impl Survey {
+impl OutputStamps {
     /// Also checks all the copies under `top`, if that is given.
-    pub(super) fn begin(file: PathBuf, top: Option<PathBuf>) -> Self {
+    pub(super) fn load(file: PathBuf, top: Option<PathBuf>) -> Self {
         let reading = std::thread::spawn(move || read(&file, top.as_deref()));
-        Self { reading: Some(reading).into(), made: OnceCell::new(), began: Instant::now() }
+        Self { reading: Some(reading).into(), map: OnceCell::new(), began: Instant::now() }
     }
 
-    fn made(&self) -> &Made {
-        self.made.get_or_init(|| {
+    fn map(&self) -> &StampsByPath {
+        self.map.get_or_init(|| {
             self.reading.take().and_then(|reading| reading.join().ok()).unwrap_or_default()
         })
     }
 
     /// Whether `path` is an untouched copy of `holds`.
     pub(super) fn is_current(&self, path: &Path, holds: Digest) -> bool {
-        self.made().get(path.as_os_str()).filter(|copy| copy.holds == holds).is_some_and(|copy| {
-            (copy.confirmed && self.began.elapsed() < SURVEY_LIFE) || copy.is_untouched(path)
+        self.map().get(path.as_os_str()).filter(|copy| copy.holds == holds).is_some_and(|copy| {
+            (copy.confirmed && self.began.elapsed() < RECHECK_AFTER) || copy.is_untouched(path)
         })
     }
 
-    pub(super) fn into_made(self) -> Made {
-        self.made();
-        self.made.into_inner().unwrap_or_default()
+    pub(super) fn into_map(self) -> StampsByPath {
+        self.map();
+        self.map.into_inner().unwrap_or_default()
     }
 }
 
 /// A folder's stamp moves whenever it gains or loses an entry.
-fn fingerprint(folder: BorrowedFd, path: &[u8], inside: &[u8]) -> Option<Digest> {
+fn fingerprint(folder: &FolderHandle, path: &[u8], inside: &[u8]) -> Option<Digest> {
     let (mut hashing, mut whole) = (Hashing::new(std::io::sink()), path.to_vec());
     let mut add = |path: &[u8]| {
-        let stamp = Stamp::at(folder, OsStr::from_bytes(path).as_ref()).ok()?;
+        let stamp = folder.metadata(sys::path_of(path)).ok()?.stamp;
         hashing.write_all(stamp.identity().map(u64::to_le_bytes).as_flattened()).ok()
     };
     add(path)?;
@@ -102,24 +100,25 @@ fn fingerprint(folder: BorrowedFd, path: &[u8], inside: &[u8]) -> Option<Digest>
 }
 
 /// What cannot be read is left out, which only costs a copy.
-fn read(file: &Path, top: Option<&Path>) -> Made {
+fn read(file: &Path, top: Option<&Path>) -> StampsByPath {
     let bytes = std::fs::read(file).unwrap_or_default();
     let mut rest = bytes.strip_prefix(VERSION).unwrap_or_default();
     // Most of the cost of a `stat` is the way to the entry.
-    let folder = top.and_then(|top| Some((std::fs::File::open(top).ok()?, top.join(""))));
+    let top = top.map(|top| top.join(""));
+    let folder = top.and_then(|top| Some((FolderHandle::current().open_folder(&top).ok()?, top)));
     let mut copies = Vec::new();
     while let Some((path, mut copy)) = next_copy(&mut rest) {
         if let Some((folder, top)) = &folder
-            && let Some(inner) = path.strip_prefix(top.as_os_str().as_bytes())
+            && let Some(inner) = path.strip_prefix(sys::bytes_of(top))
         {
-            copy.confirmed = copy.is_untouched_in(folder.as_fd(), inner);
+            copy.confirmed = copy.is_untouched_in(folder, inner);
         }
-        copies.push((OsStr::from_bytes(path).to_owned(), copy));
+        copies.push((sys::path_of(path).into(), copy));
     }
     copies.into_iter().collect()
 }
 
-fn next_copy<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], MadeCopy)> {
+fn next_copy<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], CopyStamp)> {
     let mut field = || {
         let field = std::ffi::CStr::from_bytes_until_nul(rest).ok()?;
         rest.split_off(..=field.count_bytes()).map(|_| field)
@@ -130,15 +129,15 @@ fn next_copy<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], MadeCopy)> {
     while let Some(inner) = field().filter(|inner| !inner.is_empty()) {
         inside.extend(inner.to_bytes_with_nul());
     }
-    Some((path, MadeCopy { holds, fingerprint, inside, confirmed: false }))
+    Some((path, CopyStamp { holds, fingerprint, inside, confirmed: false }))
 }
 
 /// In the order of the paths, which is the quickest in which to check them.
-pub(super) fn write(file: &Path, made: &Made) -> std::io::Result<()> {
+pub(super) fn write(file: &Path, made: &StampsByPath) -> std::io::Result<()> {
     let (mut bytes, mut copies) = (VERSION.to_vec(), Vec::from_iter(made));
     copies.sort_unstable_by_key(|(path, _)| *path);
-    for (path, MadeCopy { holds, fingerprint, inside, .. }) in copies {
-        bytes.extend(path.as_bytes());
+    for (path, CopyStamp { holds, fingerprint, inside, .. }) in copies {
+        bytes.extend(sys::bytes_of(path));
         write!(bytes, "\0{holds}\0{fingerprint}\0")?;
         bytes.extend(inside);
         bytes.push(0);

@@ -1,8 +1,10 @@
 //! What this machine is.
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
 pub(crate) fn host_name() -> String {
-    let name = nix::unistd::gethostname().unwrap_or_else(|_| "localhost".into());
-    name.to_string_lossy().into_owned()
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 /// As many as this process may use.
@@ -10,9 +12,9 @@ pub(crate) fn host_cores() -> u32 {
     std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
 }
 
-/// Seconds since 1970.
-pub(crate) fn now() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs())
+/// Differs after each start of the machine.
+pub(crate) fn boot_id() -> Option<String> {
+    Some(std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().into())
 }
 
 /// In bytes.
@@ -51,15 +53,13 @@ pub(crate) fn host_cpu() -> std::io::Result<Vec<String>> {
 
 /// Raises the limit on open files: deep trees are walked with a descriptor for each level.
 pub(crate) fn allow_many_files() {
-    use nix::sys::resource::{Resource, getrlimit, setrlimit};
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most);
-    }
+    let limit = getrlimit(Resource::Nofile);
+    let current = Some(limit.maximum.unwrap_or(u64::MAX).min(65_536));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
 }
 
 /// The processors that this process may use, in order.
 pub(crate) fn allowed_processors() -> std::io::Result<Vec<usize>> {
-    let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0))?;
-    let all = 0..nix::sched::CpuSet::count();
-    Ok(all.filter(|&cpu| allowed.is_set(cpu).unwrap_or(false)).collect())
+    let allowed = sched_getaffinity(None)?;
+    Ok((0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect())
 }

@@ -1,18 +1,18 @@
-//! The user's own copies of outputs: under `frit-out/`, or where `--out` says.
+//! Decides which copies are out of date, and writes them.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::survey::{self, Made, MadeCopy, Survey};
+use super::stamps::{self, CopyStamp, OutputStamps, StampsByPath};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::Fault;
-use crate::model::tree::{Node, TreePath};
+use crate::model::id;
+use crate::model::tree::{File, Node, TreePath};
 use crate::plan::{self, Selected, folder_name};
 use crate::schedule::Run;
 use crate::store::{At, Store, remove_tree};
@@ -20,18 +20,18 @@ use crate::store::{At, Store, remove_tree};
 const FOLDER: &str = "frit-out";
 const STAMPS: &str = "stamps";
 
-pub(super) struct Copies {
+pub(crate) struct Copies {
     top: PathBuf,
     /// Under `--out` the user may have files of their own, so only an untouched copy is replaced.
     chosen_by_user: bool,
-    survey: Survey,
+    stamps: OutputStamps,
     /// The copies that were found to be right already, and what each holds.
     current: RefCell<Vec<(OsString, Digest)>>,
 }
 
 impl Copies {
     /// `all` says that most earlier copies are likely to be asked for again.
-    pub(super) fn open(
+    pub(crate) fn open(
         store: &Store,
         project: &Path,
         out: Option<&Path>,
@@ -39,25 +39,25 @@ impl Copies {
     ) -> Result<Self, Fault> {
         let top = out.map_or_else(|| Ok(project.join(FOLDER)), std::path::absolute)?;
         let checked = (all && out.is_none()).then(|| top.clone());
-        let survey = Survey::begin(area(store, &top)?.path().join(STAMPS), checked);
-        Ok(Self { top, chosen_by_user: out.is_some(), survey, current: RefCell::default() })
+        let stamps = OutputStamps::load(area(store, &top)?.path().join(STAMPS), checked);
+        Ok(Self { top, chosen_by_user: out.is_some(), stamps, current: RefCell::default() })
     }
 
     /// Whether `write` will need the bytes of `part`.
-    pub(super) fn is_due(&self, node: &plan::Node, sub_path: &TreePath, part: &Node) -> bool {
-        let (Ok(path), false) = (self.place(node, sub_path, true, true), self.chosen_by_user)
+    pub(crate) fn is_due(&self, node: &plan::Node, sub_path: &TreePath, part: &Node) -> bool {
+        let (Ok(path), false) = (self.path_for(node, sub_path, true, true), self.chosen_by_user)
         else {
             return true;
         };
-        let holds = identity(part);
-        let is_current = self.survey.is_current(&path, holds);
+        let holds = content_id(part);
+        let is_current = self.stamps.is_current(&path, holds);
         if is_current {
             self.current.borrow_mut().push((path.into(), holds));
         }
         !is_current
     }
 
-    fn place(
+    fn path_for(
         &self,
         node: &plan::Node,
         sub_path: &TreePath,
@@ -79,29 +79,28 @@ impl Copies {
     }
 
     /// Copies each selected output, and also what a failed cell left.
-    pub(super) fn write(self, store: &Store, run: &Run) -> Result<(), Fault> {
+    pub(crate) fn write(self, store: &Store, run: &Run) -> Result<(), Fault> {
         let step = |one: &Selected| (run.graph[one.node].name.clone(), one.sub_path.clone());
         let by_step = !self.chosen_by_user
             || run.selected.iter().any(|one| step(one) != step(&run.selected[0]));
         let current = self.current.take();
         // Each selected part is found current at most once, and nothing can have changed in a run
         // that only found records.
-        let is_cached = |one: &Selected| {
-            run.cell(one.node).is_some_and(|settled| settled.status == Status::Cached)
-        };
+        let is_cached =
+            |one: &Selected| run.cell(one.node).is_some_and(|cell| cell.status == Status::Cached);
         if current.len() == run.selected.len() && run.selected.iter().all(is_cached) {
             return Ok(());
         }
         let (current, mut due) = (HashSet::from_iter(current), Vec::new());
         for one in &run.selected {
-            let Some(output) = run.cell(one.node).and_then(|settled| settled.output) else {
+            let Some(output) = run.cell(one.node).and_then(|cell| cell.output) else {
                 continue;
             };
             let Ok(part @ (Node::File(_) | Node::Dir(_))) = store.node_at(output, &one.sub_path)
             else {
                 continue;
             };
-            let mut path = self.place(
+            let mut path = self.path_for(
                 &run.graph[one.node],
                 &one.sub_path,
                 by_step,
@@ -110,8 +109,8 @@ impl Copies {
             if path == self.top && matches!(part, Node::File(_)) && path.is_dir() {
                 path.extend(one.sub_path.names().last());
             }
-            // The run has said why, if the bytes could not be had.
-            if !current.contains(&(path.clone().into(), identity(&part))) && store.holds(&part)? {
+            // If the bytes could not be fetched, the run has reported that already.
+            if !current.contains(&(path.clone().into(), content_id(&part))) && store.holds(&part)? {
                 due.push((path, part));
             }
         }
@@ -122,20 +121,21 @@ impl Copies {
         due.sort_by(|a, b| a.0.cmp(&b.0));
         due.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
         // Runs with different stores can share a project. Not every file system can lock a folder.
-        let turn = self.top.parent().and_then(|folder| std::fs::File::open(folder).ok());
-        let _ = turn.as_ref().map(std::fs::File::lock);
+        let lock = self.top.parent().and_then(|folder| std::fs::File::open(folder).ok());
+        let _ = lock.as_ref().map(std::fs::File::lock);
         due.iter().try_for_each(|(path, _)| self.make_parents(path))?;
-        let mut earlier = self.survey.into_made();
-        let writer = Writer { store, earlier: &earlier, careful: self.chosen_by_user };
+        let mut earlier = self.stamps.into_map();
+        let writer = Writer { store, earlier: &earlier, chosen_by_user: self.chosen_by_user };
         let made: Vec<_> = due
             .into_par_iter()
             .map(|(path, part)| Ok((writer.copy(&part, &path)?, path)))
             .collect::<Result<_, Fault>>()?;
         earlier.extend(made.into_iter().filter_map(|(copy, path)| Some((path.into(), copy?))));
-        Ok(survey::write(&area(store, &self.top)?.path().join(STAMPS), &earlier)?)
+        Ok(stamps::write(&area(store, &self.top)?.path().join(STAMPS), &earlier)?)
     }
 
-    /// An earlier copy may have left a link on the way, which could lead anywhere.
+    /// Creates the folders above `path`. A link that an earlier copy left on the way is removed,
+    /// since it could lead anywhere.
     fn make_parents(&self, path: &Path) -> Result<(), Fault> {
         let Some(parent) = path.parent() else { return Ok(()) };
         let inside: Vec<&Path> = parent
@@ -158,23 +158,23 @@ impl Copies {
 }
 
 fn area(store: &Store, top: &Path) -> Result<crate::store::Area, Fault> {
-    Ok(store.area("copies", Digest::of(top.as_os_str().as_bytes()))?)
+    Ok(store.area("copies", Digest::of(crate::sys::bytes_of(top)))?)
 }
 
 struct Writer<'a> {
     store: &'a Store,
-    earlier: &'a Made,
-    careful: bool,
+    earlier: &'a StampsByPath,
+    chosen_by_user: bool,
 }
 
 impl Writer<'_> {
-    /// Nothing if the copy was laid over files that frit did not write.
-    fn copy(&self, part: &Node, path: &Path) -> Result<Option<MadeCopy>, Fault> {
+    /// Writes one copy. Returns `None` if it was laid over files that frit did not write.
+    fn copy(&self, part: &Node, path: &Path) -> Result<Option<CopyStamp>, Fault> {
         let is_empty = || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         let is_ours =
             || self.earlier.get(path.as_os_str()).is_some_and(|copy| copy.is_untouched(path));
         match part {
-            Node::Dir(digest) if self.careful && path.is_dir() => {
+            Node::Dir(digest) if self.chosen_by_user && path.is_dir() => {
                 // The folder itself stays: it may be a mount point, or someone's working folder.
                 let whole = is_empty() || is_ours();
                 if whole {
@@ -185,7 +185,7 @@ impl Writer<'_> {
                     return Ok(None);
                 }
             }
-            _ if self.careful => self.replace_file(part, path)?,
+            _ if self.chosen_by_user => self.replace_file(part, path)?,
             _ => {
                 remove_tree(path).at("replace", path)?;
                 self.store.copy_out(part, path)?;
@@ -198,7 +198,7 @@ impl Writer<'_> {
                 Ok::<_, Fault>(())
             })?;
         }
-        Ok(MadeCopy::at(path, identity(part), &inside))
+        Ok(CopyStamp::at(path, content_id(part), &inside))
     }
 
     fn lay_over(&self, digest: Digest, folder: &Path) -> Result<(), Fault> {
@@ -214,7 +214,7 @@ impl Writer<'_> {
         })
     }
 
-    /// As with `cp`, a file takes the place of a file, and neither a file nor a folder that of the other.
+    /// As with `cp`, a file replaces a file. A file never replaces a folder, nor a folder a file.
     fn replace_file(&self, node: &Node, path: &Path) -> Result<(), Fault> {
         match std::fs::symlink_metadata(path) {
             Ok(found)
@@ -232,9 +232,14 @@ impl Writer<'_> {
     }
 }
 
-fn identity(part: &Node) -> Digest {
-    match part {
-        Node::Dir(digest) => *digest,
-        other => Digest::of(format!("{other:?}").as_bytes()),
-    }
+/// What the stamps file says a copy holds. `docs/formats.md` states the encoding.
+fn content_id(part: &Node) -> Digest {
+    let text = match part {
+        Node::Dir(digest) => return *digest,
+        Node::File(File { digest, size, executable }) => {
+            format!("File(File {{ digest: {digest}, size: {size}, executable: {executable} }})")
+        }
+        Node::Link(target) => format!("Link(LinkTarget({}))", id::list(target.as_bytes())),
+    };
+    Digest::of(text.as_bytes())
 }

@@ -1,0 +1,55 @@
+//! Creating, opening and syncing files by their paths.
+
+use std::fs::{DirBuilder, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use rustix::fs::{FallocateFlags, OFlags};
+use tempfile::NamedTempFile;
+
+/// Creates a file that only its owner can read. Fails if the path exists.
+pub(crate) fn create_private_file(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
+}
+
+/// Like `fs::create_dir_all`, for folders that only their owner can enter.
+pub(crate) fn create_private_folders(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Whether users outside the file's owner and group have any access to it.
+pub(crate) fn is_public(path: &Path) -> io::Result<bool> {
+    Ok(fs_err::metadata(path)?.permissions().mode() & 0o007 != 0)
+}
+
+/// A temporary file to be renamed into place. As for any new file, the umask says who may read it.
+pub(crate) fn temporary_file(folder: &Path, prefix: &str) -> io::Result<NamedTempFile> {
+    let for_all = Permissions::from_mode(0o666);
+    tempfile::Builder::new().prefix(prefix).permissions(for_all).tempfile_in(folder)
+}
+
+/// Opens a file to read. If it is a FIFO, this does not wait for a writer.
+pub(crate) fn open_without_waiting(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(path)
+}
+
+/// True also if that cannot be told.
+pub(crate) fn has_extended_attributes(file: &File) -> bool {
+    let mut names = [0u8; 256];
+    match rustix::fs::flistxattr(file, &mut names[..]) {
+        // Every file has this one where SELinux is on, a copy too.
+        Ok(len) => len > 0 && &names[..len] != b"security.selinux\0",
+        Err(error) => error != rustix::io::Errno::NOTSUP,
+    }
+}
+
+/// Takes `bytes` of the disk for the file, without writing them.
+pub(crate) fn reserve_space(file: &File, bytes: u64) -> io::Result<()> {
+    Ok(rustix::fs::fallocate(file, FallocateFlags::empty(), 0, bytes)?)
+}
+
+/// Makes all that was written to the file system of `file` durable, by any program.
+pub(crate) fn sync_file_system(file: &File) -> io::Result<()> {
+    Ok(rustix::fs::syncfs(file)?)
+}

@@ -1,0 +1,25 @@
+//! The modes and the owner that a step sees. A tree records only whether a file is executable.
+
+use std::fs::{File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+
+pub(super) fn mode(executable: bool) -> u32 {
+    if executable { 0o755 } else { 0o644 }
+}
+
+/// Lets everyone read the file and its owner write it, whatever the umask.
+pub(crate) fn set_mode(file: &File, executable: bool) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(mode(executable)))
+}
+
+/// Whether the file has exactly the mode that `set_mode` gives.
+pub(crate) fn has_mode(file: &File, executable: bool) -> io::Result<bool> {
+    Ok(file.metadata()?.permissions().mode() & 0o7777 == mode(executable))
+}
+
+/// Makes the user that steps run as its owner. That is frit's own user, unless frit is root.
+pub(crate) fn give_file_to_steps(file: &File) -> io::Result<()> {
+    let Some((user, group)) = frit_sandbox::step_owner() else { return Ok(()) };
+    std::os::unix::fs::fchown(file, Some(user), Some(group))
+}
