@@ -63,12 +63,12 @@ pub(crate) struct ChannelCell<R = Hit> {
     /// A digest of how the cell's recipe read, so that a runner can tell that its own differs.
     pub(crate) recipe: Option<Digest>,
     /// The cell's whole runtime, lowest layer first. A gathered layer has several pieces.
-    pub(crate) runtime: Vec<Vec<Piece>>,
+    pub(crate) runtime: Vec<Vec<LayerPart>>,
 }
 
 /// The `sub_path` of an earlier cell of the entry, which goes `at` a path of its layer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Piece {
+pub(crate) struct LayerPart {
     pub(crate) at: String,
     pub(crate) cell: usize,
     pub(crate) sub_path: String,

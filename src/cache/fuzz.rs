@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::entry::{Blob, Entry};
 use super::keys::Purpose;
 use super::manifest::Manifest;
-use super::{Caches, ChannelCell, Error, Keys, Options, Piece, Publication, codec, gc, layout};
+use super::{Caches, ChannelCell, Error, Keys, LayerPart, Options, Publication, codec, gc, layout};
 use crate::fuzz::{Refusal, fuzz};
 use crate::model::derivation::{Derivation, Script};
 use crate::model::digest::Digest;
@@ -48,7 +48,7 @@ impl Lab {
             kind: "build".into(),
             record: hit.clone(),
             recipe: Some(notes),
-            runtime: vec![vec![Piece { at: "usr".into(), cell: 0, sub_path: "sub".into() }]],
+            runtime: vec![vec![LayerPart { at: "usr".into(), cell: 0, sub_path: "sub".into() }]],
         };
         let lab = Self { folder, keys, hit };
         let pins = [("src".into(), "abc".into())].into();
@@ -83,7 +83,7 @@ impl Lab {
     fn survey(&self) {
         let collector =
             gc::Collector::open(&self.url(), &Settings::default(), &Events::new(|_| {}));
-        let policy = gc::Policy { max_size: Some(1), dry_run: true, ..gc::Policy::default() };
+        let policy = gc::Retention { max_size: Some(1), dry_run: true, ..gc::Retention::default() };
         let _ = collector.unwrap().collect(policy);
     }
 

@@ -25,7 +25,7 @@ use crate::settings::Settings;
 const GRACE: u64 = 3600;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Policy {
+pub(crate) struct Retention {
     pub(crate) older_than: Option<Duration>,
     pub(crate) max_size: Option<u64>,
     /// How many of each channel's newest entries keep their files. All of them by default.
@@ -62,14 +62,14 @@ impl Collector {
         Ok(Self { remote, host: settings.host_name(), needs: HashMap::default() })
     }
 
-    pub(crate) fn collect(&mut self, policy: Policy) -> Result<Summary> {
+    pub(crate) fn collect(&mut self, retention: Retention) -> Result<Summary> {
         // The long reading is done before the lease is taken, since pushes wait for that.
-        let (doomed, summary) = self.survey(policy)?;
-        if policy.dry_run || doomed.iter().all(Vec::is_empty) {
+        let (doomed, summary) = self.survey(retention)?;
+        if retention.dry_run || doomed.iter().all(Vec::is_empty) {
             return Ok(summary);
         }
         let lease = lease::sweep(&self.remote, &self.host)?;
-        let (doomed, summary) = self.survey(policy)?;
+        let (doomed, summary) = self.survey(retention)?;
         for names in doomed {
             parallel::map(&names, QUESTIONS, |name| match lease.is_held() {
                 _ if self.remote.events.is_interrupted() => Err(Error::Interrupted),
@@ -84,14 +84,14 @@ impl Collector {
     }
 
     /// The names to delete: first the records, so that none is ever left without its blobs.
-    fn survey(&mut self, policy: Policy) -> Result<([Vec<String>; 2], Summary)> {
+    fn survey(&mut self, retention: Retention) -> Result<([Vec<String>; 2], Summary)> {
         let mut all = BTreeMap::new();
         for folder in [RECORDS, CHANNELS, BLOBS, CELLS, LEASES, RUNS, HISTORY] {
             all.insert(folder, self.remote.list(folder)?);
         }
-        let published = newest_entries(&all[CHANNELS], policy.channel_entries);
+        let published = newest_entries(&all[CHANNELS], retention.channel_entries);
         self.read(all[RECORDS].iter().chain(published.iter().copied()).collect())?;
-        let mut plan = Plan::new(&all, policy);
+        let mut plan = Plan::new(&all, retention);
         let needs = |item: &Listed| &self.needs[&item.name].1;
         for item in all[RECORDS].iter().chain(published.iter().copied()) {
             needs(item).blobs.iter().for_each(|blob| *plan.users.entry(*blob).or_default() += 1);
@@ -102,7 +102,7 @@ impl Collector {
         let mut oldest_first: Vec<&Listed> = all[RECORDS].iter().collect();
         oldest_first.sort_by_key(|item| item.modified);
         for item in oldest_first.into_iter().filter(|item| !named.contains(&item.name)) {
-            let too_large = policy.max_size.is_some_and(|size| plan.summary.bytes_kept > size);
+            let too_large = retention.max_size.is_some_and(|size| plan.summary.bytes_kept > size);
             if too_large || plan.is_old(item) {
                 plan.drop_record(item, needs(item));
             }
@@ -149,7 +149,7 @@ impl Collector {
 
 struct Plan<'a> {
     now: u64,
-    policy: Policy,
+    retention: Retention,
     blobs: HashMap<Digest, &'a Listed>,
     /// How many records and channel entries name each blob.
     users: HashMap<Digest, usize>,
@@ -158,7 +158,7 @@ struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    fn new(all: &'a BTreeMap<&str, Vec<Listed>>, policy: Policy) -> Self {
+    fn new(all: &'a BTreeMap<&str, Vec<Listed>>, retention: Retention) -> Self {
         let by_digest = |item: &'a Listed| match Object::named(&item.name) {
             Some(Object::Blob(digest)) => Some((digest, item)),
             _ => None,
@@ -166,7 +166,7 @@ impl<'a> Plan<'a> {
         let bytes_kept = all.values().flatten().map(|item| item.size).fold(0, u64::saturating_add);
         Self {
             now: crate::sys::now(),
-            policy,
+            retention,
             blobs: all[BLOBS].iter().filter_map(by_digest).collect(),
             users: HashMap::default(),
             doomed: Default::default(),
@@ -179,7 +179,7 @@ impl<'a> Plan<'a> {
     }
 
     fn is_old(&self, item: &Listed) -> bool {
-        self.policy.older_than.is_some_and(|limit| self.age(item) >= limit.as_secs())
+        self.retention.older_than.is_some_and(|limit| self.age(item) >= limit.as_secs())
     }
 
     fn doom(&mut self, item: &Listed) {

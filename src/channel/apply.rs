@@ -1,6 +1,6 @@
 //! Makes the published cells of channels stand in for those of the recipes.
 
-use crate::cache::{Caches, Channel, ChannelCell, Piece};
+use crate::cache::{Caches, Channel, ChannelCell, LayerPart};
 use crate::history::timestamp;
 use crate::model::event::Events;
 use crate::model::fault::Fault;
@@ -58,12 +58,15 @@ pub(crate) fn apply(
 
 /// Returns `None` if the cell is malformed. `earlier` has the nodes of the cells before it.
 fn published(cell: &ChannelCell, earlier: &[NodeId]) -> Option<Published> {
-    let piece = |piece: &Piece| {
+    let piece = |piece: &LayerPart| {
         let sub_path = TreePath::parse(&piece.sub_path).ok()?;
         let at = TreePath::parse(&piece.at).ok()?.names().to_vec();
         Some((at, Edge { node: *earlier.get(piece.cell)?, sub_path }))
     };
-    let layer = |pieces: &Vec<Piece>| match &pieces.iter().map(piece).collect::<Option<Vec<_>>>()?[..]
+    let layer = |pieces: &Vec<LayerPart>| match &pieces
+        .iter()
+        .map(piece)
+        .collect::<Option<Vec<_>>>()?[..]
     {
         [] => None,
         [(at, edge)] if at.is_empty() => Some(Input::One(edge.clone())),

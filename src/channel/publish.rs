@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::cache::{ChannelCell, Piece, Publication};
+use crate::cache::{ChannelCell, LayerPart, Publication};
 use crate::model::error::Result;
 use crate::model::fault::Fault;
 use crate::model::tree::TreePath;
@@ -92,7 +92,7 @@ pub(crate) fn publication(cx: &Context, run: &Run) -> Result<Publication> {
         let piece = |at: TreePath, edge: &Edge| {
             let text = |path: &TreePath| path.to_path_buf().to_string_lossy().into_owned();
             let cell = ids.binary_search(&edge.node).ok()?;
-            Some(Piece { at: text(&at), cell, sub_path: text(&edge.sub_path) })
+            Some(LayerPart { at: text(&at), cell, sub_path: text(&edge.sub_path) })
         };
         let layer = |layer: &Input| match layer {
             Input::One(edge) => Some(vec![piece(TreePath::default(), edge)?]),

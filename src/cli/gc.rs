@@ -7,7 +7,7 @@ use super::{Result, output, session};
 use crate::cache;
 use crate::model::fault::Fault;
 use crate::model::size::ByteSize;
-use crate::store::gc::{Policy, collect};
+use crate::store::gc::{Retention, collect};
 
 #[derive(clap::Args)]
 #[command(
@@ -38,7 +38,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     if args.channel_entries.is_some() {
         return Err(Fault::user("`--channel-entries` needs `--cache URL`").into());
     }
-    let policy = Policy {
+    let policy = Retention {
         older_than: args.older_than,
         max_size: args.max_size.map(|size| size.0),
         everything: args.all,
@@ -51,7 +51,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
 
 /// Only a cache that the flag names is collected: one in the settings may be everybody's.
 fn in_cache(common: &Common, args: &Args) -> Result {
-    let policy = cache::gc::Policy {
+    let policy = cache::gc::Retention {
         older_than: args.older_than,
         max_size: if args.all { Some(0) } else { args.max_size.map(|size| size.0) },
         channel_entries: args.channel_entries.map(usize::from),

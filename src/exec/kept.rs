@@ -11,7 +11,7 @@ use crate::model::derivation::{Derivation, Script};
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
 use crate::model::tree::{self, Builder, Dir, Name, Node, Tree};
-use crate::store::{Area, At, Store, remove_tree};
+use crate::store::{At, StateDir, Store, remove_tree};
 
 const VERSION: u32 = 1;
 
@@ -28,11 +28,11 @@ struct State {
 }
 
 /// One cell's `/build`, and its own view of its inputs, in which what changed has a newer time.
-pub(super) struct Kept(Area);
+pub(super) struct Kept(StateDir);
 
 impl Kept {
     pub(super) fn open(store: &Store, cell: Digest, script: &Script) -> Result<Self, Fault> {
-        let kept = Self(store.area("kept", cell)?);
+        let kept = Self(store.state_dir("kept", cell)?);
         let (state_file, build, views) =
             (kept.0.path().join("state.json"), kept.build(), kept.inputs());
         let names_only =
@@ -103,11 +103,11 @@ fn all_inputs(store: &Store, inputs: &BTreeMap<String, Node>) -> Result<Tree, Fa
 }
 
 /// The `/build` that a cell's last failure left. A plain `frit gc` removes it.
-pub(crate) struct Wreck(Area);
+pub(crate) struct Wreck(StateDir);
 
 impl Wreck {
     pub(crate) fn open(store: &Store, cell: Digest) -> Result<Self, Fault> {
-        Ok(Self(store.area(crate::store::gc::DISPOSABLE, cell)?))
+        Ok(Self(store.state_dir(crate::store::gc::DISPOSABLE, cell)?))
     }
 
     pub(super) fn keep(&self, build: &Path, script: &Script) -> Result<(), Fault> {

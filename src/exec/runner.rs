@@ -16,7 +16,7 @@ use crate::model::fault::{Blame, Fault};
 use crate::model::size::ByteSize;
 use crate::model::tree::{FILE_TIME, Node};
 use crate::recipe::ScriptSpec;
-use crate::store::{Area, At, Scratch, Store};
+use crate::store::{At, Scratch, StateDir, Store};
 use crate::sync::locked;
 
 const SCRIPT: &str = "/frit/script";
@@ -94,7 +94,7 @@ pub(crate) struct Stage {
     build: Scratch,
     out: Scratch,
     _scratch: Vec<Scratch>,
-    _caches: Vec<Area>,
+    _caches: Vec<StateDir>,
     _kept: Option<Kept>,
 }
 
@@ -288,7 +288,7 @@ impl<'a> Runner<'a> {
         job: &Job,
         mounts: &mut Vec<Mount>,
         scratch: &mut Vec<Scratch>,
-    ) -> Result<Vec<Area>, Fault> {
+    ) -> Result<Vec<StateDir>, Fault> {
         mounts.extend((!job.caches.is_empty()).then(|| Mount::Tmpfs { target: "/cache".into() }));
         let mut areas = Vec::new();
         for name in job.caches {
@@ -301,7 +301,7 @@ impl<'a> Runner<'a> {
             }
             let id =
                 format!("{:?}", (job.project, job.script.system.as_str(), &job.script.root, name));
-            let area = self.store.shared_area("cache", Digest::of(id.as_bytes()))?;
+            let area = self.store.shared_state_dir("cache", Digest::of(id.as_bytes()))?;
             self.store.hand_to_steps(area.path())?;
             mounts.push(bind(area.path(), &target, true));
             areas.push(area);

@@ -43,9 +43,9 @@ impl Status {
 
 #[derive(Debug)]
 pub(crate) enum Event<'a> {
-    /// How many cells the run has, and how many of them are settled.
+    /// How many cells the run has, and how many of them have finished.
     Progress {
-        settled: usize,
+        finished: usize,
         total: usize,
     },
     /// Work on a cell began, or went on to another phase. `id` lasts until `Ended`.
@@ -59,7 +59,7 @@ pub(crate) enum Event<'a> {
         id: usize,
     },
     /// A cell ran, was fetched, or failed.
-    Settled {
+    Finished {
         label: &'a str,
         status: Status,
         seconds: f64,

@@ -39,7 +39,7 @@ impl Copies {
     ) -> Result<Self, Fault> {
         let top = out.map_or_else(|| Ok(project.join(FOLDER)), std::path::absolute)?;
         let checked = (all && out.is_none()).then(|| top.clone());
-        let stamps = OutputStamps::load(area(store, &top)?.path().join(STAMPS), checked);
+        let stamps = OutputStamps::load(state_dir(store, &top)?.path().join(STAMPS), checked);
         Ok(Self { top, chosen_by_user: out.is_some(), stamps, current: RefCell::default() })
     }
 
@@ -131,7 +131,7 @@ impl Copies {
             .map(|(path, part)| Ok((writer.copy(&part, &path)?, path)))
             .collect::<Result<_, Fault>>()?;
         earlier.extend(made.into_iter().filter_map(|(copy, path)| Some((path.into(), copy?))));
-        Ok(stamps::write(&area(store, &self.top)?.path().join(STAMPS), &earlier)?)
+        Ok(stamps::write(&state_dir(store, &self.top)?.path().join(STAMPS), &earlier)?)
     }
 
     /// Creates the folders above `path`. A link that an earlier copy left on the way is removed,
@@ -157,8 +157,8 @@ impl Copies {
     }
 }
 
-fn area(store: &Store, top: &Path) -> Result<crate::store::Area, Fault> {
-    Ok(store.area("copies", Digest::of(crate::sys::bytes_of(top)))?)
+fn state_dir(store: &Store, top: &Path) -> Result<crate::store::StateDir, Fault> {
+    Ok(store.state_dir("copies", Digest::of(crate::sys::bytes_of(top)))?)
 }
 
 struct Writer<'a> {

@@ -58,7 +58,7 @@ impl Progress {
     pub(crate) fn see(&self, event: Event) {
         let mut state = locked(&self.state);
         match event {
-            Event::Progress { settled, total } => state.counts = (settled, total),
+            Event::Progress { finished, total } => state.counts = (finished, total),
             Event::Working { id, label, phase, expected_seconds } => {
                 let before = expected_seconds.filter(|seconds| *seconds >= 10.0);
                 let before = before.map(|seconds| format!(" (last time {})", duration(seconds)));
@@ -75,7 +75,7 @@ impl Progress {
             }
             Event::Ended { id } => state.end(Id::Step(id)),
             Event::TransferEnded { id } => state.end(Id::Transfer(id)),
-            Event::Settled { label, status, seconds, detail } => {
+            Event::Finished { label, status, seconds, detail } => {
                 // A terminal has the counter, so only what is worth reading scrolls by.
                 if self.terminal.is_none()
                     || status == Status::Failed

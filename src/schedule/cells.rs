@@ -257,7 +257,7 @@ impl Scheduler<'_> {
             let detail = settled.fault.as_ref().map(Fault::to_string).or(tests).unwrap_or_default();
             let (label, status, seconds) =
                 (&self.graph()[id].label(), settled.status, settled.seconds);
-            self.cx.events.send(Event::Settled { label, status, seconds, detail: &detail });
+            self.cx.events.send(Event::Finished { label, status, seconds, detail: &detail });
         }
         if settled.fault.is_some() && self.cx.options.fail_fast {
             self.stop();

@@ -229,7 +229,7 @@ impl Scheduler<'_> {
                 }
                 return;
             }
-            self.cx.events.send(Event::Progress { settled: self.settled, total: self.wanted });
+            self.cx.events.send(Event::Progress { finished: self.settled, total: self.wanted });
             if let Some(reply) = self.pool.next_reply(Duration::from_millis(100)) {
                 reply(self);
             }

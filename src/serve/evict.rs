@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, SyncSender};
 
 use super::Error;
 use super::metrics::Metrics;
-use crate::cache::gc::{Collector, Policy};
+use crate::cache::gc::{Collector, Retention};
 use crate::cache::layout::FOLDERS;
 use crate::cache::{Backend, Folder};
 use crate::model::event::Events;
@@ -32,14 +32,15 @@ impl Evictor {
             metrics.size.add(objects.map(|object| object.size).sum());
             let Some(limit) = max_size else { return };
             // Room to spare, so that not every upload starts a collection.
-            let policy = Policy { max_size: Some(limit - limit / 10), ..Policy::default() };
+            let retention =
+                Retention { max_size: Some(limit - limit / 10), ..Retention::default() };
             let mut threshold = limit;
             for () in std::iter::once(()).chain(woken) {
                 let (size, received) = (metrics.size.get(), metrics.received.get());
                 if size <= threshold {
                     continue;
                 }
-                let kept = match collector.collect(policy) {
+                let kept = match collector.collect(retention) {
                     Ok(summary) => {
                         metrics.evicted.add(summary.records_removed as u64);
                         metrics.size.set(summary.bytes_kept + metrics.received.get() - received);

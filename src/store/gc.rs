@@ -26,7 +26,7 @@ pub(crate) const DISPOSABLE: &str = "failed";
 
 /// With no limit, the last result of each cell of each project that still exists is kept.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Policy {
+pub(crate) struct Retention {
     pub(crate) older_than: Option<Duration>,
     pub(crate) max_size: Option<u64>,
     pub(crate) everything: bool,
@@ -42,7 +42,7 @@ pub(crate) struct Collected {
 
 enum Item {
     Result { table: &'static str, row: i64, key: Digest, trees: [Digest; 2] },
-    Area { path: PathBuf, size: u64 },
+    StateDir { path: PathBuf, size: u64 },
 }
 
 struct Candidate {
@@ -64,15 +64,15 @@ pub(super) fn set_space_aside(root: &Path) {
     }
 }
 
-pub(crate) fn collect(store: &Path, policy: Policy) -> Result<Collected, Error> {
+pub(crate) fn collect(store: &Path, retention: Retention) -> Result<Collected, Error> {
     let root = Store::root_in(store)?;
     if !index::path(&root).exists() {
         return Ok(Collected::default());
     }
     let lock = lock_file(&root)?;
     lock.lock().at("lock", &root)?;
-    let pins = live_pins(&root, !policy.dry_run)?.unwrap_or_default();
-    if !policy.dry_run {
+    let pins = live_pins(&root, !retention.dry_run)?.unwrap_or_default();
+    if !retention.dry_run {
         remove_tree(&root.join(RESERVE)).at("remove", root.join(RESERVE))?;
     }
     let index = index::open(&root)?;
@@ -81,17 +81,17 @@ pub(crate) fn collect(store: &Path, policy: Policy) -> Result<Collected, Error> 
     for pin in &pins {
         marks.keep(*pin)?;
     }
-    let dropped = choose(candidates(&root, &index, &pins)?, &mut marks, policy)?;
+    let dropped = choose(candidates(&root, &index, &pins)?, &mut marks, retention)?;
     let mut collected = Collected { bytes_kept: marks.bytes, ..Collected::default() };
     collected.bytes_freed =
         before - marks.kept.iter().filter_map(|kept| marks.sizes.get(kept)).sum::<u64>();
     for item in &dropped {
         match item {
             Item::Result { .. } => collected.records_removed += 1,
-            Item::Area { size, .. } => collected.bytes_freed += size,
+            Item::StateDir { size, .. } => collected.bytes_freed += size,
         }
     }
-    if !policy.dry_run {
+    if !retention.dry_run {
         remove_checkouts(&root, &pins)?;
         sweep(&root, &index, &dropped, &marks.kept)?;
         set_space_aside(&root);
@@ -149,25 +149,30 @@ fn candidates(
         let root = !path
             .file_name()
             .is_some_and(|name| name.as_bytes().starts_with(DISPOSABLE.as_bytes()));
-        let item = Item::Area { size: folders::size_of(&path), path };
+        let item = Item::StateDir { size: folders::size_of(&path), path };
         found.push(Candidate { item, used, pinned, root });
     }
     Ok(found)
 }
 
 /// Marks what stays, most wanted first, and returns the rest.
-fn choose(mut all: Vec<Candidate>, marks: &mut Marks, policy: Policy) -> Result<Vec<Item>, Error> {
+fn choose(
+    mut all: Vec<Candidate>,
+    marks: &mut Marks,
+    retention: Retention,
+) -> Result<Vec<Item>, Error> {
     all.sort_by_key(|one| {
         let row = if let Item::Result { row, .. } = one.item { row } else { 0 };
         Reverse((one.pinned, one.root, one.used, row))
     });
-    let oldest = policy.older_than.map(|age| now().saturating_sub(age.as_secs()) as i64);
-    let by_roots = policy.older_than.is_none() && policy.max_size.is_none();
+    let oldest = retention.older_than.map(|age| now().saturating_sub(age.as_secs()) as i64);
+    let by_roots = retention.older_than.is_none() && retention.max_size.is_none();
     let mut dropped = Vec::new();
     for Candidate { item, used, pinned, root } in all {
-        let wanted =
-            !policy.everything && (root || !by_roots) && oldest.is_none_or(|oldest| used > oldest);
-        let limit = policy.max_size.filter(|_| !pinned).unwrap_or(u64::MAX);
+        let wanted = !retention.everything
+            && (root || !by_roots)
+            && oldest.is_none_or(|oldest| used > oldest);
+        let limit = retention.max_size.filter(|_| !pinned).unwrap_or(u64::MAX);
         if !((pinned || wanted) && marks.keep_within(&item, limit)?) {
             dropped.push(item);
         }
@@ -211,7 +216,7 @@ impl<'a> Marks<'a> {
         let before = self.bytes;
         let mut new = Vec::new();
         match item {
-            Item::Area { size, .. } => self.bytes += size,
+            Item::StateDir { size, .. } => self.bytes += size,
             Item::Result { key, trees: [output, notes], .. } => {
                 for digest in [key, output, notes] {
                     new.append(&mut self.keep(*digest)?);
@@ -265,7 +270,7 @@ fn sweep(
     let mut rows = Vec::new();
     for item in dropped {
         match item {
-            Item::Area { path, .. } => remove_whole(path)?,
+            Item::StateDir { path, .. } => remove_whole(path)?,
             Item::Result { table, row, key, .. } => {
                 rows.push(format!("DELETE FROM {table} WHERE rowid = {row} AND key = x'{key}';"));
             }

@@ -4,7 +4,6 @@
 //! written only after the file is durable, so after any crash an entry is whole or absent. A process
 //! sees its own additions at once. It pins whatever it touches, and `gc` leaves that alone.
 
-mod area;
 mod cells;
 mod checkout;
 mod commit;
@@ -20,6 +19,7 @@ mod recall;
 mod records;
 mod scratch;
 mod session;
+mod state_dir;
 #[cfg(test)]
 mod tests;
 mod trees;
@@ -31,7 +31,6 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-pub(crate) use area::Area;
 pub(crate) use cells::LastResult;
 pub(crate) use error::{At, Error};
 pub(crate) use files::NewFile;
@@ -41,6 +40,7 @@ pub(crate) use lock::KeyLock;
 pub(crate) use recall::Recall;
 pub(crate) use records::{Failure, Finder, Hit};
 pub(crate) use scratch::Scratch;
+pub(crate) use state_dir::StateDir;
 
 use crate::model::digest::Digest;
 use crate::model::tree::File;

@@ -53,7 +53,8 @@ fn a_record_that_was_found_to_be_read_outlasts_gc() {
         let store = Store::open(folder.path()).unwrap();
         let find = if is_to_read { Store::find_to_read } else { Store::find };
         let hit = find(&store, key, &|_| false).unwrap().unwrap();
-        gc::collect(folder.path(), gc::Policy { everything: true, ..Default::default() }).unwrap();
+        gc::collect(folder.path(), gc::Retention { everything: true, ..Default::default() })
+            .unwrap();
         assert_eq!(store.record(&hit).is_ok(), is_to_read);
     }
 }

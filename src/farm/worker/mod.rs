@@ -135,9 +135,9 @@ impl<'a> Worker<'a> {
         if !self.has_grown.swap(false, Ordering::Relaxed) {
             return;
         }
-        let policy = gc::Policy { max_size: Some(limit), ..gc::Policy::default() };
+        let policy = gc::Retention { max_size: Some(limit), ..gc::Retention::default() };
         // A real collection also clears away the checkouts, which the next step would miss.
-        let trimmed = gc::collect(self.store.path(), gc::Policy { dry_run: true, ..policy })
+        let trimmed = gc::collect(self.store.path(), gc::Retention { dry_run: true, ..policy })
             .and_then(|survey| match survey.bytes_kept + survey.bytes_freed > limit {
                 true => gc::collect(self.store.path(), policy).map(drop),
                 false => Ok(()),

@@ -18,7 +18,7 @@ use crate::source::download::Location;
 use crate::source::lock::{Date, PoolFile};
 use crate::source::program::{Answer, Program};
 use crate::source::{Context, Error, locked};
-use crate::store::Area;
+use crate::store::StateDir;
 
 const REMEDY: &str =
     "new pins of Debian packages need apt, though building from frit.lock does not";
@@ -49,7 +49,7 @@ const SETTINGS: [(&str, &str); 21] = [
     ("APT::Cmd::Pattern-Only", "true"),
     // apt's own user cannot enter the store.
     ("APT::Sandbox::User", "root"),
-    // The area's lock does that.
+    // The folder's lock does that.
     ("Debug::NoLocking", "true"),
     ("quiet", "1"),
 ];
@@ -71,7 +71,7 @@ pub(super) struct Apt {
 /// One suite's list of binary packages for one architecture, or of source packages.
 pub(super) struct Index<'a> {
     context: &'a Context<'a>,
-    area: Area,
+    state_dir: StateDir,
     mirror: Location,
     suite: &'a str,
 }
@@ -108,7 +108,8 @@ impl Apt {
         let named = id::optional(architecture.map(id::quoted));
         let identity = format!("{mirror} {suite} {named} {}", Digest::of(&keys));
         let id = Digest::of(identity.as_bytes());
-        let index = Index { context, area: context.store.area("apt", id)?, mirror, suite };
+        let index =
+            Index { context, state_dir: context.store.state_dir("apt", id)?, mirror, suite };
         if !locked(&self.updated).contains(&id) {
             index.configure(&keys, architecture)?;
             let failure =
@@ -122,7 +123,7 @@ impl Apt {
 
 impl Index<'_> {
     fn configure(&self, keys: &[u8], architecture: Option<&str>) -> Result<(), Error> {
-        let folder = self.area.path();
+        let folder = self.state_dir.path();
         FOLDERS.iter().try_for_each(|inner| fs_err::create_dir_all(folder.join(inner)))?;
         fs_err::write(folder.join("state/status"), "")?;
         let is_text = keys.trim_ascii_start().starts_with(b"-----BEGIN");
@@ -165,7 +166,7 @@ impl Index<'_> {
     }
 
     fn ask(&self, program: Program, arguments: &[&str]) -> Result<Answer, Error> {
-        let folder = self.area.path();
+        let folder = self.state_dir.path();
         let mut command = program.command();
         command.args(arguments).current_dir(folder).env("APT_CONFIG", folder.join("apt.conf"));
         program.run(&mut command, &self.context.events)
@@ -173,7 +174,7 @@ impl Index<'_> {
 
     /// When the mirror published it.
     pub(super) fn date(&self) -> Result<Date, Error> {
-        let lists = self.area.path().join("state/lists");
+        let lists = self.state_dir.path().join("state/lists");
         let is_release = |path: &PathBuf| path.to_string_lossy().ends_with("Release");
         let releases =
             fs_err::read_dir(lists)?.flatten().map(|entry| entry.path()).filter(is_release);

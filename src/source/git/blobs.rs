@@ -10,7 +10,7 @@ use super::repository::{GIT, Repository};
 use crate::model::digest::Digest;
 use crate::model::tree::File;
 use crate::source::{Context, Error};
-use crate::store::{self, Area};
+use crate::store::{self, StateDir};
 
 const MAGIC: &[u8] = b"frit-blobs-1\n";
 /// Past this, the memory starts anew rather than growing for ever.
@@ -18,7 +18,7 @@ const MAX_REMEMBERED: usize = 2_000_000;
 
 pub(super) struct Blobs<'a> {
     context: &'a Context<'a>,
-    area: Area,
+    state_dir: StateDir,
     /// For each blob's name, its digest and its size.
     known: HashMap<String, (Digest, u64)>,
     has_learned: bool,
@@ -28,10 +28,10 @@ pub(super) struct Blobs<'a> {
 impl<'a> Blobs<'a> {
     /// `id` tells repositories apart.
     pub(super) fn open(context: &'a Context, id: Digest) -> Result<Self, Error> {
-        let area = context.store.area("blobs", id)?;
-        let bytes = std::fs::read(area.path().join("known")).unwrap_or_default();
+        let state_dir = context.store.state_dir("blobs", id)?;
+        let bytes = std::fs::read(state_dir.path().join("known")).unwrap_or_default();
         let known = decode(&bytes).filter(|known| known.len() < MAX_REMEMBERED).unwrap_or_default();
-        Ok(Self { context, area, known, has_learned: false, bytes: 0 })
+        Ok(Self { context, state_dir, known, has_learned: false, bytes: 0 })
     }
 
     pub(super) fn file(
@@ -76,7 +76,7 @@ impl<'a> Blobs<'a> {
             writeln!(bytes, "{name} {digest} {size}")?;
         }
         bytes.extend(*Digest::of(&bytes).as_bytes());
-        fs_err::write(self.area.path().join("known"), bytes)
+        fs_err::write(self.state_dir.path().join("known"), bytes)
     }
 }
 

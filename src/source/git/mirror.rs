@@ -7,7 +7,7 @@ use crate::model::digest::Digest;
 use crate::source::lock::Commit;
 use crate::source::program::{Answer, without_passwords};
 use crate::source::{Context, Error};
-use crate::store::{Area, remove_tree};
+use crate::store::{StateDir, remove_tree};
 
 /// Where a single ref lands. Git moves a ref only when all of its objects have come.
 const FETCHED: &str = "refs/frit/fetched";
@@ -16,14 +16,15 @@ pub(super) struct Mirror<'a> {
     pub(super) repository: Repository,
     url: &'a str,
     offline: bool,
-    area: Area,
+    state_dir: StateDir,
 }
 
 impl<'a> Mirror<'a> {
     /// Waits while another thread or process uses the copy.
     pub(super) fn open(context: &Context, url: &'a str) -> Result<Self, Error> {
-        let area = context.store.area("git", Digest::of(without_passwords(url).as_bytes()))?;
-        let (folder, busy) = (area.path().join("mirror.git"), area.path().join("busy"));
+        let state_dir =
+            context.store.state_dir("git", Digest::of(without_passwords(url).as_bytes()))?;
+        let (folder, busy) = (state_dir.path().join("mirror.git"), state_dir.path().join("busy"));
         // A git that was killed leaves lock files, and nobody should have to remove those by hand.
         if busy.exists() || !folder.exists() {
             fs_err::write(&busy, "")?;
@@ -34,7 +35,7 @@ impl<'a> Mirror<'a> {
             fs_err::remove_file(&busy)?;
         }
         let offline = context.offline && !url.starts_with("file:") && !url.starts_with('/');
-        Ok(Self { repository: Repository::bare(&folder, &context.events), url, offline, area })
+        Ok(Self { repository: Repository::bare(&folder, &context.events), url, offline, state_dir })
     }
 
     /// What `reference` names in the remote repository now.
@@ -94,7 +95,7 @@ impl<'a> Mirror<'a> {
         let options = if is_shallow { &["--prune", "--unshallow"][..] } else { &["--prune"] };
         let all = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
         self.fetch(options, &all)?.map_err(|said| self.failure(said))?;
-        fs_err::write(self.area.path().join("history"), "")?;
+        fs_err::write(self.state_dir.path().join("history"), "")?;
         // A repository need not have a default branch. If it has none, `HEAD` must name nothing.
         let head = "refs/frit/head";
         if self.fetch(&[], &[&format!("+HEAD:{head}")])?.is_err() {
@@ -105,7 +106,7 @@ impl<'a> Mirror<'a> {
     }
 
     fn has_history(&self) -> bool {
-        self.area.path().join("history").exists()
+        self.state_dir.path().join("history").exists()
     }
 
     fn fetch(&self, options: &[&str], refspecs: &[&str]) -> Result<Answer, Error> {
@@ -119,7 +120,7 @@ impl<'a> Mirror<'a> {
     }
 
     fn change(&self, arguments: &[&str]) -> Result<Answer, Error> {
-        let busy = self.area.path().join("busy");
+        let busy = self.state_dir.path().join("busy");
         fs_err::write(&busy, "")?;
         let answer = self.repository.ask(arguments);
         fs_err::remove_file(&busy)?;

@@ -61,7 +61,7 @@ impl OwnFilesIn {
 pub(super) struct Snapshot {
     top: PathBuf,
     seen: Folder,
-    /// Names the area that holds `seen` between runs.
+    /// Names the state folder that holds `seen` between runs.
     id: Digest,
     /// What `strip` made of it.
     reshaped: Option<Tree>,
@@ -111,11 +111,11 @@ impl Snapshot {
             .with("alone", alone.as_ref().map(Name::as_bytes))
             .with("without", own_files.0.clone());
         let id = Derivation::Builtin(selection.add_to(question)).key();
-        let area = context.store.area("stat", id)?;
-        let mut seen = Folder::load(area.path());
+        let state_dir = context.store.state_dir("stat", id)?;
+        let mut seen = Folder::load(state_dir.path());
         let walk = Walk::new(context, &top, selection, &own_files, alone);
         if walk.refresh(&mut seen)? {
-            seen.save(area.path())?;
+            seen.save(state_dir.path())?;
         }
         Ok(Self { top, seen, id, reshaped: None })
     }
@@ -181,7 +181,7 @@ impl Snapshot {
         });
         if outcome.as_ref().is_err_and(Error::is_stale) {
             // If its stamp did not show the change, the next snapshot would be wrong again.
-            Folder::default().save(context.store.area("stat", self.id)?.path())?;
+            Folder::default().save(context.store.state_dir("stat", self.id)?.path())?;
         }
         outcome
     }

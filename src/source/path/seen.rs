@@ -99,8 +99,8 @@ impl Folder {
     }
 
     /// A cache that is absent, damaged or of another format is as good as an empty one.
-    pub(super) fn load(area: &Path) -> Self {
-        let bytes = std::fs::read(area.join(FILE_NAME)).unwrap_or_default();
+    pub(super) fn load(state_dir: &Path) -> Self {
+        let bytes = std::fs::read(state_dir.join(FILE_NAME)).unwrap_or_default();
         let decode = || {
             let (body, sum) = bytes.split_last_chunk()?;
             let mut reader = Reader(body.strip_prefix(MAGIC).filter(|_| checksum(body) == *sum)?);
@@ -110,11 +110,11 @@ impl Folder {
     }
 
     /// Not synced: the checksum finds what a crash has torn.
-    pub(super) fn save(&self, area: &Path) -> io::Result<()> {
+    pub(super) fn save(&self, state_dir: &Path) -> io::Result<()> {
         let mut bytes = MAGIC.to_vec();
         self.encode(&mut bytes);
         bytes.extend(checksum(&bytes));
-        fs_err::write(area.join(FILE_NAME), bytes)
+        fs_err::write(state_dir.join(FILE_NAME), bytes)
     }
 
     fn encode(&self, bytes: &mut Vec<u8>) {

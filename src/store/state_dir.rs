@@ -8,12 +8,12 @@ use super::{At, Error, Store};
 use crate::model::digest::Digest;
 
 /// A lasting folder, held by one thread of one process at a time. `gc` may remove it between uses.
-pub(crate) struct Area {
+pub(crate) struct StateDir {
     path: PathBuf,
     _lock: File,
 }
 
-impl Area {
+impl StateDir {
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
@@ -21,20 +21,20 @@ impl Area {
 
 impl Store {
     /// Waits for the folder that `kind` and `id` name, and makes it if it is new.
-    pub(crate) fn area(&self, kind: &str, id: Digest) -> Result<Area, Error> {
-        let (path, lock) = self.open_area(kind, id)?;
+    pub(crate) fn state_dir(&self, kind: &str, id: Digest) -> Result<StateDir, Error> {
+        let (path, lock) = self.open_state_dir(kind, id)?;
         lock.lock().at("lock", &path)?;
-        Ok(Area { path, _lock: lock })
+        Ok(StateDir { path, _lock: lock })
     }
 
-    /// Like `area`, for a folder that several holders can use at once.
-    pub(crate) fn shared_area(&self, kind: &str, id: Digest) -> Result<Area, Error> {
-        let (path, lock) = self.open_area(kind, id)?;
+    /// Like `state_dir`, for a folder that several holders can use at once.
+    pub(crate) fn shared_state_dir(&self, kind: &str, id: Digest) -> Result<StateDir, Error> {
+        let (path, lock) = self.open_state_dir(kind, id)?;
         lock.lock_shared().at("lock", &path)?;
-        Ok(Area { path, _lock: lock })
+        Ok(StateDir { path, _lock: lock })
     }
 
-    fn open_area(&self, kind: &str, id: Digest) -> Result<(PathBuf, File), Error> {
+    fn open_state_dir(&self, kind: &str, id: Digest) -> Result<(PathBuf, File), Error> {
         self.session.pin([id])?;
         let holder = self.root.join("areas").join(format!("{kind}-{id}"));
         let path = holder.join("data");
