@@ -1,58 +1,49 @@
 //! Checkouts: trees as folders of hard links, which sandboxes bind read-only.
 
 use std::fs;
+use std::io::ErrorKind::{AlreadyExists, DirectoryNotEmpty, InvalidInput};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::fs::CWD;
-use rustix::io::Errno;
+use foldhash::HashMap;
 
-use super::layout::Use;
-use super::{At, Error, Store, gc, locked};
+use super::database::Database;
+use super::layout::{Layout, Purpose};
+use super::trees::Trees;
+use super::{At, Error, Scratch, paths};
 use crate::model::digest::Digest;
-use crate::model::tree::{Node, Tree};
+use crate::sync::locked;
+use crate::sys::FolderHandle;
 
-/// Checkouts are never synced, so they are believed only until the machine next starts.
-pub(super) static BOOT: LazyLock<String> = LazyLock::new(|| {
-    let id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
-    id.map_or_else(
-        |_| format!("{}-{}", std::process::id(), crate::sys::now()),
-        |id| id.trim().into(),
-    )
-});
+pub(super) struct Checkouts {
+    db: Arc<Database>,
+    trees: Arc<Trees>,
+    /// Those that this process has asked for, and whether each is there yet.
+    in_use: Mutex<HashMap<Digest, Arc<Mutex<bool>>>>,
+}
 
-impl Store {
-    /// A path that holds `node`, for a read-only bind.
-    pub(crate) fn checkout(&self, node: &Node) -> Result<PathBuf, Error> {
-        match *node {
-            Node::Dir(digest) => self.find_or_fill(digest, |folder| self.fill(digest, folder)),
-            Node::File(file) => self.file_path(&file),
-            Node::Link(_) => Err(crate::model::tree::Error::LinkTarget.into()),
-        }
+impl Checkouts {
+    pub(super) fn new(db: &Arc<Database>, trees: &Arc<Trees>) -> Self {
+        Self { db: db.clone(), trees: trees.clone(), in_use: Mutex::default() }
     }
 
-    /// The checkout named `id`. `make` runs only if there is none, so `id` must determine its result.
-    pub(crate) fn checkout_as(
-        &self,
-        id: Digest,
-        make: impl FnOnce() -> Result<Tree, Error>,
-    ) -> Result<PathBuf, Error> {
-        self.find_or_fill(id, |folder| self.lay_out(&make()?, folder, Use::Shared))
+    pub(super) fn of_tree(&self, digest: Digest) -> Result<PathBuf, Error> {
+        self.find_or_fill(digest, |folder| self.fill(digest, folder))
     }
 
-    fn find_or_fill(
+    pub(super) fn find_or_fill(
         &self,
         id: Digest,
         fill: impl FnOnce(&Path) -> Result<(), Error>,
     ) -> Result<PathBuf, Error> {
         // Threads that want it at once wait for one of them, rather than each making its own.
-        let turn = locked(&self.checkouts_in_use).entry(id).or_default().clone();
-        let (mut is_there, path) = (locked(&turn), self.checkout_path(id));
+        let slot = locked(&self.in_use).entry(id).or_default().clone();
+        let (mut is_there, path) = (locked(&slot), self.path(id));
         if !*is_there {
-            self.session.pin([id])?;
+            self.db.session.pin([id])?;
             if !path.exists() {
-                let scratch = self.scratch()?;
+                let scratch = Scratch::new(&self.db.session)?;
                 fill(scratch.path())?;
                 self.put_in_place(scratch.path(), &path)?;
             }
@@ -62,15 +53,15 @@ impl Store {
     }
 
     fn put_in_place(&self, filled: &Path, path: &Path) -> Result<(), Error> {
-        fs::create_dir_all(self.checkouts()).at("create", self.checkouts())?;
+        let all = paths::checkouts(&self.db.root);
+        fs::create_dir_all(&all).at("create", &all)?;
         // A plain rename would replace a rival's checkout of an empty tree while it is being bound.
-        let flags = rustix::fs::RenameFlags::NOREPLACE;
-        let renamed = match rustix::fs::renameat_with(CWD, filled, CWD, path, flags) {
-            Err(Errno::INVAL) => rustix::fs::rename(filled, path),
+        let renamed = match FolderHandle::current().rename_new(filled, path) {
+            Err(error) if error.kind() == InvalidInput => fs::rename(filled, path),
             other => other,
         };
         match renamed {
-            Err(Errno::EXIST | Errno::NOTEMPTY) => Ok(()),
+            Err(error) if matches!(error.kind(), AlreadyExists | DirectoryNotEmpty) => Ok(()),
             other => other.at("create", path),
         }
     }
@@ -78,43 +69,38 @@ impl Store {
     /// Linking a compiler's whole source takes seconds, so an idle checkout of a tree much like it
     /// is taken over and changed.
     fn fill(&self, digest: Digest, folder: &Path) -> Result<(), Error> {
-        if !self.is_large(digest)? {
-            return self.lay_out(&self.tree(digest)?, folder, Use::Shared);
+        let layout = Layout { trees: &self.trees, purpose: Purpose::Checkout };
+        if !self.trees.is_large(digest)? {
+            return layout.fill(&self.trees.load(digest)?, folder);
         }
-        let is_idle = |other| {
-            !locked(&self.checkouts_in_use).contains_key(&other)
-                && self.checkout_path(other).exists()
-        };
-        match self.kin_of(digest, is_idle)? {
-            Some(kin) if self.take_over(kin.digest, folder)? => {
-                self.apply(&kin.changes, folder, Use::Shared)?;
+        let is_idle =
+            |other| !locked(&self.in_use).contains_key(&other) && self.path(other).exists();
+        match self.trees.find_similar(digest, is_idle)? {
+            Some(similar) if self.take_over(similar.digest, folder)? => {
+                layout.apply(&similar.changes, folder)?;
             }
-            _ => self.lay_out(&self.tree(digest)?, folder, Use::Shared)?,
+            _ => layout.fill(&self.trees.load(digest)?, folder)?,
         }
-        self.mark(digest);
+        self.trees.files.marks.add(digest);
         Ok(())
     }
 
     /// Moves the checkout `id` to `folder`, unless anyone may be using it. Every user pins it before
     /// looking for it, and while `gc`'s lock is held no pin can be added.
     fn take_over(&self, id: Digest, folder: &Path) -> Result<bool, Error> {
-        let lock = gc::lock_file(&self.root)?;
+        let lock = paths::gc_lock(&self.db.root)?;
         // A pin holds the lock for a moment. For `gc` or `verify` it is not worth waiting.
         let try_lock = |_| {
             lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).is_ok()
         };
-        if !(0..50).any(try_lock) || self.session.is_pinned_by_others(id)? {
+        if !(0..50).any(try_lock) || self.db.session.is_pinned_by_others(id)? {
             return Ok(false);
         }
-        let in_use = locked(&self.checkouts_in_use);
-        Ok(!in_use.contains_key(&id) && fs::rename(self.checkout_path(id), folder).is_ok())
+        let in_use = locked(&self.in_use);
+        Ok(!in_use.contains_key(&id) && fs::rename(self.path(id), folder).is_ok())
     }
 
-    pub(super) fn checkouts(&self) -> PathBuf {
-        self.root.join("checkouts").join(&*BOOT)
-    }
-
-    fn checkout_path(&self, id: Digest) -> PathBuf {
-        self.checkouts().join(id.to_string())
+    fn path(&self, id: Digest) -> PathBuf {
+        paths::checkouts(&self.db.root).join(id.to_string())
     }
 }

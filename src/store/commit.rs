@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-use super::{At, Error, files, index};
+use super::{At, Error, index, paths};
 use crate::model::tree::File;
 
 /// How long additions gather before they are committed, unless someone waits for them.
@@ -19,12 +19,12 @@ const GATHER: Duration = Duration::from_millis(200);
 const FEW_FILES: usize = 64;
 
 type Change = Box<dyn FnOnce(&Transaction) -> rusqlite::Result<()> + Send>;
-type Sequel = Box<dyn FnOnce() + Send>;
+type Callback = Box<dyn FnOnce() + Send>;
 
 enum Message {
     File(File),
     Change(Change),
-    Afterwards(Sequel),
+    Afterwards(Callback),
     Flush(Sender<Option<String>>),
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Committer {
 impl Committer {
     pub(super) fn start(root: PathBuf) -> Self {
         let (sender, receiver) = mpsc::channel();
-        let thread = std::thread::spawn(move || serve(&root, &receiver));
+        let thread = std::thread::spawn(move || write_groups(&root, &receiver));
         Self { running: Some((sender, thread)) }
     }
 
@@ -51,9 +51,9 @@ impl Committer {
         self.send(Message::Change(Box::new(change)));
     }
 
-    /// `sequel` runs once all that was added before it is committed. After a failure it is dropped.
-    pub(super) fn once_saved(&self, sequel: impl FnOnce() + Send + 'static) {
-        self.send(Message::Afterwards(Box::new(sequel)));
+    /// `callback` runs once all that was added before it is committed. After a failure it is dropped.
+    pub(super) fn once_saved(&self, callback: impl FnOnce() + Send + 'static) {
+        self.send(Message::Afterwards(Box::new(callback)));
     }
 
     pub(super) fn flush(&self) -> Result<(), Error> {
@@ -87,65 +87,56 @@ impl Drop for Committer {
 struct Group {
     files: Vec<File>,
     changes: Vec<Change>,
-    sequels: Vec<Sequel>,
-    waiter: Option<Sender<Option<String>>>,
+    callbacks: Vec<Callback>,
+    waiters: Vec<Sender<Option<String>>>,
 }
 
-fn serve(root: &Path, messages: &Receiver<Message>) {
+impl Group {
+    fn add(&mut self, message: Message, waiting: &mut Vec<File>) {
+        match message {
+            Message::File(file) => return waiting.push(file),
+            Message::Change(change) => self.changes.push(change),
+            Message::Afterwards(callback) => self.callbacks.push(callback),
+            Message::Flush(waiter) => self.waiters.push(waiter),
+        }
+        self.files.append(waiting);
+    }
+}
+
+fn write_groups(root: &Path, messages: &Receiver<Message>) {
     let mut connection = None;
     // After one failure nothing more is committed: a later record could name a file that was lost.
     let mut failure = None;
-    let mut later = Vec::new();
-    while let Some(group) = gather(messages, &mut later) {
+    let mut waiting = Vec::new();
+    while let Some(group) = gather(messages, &mut waiting) {
         if failure.is_none() && !(group.files.is_empty() && group.changes.is_empty()) {
             let done = commit(root, &mut connection, &group.files, group.changes);
             failure = done.err().map(|error| error.to_string());
         }
-        group.sequels.into_iter().filter(|_| failure.is_none()).for_each(|sequel| sequel());
-        if let Some(waiter) = group.waiter {
+        group.callbacks.into_iter().filter(|_| failure.is_none()).for_each(|callback| callback());
+        for waiter in group.waiters {
             let _ = waiter.send(failure.clone());
         }
     }
 }
 
-/// Files can wait in `later` until a change follows them: syncing in the middle of a large download
-/// would only slow it.
-fn gather(messages: &Receiver<Message>, later: &mut Vec<File>) -> Option<Group> {
-    let mut message = messages.recv().ok()?;
-    let mut deadline = None;
+/// Returns `None` once the store is closed. Files stay in `waiting` until another kind of message
+/// follows them: syncing in the middle of a large download would only slow it.
+fn gather(messages: &Receiver<Message>, waiting: &mut Vec<File>) -> Option<Group> {
+    let first = loop {
+        match messages.recv().ok()? {
+            Message::File(file) => waiting.push(file),
+            other => break other,
+        }
+    };
     let mut group = Group::default();
-    loop {
-        if !matches!(message, Message::File(_)) {
-            group.files.append(later);
-            deadline.get_or_insert_with(|| Instant::now() + GATHER);
-        }
-        match message {
-            Message::File(file) => later.push(file),
-            Message::Change(change) => group.changes.push(change),
-            Message::Afterwards(sequel) => group.sequels.push(sequel),
-            Message::Flush(waiter) => return Some(Group { waiter: Some(waiter), ..group }),
-        }
-        let next = match deadline {
-            None => messages.recv().ok(),
-            Some(deadline) => next_before(deadline, messages),
-        };
-        match next {
-            Some(next) => message = next,
-            None => return Some(group),
-        }
+    std::iter::once(first).chain(messages.try_iter()).for_each(|it| group.add(it, waiting));
+    if group.waiters.is_empty() {
+        // Only a flush wakes the thread. Waiting on the channel would cost every sender a wake-up.
+        std::thread::park_timeout(GATHER);
+        messages.try_iter().for_each(|message| group.add(message, waiting));
     }
-}
-
-/// Sleeps rather than waiting on the channel, which would cost every sender a call to wake it.
-/// Only a flush does that.
-fn next_before(deadline: Instant, messages: &Receiver<Message>) -> Option<Message> {
-    loop {
-        let left = deadline.checked_duration_since(Instant::now());
-        match (messages.try_recv(), left) {
-            (Err(TryRecvError::Empty), Some(left)) => std::thread::park_timeout(left),
-            (next, _) => return next.ok(),
-        }
-    }
+    Some(group)
 }
 
 fn commit(
@@ -174,9 +165,9 @@ fn commit(
 fn make_durable(root: &Path, added: &[File]) -> Result<(), Error> {
     let open = |path: &Path| std::fs::File::open(path).at("open", path);
     if added.len() > FEW_FILES {
-        return rustix::fs::syncfs(open(root)?).at("sync", root);
+        return crate::sys::sync_file_system(&open(root)?).at("sync", root);
     }
-    let paths: Vec<PathBuf> = added.iter().map(|file| files::path(root, file)).collect();
+    let paths: Vec<PathBuf> = added.iter().map(|file| paths::file(root, file)).collect();
     let inside = |path: &&Path| path.starts_with(root);
     let with_folders: BTreeSet<&Path> =
         paths.iter().flat_map(|path| path.ancestors().take_while(inside)).collect();

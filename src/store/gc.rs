@@ -1,27 +1,22 @@
 //! Frees space, while other processes go on using the store.
 
 use std::cmp::Reverse;
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use rusqlite::Connection;
 
-use super::{At, Error, Store, checkout, folders, index, remove_tree, session, trees};
+use super::paths::{self, entries};
+use super::{At, Error, index, listings, session};
 use crate::model::digest::Digest;
-use crate::sys::now;
+use crate::sys::{self, FolderHandle, now, remove_tree};
 
-/// Deleting rows takes space for SQLite's log. This file holds that space until `gc` needs it.
-const RESERVE: &str = "reserve";
-const RESERVE_BYTES: u64 = 1 << 20;
-/// So many rows' pages fit in the reserve.
+/// The pages of this many rows fit in the reserve file.
 const ROWS_AT_ONCE: usize = 32;
 
-/// The kind of area that goes whenever no limit is given.
+/// State folders of this kind are removed when no limit is given.
 pub(crate) const DISPOSABLE: &str = "failed";
 
 /// With no limit, the last result of each cell of each project that still exists is kept.
@@ -52,39 +47,27 @@ struct Candidate {
     root: bool,
 }
 
-pub(super) fn lock_file(root: &Path) -> Result<fs::File, Error> {
-    let path = root.join("gc.lock");
-    fs::File::options().create(true).append(true).open(&path).at("open", &path)
-}
-
-pub(super) fn set_space_aside(root: &Path) {
-    if let Ok(file) = fs::File::create_new(root.join(RESERVE)) {
-        // Without it `gc` still works, except on a disk that is quite full.
-        let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, RESERVE_BYTES);
-    }
-}
-
 pub(crate) fn collect(store: &Path, retention: Retention) -> Result<Collected, Error> {
-    let root = Store::root_in(store)?;
+    let root = paths::root(store)?;
     if !index::path(&root).exists() {
         return Ok(Collected::default());
     }
-    let lock = lock_file(&root)?;
+    let lock = paths::gc_lock(&root)?;
     lock.lock().at("lock", &root)?;
     let pins = live_pins(&root, !retention.dry_run)?.unwrap_or_default();
     if !retention.dry_run {
-        remove_tree(&root.join(RESERVE)).at("remove", root.join(RESERVE))?;
+        remove_tree(&paths::reserve(&root)).at("remove", paths::reserve(&root))?;
     }
     let index = index::open(&root)?;
-    let mut marks = Marks::new(&index)?;
-    let before: u64 = marks.sizes.values().sum();
+    let mut reachable = Reachable::new(&index)?;
+    let before: u64 = reachable.sizes.values().sum();
     for pin in &pins {
-        marks.keep(*pin)?;
+        reachable.keep(*pin)?;
     }
-    let dropped = choose(candidates(&root, &index, &pins)?, &mut marks, retention)?;
-    let mut collected = Collected { bytes_kept: marks.bytes, ..Collected::default() };
+    let dropped = choose(candidates(&root, &index, &pins)?, &mut reachable, retention)?;
+    let mut collected = Collected { bytes_kept: reachable.bytes, ..Collected::default() };
     collected.bytes_freed =
-        before - marks.kept.iter().filter_map(|kept| marks.sizes.get(kept)).sum::<u64>();
+        before - reachable.kept.iter().filter_map(|kept| reachable.sizes.get(kept)).sum::<u64>();
     for item in &dropped {
         match item {
             Item::Result { .. } => collected.records_removed += 1,
@@ -93,13 +76,13 @@ pub(crate) fn collect(store: &Path, retention: Retention) -> Result<Collected, E
     }
     if !retention.dry_run {
         remove_checkouts(&root, &pins)?;
-        sweep(&root, &index, &dropped, &marks.kept)?;
-        set_space_aside(&root);
+        sweep(&root, &index, &dropped, &reachable.kept)?;
+        paths::create_reserve(&root);
     }
     Ok(collected)
 }
 
-/// The pins of all running processes, or nothing if none runs. The caller holds the lock.
+/// The pins of all running processes, or `None` if none runs. The caller holds the lock.
 pub(super) fn live_pins(root: &Path, tidy: bool) -> Result<Option<HashSet<Digest>>, Error> {
     let mut all: Option<HashSet<Digest>> = None;
     for folder in entries(&root.join("tmp"))? {
@@ -123,10 +106,7 @@ fn candidates(
     let mut cells = index.prepare("SELECT project, key FROM cells")?;
     for row in cells.query_map([], |row| Ok((row.get(0)?, row.get::<_, Digest>(1)?)))? {
         let (project, key) = row?;
-        if *exists
-            .entry(project)
-            .or_insert_with_key(|path| Path::new(OsStr::from_bytes(path)).exists())
-        {
+        if *exists.entry(project).or_insert_with_key(|path| sys::path_of(path).exists()) {
             roots.insert(key);
         }
     }
@@ -144,12 +124,13 @@ fn candidates(
         }
     }
     for path in entries(&root.join("areas"))? {
-        let used = fs::metadata(&path).at("read", &path)?.mtime();
+        let stamp = FolderHandle::current().metadata(&path).at("read", &path)?.stamp;
+        let used = stamp.modified().as_secs() as i64;
         let pinned = digest_in_name(&path).is_some_and(|id| pins.contains(&id));
         let root = !path
             .file_name()
-            .is_some_and(|name| name.as_bytes().starts_with(DISPOSABLE.as_bytes()));
-        let item = Item::StateDir { size: folders::size_of(&path), path };
+            .is_some_and(|name| sys::bytes_of(name).starts_with(DISPOSABLE.as_bytes()));
+        let item = Item::StateDir { size: size_of(&path), path };
         found.push(Candidate { item, used, pinned, root });
     }
     Ok(found)
@@ -158,7 +139,7 @@ fn candidates(
 /// Marks what stays, most wanted first, and returns the rest.
 fn choose(
     mut all: Vec<Candidate>,
-    marks: &mut Marks,
+    reachable: &mut Reachable,
     retention: Retention,
 ) -> Result<Vec<Item>, Error> {
     all.sort_by_key(|one| {
@@ -173,14 +154,14 @@ fn choose(
             && (root || !by_roots)
             && oldest.is_none_or(|oldest| used > oldest);
         let limit = retention.max_size.filter(|_| !pinned).unwrap_or(u64::MAX);
-        if !((pinned || wanted) && marks.keep_within(&item, limit)?) {
+        if !((pinned || wanted) && reachable.keep_within(&item, limit)?) {
             dropped.push(item);
         }
     }
     Ok(dropped)
 }
 
-struct Marks<'a> {
+struct Reachable<'a> {
     index: &'a Connection,
     /// Of every stored file.
     sizes: HashMap<Digest, u64>,
@@ -188,7 +169,7 @@ struct Marks<'a> {
     bytes: u64,
 }
 
-impl<'a> Marks<'a> {
+impl<'a> Reachable<'a> {
     fn new(index: &'a Connection) -> Result<Self, Error> {
         let mut query = index.prepare("SELECT digest, sum(size) FROM files GROUP BY digest")?;
         let sizes = query.query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?;
@@ -205,7 +186,7 @@ impl<'a> Marks<'a> {
             }
             new.push(digest);
             self.bytes += self.sizes.get(&digest).unwrap_or(&0);
-            if let Some(dir) = trees::read_dir(self.index, digest)? {
+            if let Some(dir) = listings::read_dir(self.index, digest)? {
                 ahead.extend(dir.subdirs().chain(dir.files().map(|file| file.digest)));
             }
         }
@@ -237,7 +218,7 @@ impl<'a> Marks<'a> {
 /// Checkouts are quick to make again, and their links would keep removed files on the disk.
 pub(super) fn remove_checkouts(root: &Path, pins: &HashSet<Digest>) -> Result<(), Error> {
     for boot in entries(&root.join("checkouts"))? {
-        let current = boot.ends_with(&*checkout::BOOT);
+        let current = boot == paths::checkouts(root);
         for path in entries(&boot)? {
             if !(current && digest_in_name(&path).is_some_and(|id| pins.contains(&id))) {
                 remove_whole(&path)?;
@@ -250,7 +231,7 @@ pub(super) fn remove_checkouts(root: &Path, pins: &HashSet<Digest>) -> Result<()
     Ok(())
 }
 
-/// Takes the name away first, so that a crash cannot leave half a folder under it.
+/// Renames the folder first, so that a crash cannot leave half of it under its name.
 fn remove_whole(path: &Path) -> Result<(), Error> {
     let aside = path.with_file_name("removing");
     if aside != path {
@@ -312,13 +293,9 @@ fn digest_in_name(path: &Path) -> Option<Digest> {
     path.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok()
 }
 
-pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    match fs::read_dir(folder) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
-        listing => {
-            let paths =
-                listing.and_then(|listing| listing.map(|entry| Ok(entry?.path())).collect());
-            paths.at("list", folder)
-        }
-    }
+/// The bytes in the files under `path`, as far as they can be read.
+fn size_of(path: &Path) -> u64 {
+    let entries = ignore::WalkBuilder::new(path).standard_filters(false).build();
+    let sizes = entries.filter_map(|entry| entry.ok()?.metadata().ok());
+    sizes.filter(fs::Metadata::is_file).map(|metadata| metadata.len()).sum()
 }

@@ -2,23 +2,20 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, CWD, Gid, Mode, OFlags, Uid};
-use rustix::io::Errno;
 
-use super::folders::{FIXED_TIMES, open_folder};
-use super::{At, Error, Store, files, remove_tree};
+use super::trees::Trees;
+use super::{At, Error};
 use crate::model::digest::Digest;
-use crate::model::tree::{Builder, Change, File, Name, Node, Tree};
+use crate::model::tree::{Builder, Change, FILE_TIME, File, Name, Node, PARALLEL_DEPTH, Tree};
+use crate::sys::{self, FolderHandle};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Use {
+pub(super) enum Purpose {
     /// Bound read-only into sandboxes.
-    Shared,
+    Checkout,
     /// A step's own writable copy.
     Step,
     /// Like `Step`, with the present time, so that `make` sees the change.
@@ -27,167 +24,141 @@ pub(super) enum Use {
     User,
 }
 
-impl Store {
-    /// Fills the empty `folder` with a copy of `tree` that a step can change.
-    pub(crate) fn copy_for_step(&self, tree: &Tree, folder: &Path) -> Result<(), Error> {
-        self.lay_out(tree, folder, Use::Step)
+pub(super) struct Layout<'a> {
+    pub(super) trees: &'a Trees,
+    pub(super) purpose: Purpose,
+}
+
+impl Layout<'_> {
+    /// Fills the empty folder at `path`.
+    pub(super) fn fill(&self, tree: &Tree, path: &Path) -> Result<(), Error> {
+        self.trees.require(&tree.files())?;
+        self.fill_folder(FolderHandle::current(), path, tree, tree.digest(), 0).at("write in", path)
     }
 
-    /// Brings `folder` from `old` to `new`, or fills it if there is no `old`. What differs gets the
-    /// present time; the rest is left alone, and so is whatever a step has added.
-    pub(crate) fn update_for_step(
-        &self,
-        old: Option<&Tree>,
-        new: &Tree,
-        folder: &Path,
-        writable: bool,
-    ) -> Result<(), Error> {
-        let Some(old) = old else {
-            return self.lay_out(new, folder, if writable { Use::Step } else { Use::Shared });
-        };
-        self.apply(&old.changes_to(new), folder, Use::Update)
+    /// Creates `path`, which must not exist.
+    pub(super) fn create(&self, node: &Node, path: &Path) -> Result<(), Error> {
+        let here = FolderHandle::current();
+        match node {
+            Node::Dir(digest) => {
+                let tree = self.trees.load(*digest)?;
+                here.create_folder(path).at("create", path)?;
+                self.fill(&tree, path)
+            }
+            Node::File(file) => {
+                self.copy(&self.trees.files.path(file)?, here, path, file).at("write", path)
+            }
+            Node::Link(target) => here.create_link(path, target.as_bytes()).at("create", path),
+        }
     }
 
-    pub(super) fn apply(&self, changes: &[Change], top: &Path, purpose: Use) -> Result<(), Error> {
-        self.require(&self.files_brought_by(changes)?)?;
-        let nothing = Builder::default().finish();
+    pub(super) fn apply(&self, changes: &[Change], top: &Path) -> Result<(), Error> {
+        self.trees.require(&self.trees.files_brought_by(changes)?)?;
+        let empty = Builder::default().finish();
         for change in changes {
             let tree = match change.new {
-                Some(Node::Dir(digest)) => &self.tree(digest)?,
-                _ => &nothing,
+                Some(Node::Dir(digest)) => &self.trees.load(digest)?,
+                _ => &empty,
             };
-            let layout = Layout { store: self, tree, purpose };
-            layout.apply(top, change).at("update", top.join(change.path.to_path_buf()))?;
+            self.apply_one(top, change, tree).at("update", top.join(change.path.to_path_buf()))?;
         }
         Ok(())
     }
 
-    /// Makes `path`, which must not exist, a copy of `node`. Disks that can will share the blocks.
-    pub(crate) fn copy_out(&self, node: &Node, path: &Path) -> Result<(), Error> {
-        match node {
-            Node::Dir(digest) => {
-                let tree = self.tree(*digest)?;
-                fs::create_dir(path).at("create", path)?;
-                self.lay_out(&tree, path, Use::User)
-            }
-            Node::File(file) => {
-                copy(&self.file_path(file)?, CWD, path, file, Use::User).at("write", path)
-            }
-            Node::Link(target) => std::os::unix::fs::symlink(target, path).at("create", path),
+    /// A step may have put links where folders were, so each folder on the way is opened in turn.
+    fn apply_one(&self, top: &Path, change: &Change, tree: &Tree) -> io::Result<()> {
+        let Some((name, parents)) = change.path.names().split_last() else { return Ok(()) };
+        let mut folder = FolderHandle::current().open_folder(top)?;
+        for parent in parents.iter().map(Name::as_ref) {
+            folder = folder.open_folder(parent).or_else(|_| {
+                folder.remove(parent)?;
+                folder.create_folder(parent)?;
+                folder.set_folder_mode(parent)?;
+                self.normalize(&folder, parent)?;
+                folder.open_folder(parent)
+            })?;
         }
+        folder.remove(name.as_ref())?;
+        change.new.iter().try_for_each(|node| self.place(&folder, name.as_ref(), tree, node, 0))?;
+        if self.purpose == Purpose::Checkout {
+            folder.set_times(".".as_ref(), FILE_TIME)?;
+        }
+        Ok(())
     }
 
-    pub(super) fn lay_out(&self, tree: &Tree, path: &Path, purpose: Use) -> Result<(), Error> {
-        self.require(&tree.files())?;
-        let layout = Layout { store: self, tree, purpose };
-        layout.fill(CWD, path, tree.digest()).at("write in", path)
-    }
-}
-
-struct Layout<'a> {
-    store: &'a Store,
-    tree: &'a Tree,
-    purpose: Use,
-}
-
-impl Layout<'_> {
-    fn fill(&self, parent: BorrowedFd, name: &Path, digest: Digest) -> io::Result<()> {
-        let folder = open_folder(parent, name)?;
-        let dir = self.tree.dir(digest);
-        let place = |(name, node): (&Name, &Node)| self.place(folder.as_fd(), name.as_ref(), node);
+    fn fill_folder(
+        &self,
+        parent: &FolderHandle,
+        name: &Path,
+        tree: &Tree,
+        digest: Digest,
+        depth: usize,
+    ) -> io::Result<()> {
+        let (folder, dir) = (parent.open_folder(name)?, tree.dir(digest));
+        let place =
+            |(name, node): (&Name, _)| self.place(&folder, name.as_ref(), tree, node, depth);
         // The kernel lets one thread at a time add to a folder, so only subfolders are shared out.
-        if dir.subdirs().nth(1).is_some() {
+        if depth < PARALLEL_DEPTH && dir.subdirs().nth(1).is_some() {
             dir.0.par_iter().try_for_each(place)?;
         } else {
             dir.0.iter().try_for_each(place)?;
         }
-        if self.purpose != Use::User {
-            rustix::fs::fchmod(&folder, Mode::from_raw_mode(0o755))?;
+        if self.purpose != Purpose::User {
+            folder.set_folder_mode(".".as_ref())?;
         }
-        self.settle(parent, name)
+        self.normalize(parent, name)
     }
 
-    /// A step may have put links where folders were, so the way is walked by descriptor.
-    fn apply(&self, top: &Path, change: &Change) -> io::Result<()> {
-        let Some((name, parents)) = change.path.names().split_last() else { return Ok(()) };
-        let remove = |folder: BorrowedFd, name: &Name| {
-            remove_tree(&Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))
-        };
-        let mut folder = open_folder(CWD, top)?;
-        for parent in parents {
-            folder = open_folder(folder.as_fd(), parent.as_ref()).or_else(|_| {
-                remove(folder.as_fd(), parent)?;
-                rustix::fs::mkdirat(&folder, parent.as_bytes(), Mode::from_raw_mode(0o755))?;
-                self.settle(folder.as_fd(), parent.as_ref())?;
-                open_folder(folder.as_fd(), parent.as_ref())
-            })?;
-        }
-        remove(folder.as_fd(), name)?;
-        change.new.iter().try_for_each(|node| self.place(folder.as_fd(), name.as_ref(), node))?;
-        if self.purpose == Use::Shared {
-            rustix::fs::futimens(&folder, &FIXED_TIMES)?;
-        }
-        Ok(())
-    }
-
-    fn place(&self, folder: BorrowedFd, name: &Path, node: &Node) -> io::Result<()> {
+    fn place(
+        &self,
+        folder: &FolderHandle,
+        name: &Path,
+        tree: &Tree,
+        node: &Node,
+        depth: usize,
+    ) -> io::Result<()> {
         match node {
             Node::Dir(digest) => {
-                rustix::fs::mkdirat(folder, name, Mode::from_raw_mode(0o777))?;
-                return self.fill(folder, name, *digest);
+                folder.create_folder(name)?;
+                return self.fill_folder(folder, name, tree, *digest, depth + 1);
             }
-            Node::Link(target) => rustix::fs::symlinkat(target.as_bytes(), folder, name)?,
+            Node::Link(target) => folder.create_link(name, target.as_bytes())?,
             Node::File(file) => {
-                let source = files::path(&self.store.root, file);
-                if self.purpose == Use::Shared {
-                    match rustix::fs::linkat(CWD, &source, folder, name, AtFlags::empty()) {
-                        // A file can have only so many names: the empty one gets there first.
-                        Err(Errno::MLINK | Errno::PERM) => {}
-                        linked => return Ok(linked?),
-                    }
+                let source = self.trees.files.place_of(file);
+                // A file can have only so many names. The empty one reaches that limit first.
+                if self.purpose == Purpose::Checkout && folder.create_hard_link(name, &source)? {
+                    return Ok(());
                 }
-                copy(&source, folder, name, file, self.purpose)?;
+                self.copy(&source, folder, name, file)?;
             }
         }
-        self.settle(folder, name)
+        self.normalize(folder, name)
+    }
+
+    fn copy(
+        &self,
+        source: &Path,
+        folder: &FolderHandle,
+        name: &Path,
+        file: &File,
+    ) -> io::Result<()> {
+        let mut target = folder.create_file(name, file.executable)?;
+        io::copy(&mut fs::File::open(source)?, &mut target)?;
+        if self.purpose == Purpose::Update {
+            // The kernel's own clock is coarser, and could tie with a file that was just built.
+            target.set_modified(std::time::SystemTime::now())?;
+        }
+        if self.purpose == Purpose::User { Ok(()) } else { sys::set_mode(&target, file.executable) }
     }
 
     /// Gives an entry the owner and the time that a step must see.
-    fn settle(&self, folder: BorrowedFd, name: &Path) -> io::Result<()> {
-        if self.purpose == Use::User {
-            return Ok(());
-        }
-        if let Some((user, group)) = self.store.owner {
-            let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
-            rustix::fs::chownat(folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW)?;
-        }
-        if self.purpose == Use::Update {
-            return Ok(());
-        }
-        Ok(rustix::fs::utimensat(folder, name, &FIXED_TIMES, AtFlags::SYMLINK_NOFOLLOW)?)
-    }
-}
-
-fn copy(
-    source: &Path,
-    folder: BorrowedFd,
-    name: &Path,
-    file: &File,
-    purpose: Use,
-) -> io::Result<()> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mode = files::mode(file);
-    let mut target =
-        fs::File::from(rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(mode))?);
-    io::copy(&mut fs::File::open(source)?, &mut target)?;
-    if purpose == Use::Update {
-        // The kernel's own clock is coarser, and could tie with a file that was just built.
-        target.set_modified(std::time::SystemTime::now())?;
-    }
-    match purpose {
-        Use::User => Ok(()),
-        Use::Shared | Use::Step | Use::Update => {
-            target.set_permissions(fs::Permissions::from_mode(mode))
+    fn normalize(&self, folder: &FolderHandle, name: &Path) -> io::Result<()> {
+        match self.purpose {
+            Purpose::User => Ok(()),
+            Purpose::Update => folder.give_to_steps(name),
+            Purpose::Checkout | Purpose::Step => {
+                folder.give_to_steps(name).and_then(|()| folder.set_times(name, FILE_TIME))
+            }
         }
     }
 }

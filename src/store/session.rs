@@ -11,15 +11,17 @@ use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashSet;
 
-use super::{At, Error, gc, locked, remove_tree};
+use super::{At, Error, paths};
 use crate::model::digest::Digest;
+use crate::sync::locked;
+use crate::sys::remove_tree;
 
 const PINS: &str = "pins";
 
 pub(super) struct Session {
     root: PathBuf,
     state: Mutex<State>,
-    /// That of `State::open`, for those who cannot wait for a pin that is being written.
+    /// A copy of `Open::folder` that can be read while another thread writes a pin.
     folder: OnceLock<PathBuf>,
     names: AtomicU64,
 }
@@ -63,15 +65,15 @@ impl Session {
         Ok(())
     }
 
-    /// Goes out with the next pin. A run with nothing to do thus writes nothing, and if `gc` wins
-    /// the race, the step is run again, as after any eviction.
+    /// Pins `digest` together with the next pin. A run with nothing to do thus writes nothing. If
+    /// `gc` wins the race, the step is run again, as after any eviction.
     pub(super) fn pin_later(&self, digest: Digest) {
         locked(&self.state).unwritten.extend(digest.as_bytes());
     }
 
     /// The caller holds `gc`'s lock, which keeps the answer true.
     pub(super) fn is_pinned_by_others(&self, digest: Digest) -> Result<bool, Error> {
-        for folder in gc::entries(&self.root.join("tmp"))? {
+        for folder in paths::entries(&self.root.join("tmp"))? {
             if self.folder.get() != Some(&folder)
                 && pins_of(&folder)?.is_some_and(|pins| pins.contains(&digest))
             {
@@ -94,10 +96,10 @@ impl Session {
         if let Some(open) = open {
             return Ok(open);
         }
-        let gc_lock = gc::lock_file(&self.root)?;
+        let gc_lock = paths::gc_lock(&self.root)?;
         // Until its pins are locked, a new folder would look abandoned.
         gc_lock.lock_shared().at("lock", &self.root)?;
-        gc::set_space_aside(&self.root);
+        paths::create_reserve(&self.root);
         let all = self.root.join("tmp");
         fs::create_dir_all(&all).at("create", &all)?;
         let folder =
@@ -119,7 +121,7 @@ impl Drop for Session {
     }
 }
 
-/// The pins of the process that owns `folder`, or nothing if it has ended.
+/// The pins of the process that owns `folder`, or `None` if it has ended.
 pub(super) fn pins_of(folder: &Path) -> Result<Option<Vec<Digest>>, Error> {
     let path = folder.join(PINS);
     let mut file = match File::open(&path) {

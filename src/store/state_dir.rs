@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{At, Error, Store};
+use super::database::Database;
+use super::{At, Error};
 use crate::model::digest::Digest;
 
 /// A lasting folder, held by one thread of one process at a time. `gc` may remove it between uses.
@@ -14,34 +15,24 @@ pub(crate) struct StateDir {
 }
 
 impl StateDir {
+    pub(super) fn open(
+        db: &Database,
+        kind: &str,
+        id: Digest,
+        take_lock: fn(&File) -> std::io::Result<()>,
+    ) -> Result<Self, Error> {
+        db.session.pin([id])?;
+        let outer = db.root.join("areas").join(format!("{kind}-{id}"));
+        let path = outer.join("data");
+        fs::create_dir_all(&path).at("create", &path)?;
+        let lock = File::open(&outer).at("open", &outer)?;
+        // `gc` takes the outer folder's time as the time of last use.
+        lock.set_modified(SystemTime::now()).at("touch", &outer)?;
+        take_lock(&lock).at("lock", &path)?;
+        Ok(Self { path, _lock: lock })
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
-    }
-}
-
-impl Store {
-    /// Waits for the folder that `kind` and `id` name, and makes it if it is new.
-    pub(crate) fn state_dir(&self, kind: &str, id: Digest) -> Result<StateDir, Error> {
-        let (path, lock) = self.open_state_dir(kind, id)?;
-        lock.lock().at("lock", &path)?;
-        Ok(StateDir { path, _lock: lock })
-    }
-
-    /// Like `state_dir`, for a folder that several holders can use at once.
-    pub(crate) fn shared_state_dir(&self, kind: &str, id: Digest) -> Result<StateDir, Error> {
-        let (path, lock) = self.open_state_dir(kind, id)?;
-        lock.lock_shared().at("lock", &path)?;
-        Ok(StateDir { path, _lock: lock })
-    }
-
-    fn open_state_dir(&self, kind: &str, id: Digest) -> Result<(PathBuf, File), Error> {
-        self.session.pin([id])?;
-        let holder = self.root.join("areas").join(format!("{kind}-{id}"));
-        let path = holder.join("data");
-        fs::create_dir_all(&path).at("create", &path)?;
-        let lock = File::open(&holder).at("open", &holder)?;
-        // The holder's time is the time of last use, which `gc` goes by.
-        lock.set_modified(SystemTime::now()).at("touch", &holder)?;
-        Ok((path, lock))
     }
 }

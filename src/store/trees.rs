@@ -1,113 +1,142 @@
-//! Folder listings. The store may hold a tree's listings without its files.
+//! Whole trees: whether all of one is in the store. For a large tree that is much like a marked one,
+//! only the difference is checked.
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use rusqlite::{Connection, OptionalExtension};
-
-use super::{Error, Store, locked};
+use super::Error;
+use super::database::Database;
+use super::files::Files;
+use super::listings::{self, Listings};
 use crate::model::digest::Digest;
-use crate::model::tree::{self, Dir, File, Node, Tree, TreePath};
+use crate::model::tree::{self, Change, Dir, File, Node, Tree};
+use crate::sync::locked;
 
-/// A listing that this process has added or read.
-pub(super) enum Known {
-    Decoded(Arc<Dir>),
-    /// Decoded, even one entry takes most of a kilobyte, and a run may have 100,000 such outputs.
-    Encoded(Box<[u8]>),
+/// Below this many entries, looking at each is as quick as finding a tree to compare with.
+const LARGE: usize = 1000;
+/// How many of the newest marked trees are tried, and how many listings are read for each.
+const CANDIDATES: usize = 16;
+const LISTINGS: usize = 2048;
+
+/// A marked tree, and the changes that turn it into the one that was asked about.
+pub(super) struct SimilarTree {
+    pub(super) digest: Digest,
+    pub(super) changes: Vec<Change>,
 }
 
-impl Known {
-    /// The first so many are kept ready for use, whatever they cost.
-    const READY: usize = 4096;
-
-    fn of(dir: &Arc<Dir>, others: usize) -> Self {
-        match dir.0.len() {
-            ..4 if others > Self::READY => Self::Encoded(dir.encode().into()),
-            _ => Self::Decoded(dir.clone()),
-        }
-    }
-
-    fn dir(&self) -> Result<Arc<Dir>, Error> {
-        Ok(match self {
-            Self::Decoded(dir) => dir.clone(),
-            Self::Encoded(bytes) => Arc::new(Dir::decode(bytes)?),
-        })
-    }
+pub(super) struct Trees {
+    db: Arc<Database>,
+    pub(super) files: Files,
+    pub(super) listings: Listings,
 }
 
-impl Store {
-    pub(crate) fn add_tree(&self, tree: &Tree) -> Result<Digest, Error> {
-        self.add_dirs(tree.dirs().map(|(digest, dir)| (digest, dir.clone())).collect())?;
-        Ok(tree.digest())
+impl Trees {
+    pub(super) fn new(db: &Arc<Database>) -> Self {
+        Self { db: db.clone(), files: Files::new(db), listings: Listings::new(db) }
     }
 
-    /// Adds one listing, whose folders are stored already.
-    pub(crate) fn add_dir(&self, dir: Dir) -> Result<Digest, Error> {
-        let digest = dir.digest();
-        if self.dir(digest)?.is_none() {
-            self.add_dirs(vec![(digest, Arc::new(dir))])?;
-        }
-        Ok(digest)
+    pub(super) fn load(&self, digest: Digest) -> Result<Tree, Error> {
+        Tree::load(digest, |digest| self.listings.get(digest))
     }
 
-    pub(crate) fn add_dirs(&self, mut dirs: Vec<(Digest, Arc<Dir>)>) -> Result<(), Error> {
-        self.session.pin(dirs.iter().map(|(digest, _)| *digest))?;
-        // Held to the end, so that no thread can queue a record for these ahead of them.
-        let mut known = locked(&self.dirs);
-        dirs.retain(|(digest, dir)| remember(&mut known, *digest, dir));
-        if !dirs.is_empty() {
-            self.committer.change(move |index| {
-                let mut insert =
-                    index.prepare_cached("INSERT OR REPLACE INTO dirs VALUES (?, ?)")?;
-                dirs.iter()
-                    .try_for_each(|(digest, dir)| insert.execute((digest, dir.encode())).map(drop))
-            });
-        }
-        Ok(())
-    }
-
-    pub(crate) fn dir(&self, digest: Digest) -> Result<Option<Arc<Dir>>, Error> {
-        if let Some(known) = locked(&self.dirs).get(&digest) {
-            return known.dir().map(Some);
-        }
-        self.session.pin([digest])?;
-        let dir = read_dir(&locked(&self.index), digest)?.map(Arc::new);
-        if let Some(dir) = &dir {
-            remember(&mut locked(&self.dirs), digest, dir);
-        }
-        Ok(dir)
-    }
-
-    /// Fails with an error that `is_missing` if any listing is absent.
-    pub(crate) fn tree(&self, digest: Digest) -> Result<Tree, Error> {
-        Tree::load(digest, |digest| self.dir(digest))
-    }
-
-    pub(crate) fn node_at(&self, root: Digest, path: &TreePath) -> Result<Node, Error> {
-        tree::descend(root, path, |digest| self.dir(digest))
-    }
-
-    /// The distinct files of a node, in path order.
-    pub(crate) fn files_of(&self, node: &Node) -> Result<Vec<File>, Error> {
+    pub(super) fn files_of(&self, node: &Node) -> Result<Vec<File>, Error> {
         Ok(match node {
             Node::File(file) => vec![*file],
-            Node::Dir(digest) => self.tree(*digest)?.files(),
+            Node::Dir(digest) => self.load(*digest)?.files(),
             Node::Link(_) => Vec::new(),
         })
     }
-}
 
-/// True if it is new.
-fn remember(known: &mut HashMap<Digest, Known>, digest: Digest, dir: &Arc<Dir>) -> bool {
-    known.insert(digest, Known::of(dir, known.len())).is_none()
-}
+    /// Fails with an error that `is_missing` if a listing is absent.
+    pub(super) fn holds(&self, node: &Node) -> Result<bool, Error> {
+        let Node::Dir(digest) = *node else { return self.has_all(&self.files_of(node)?) };
+        if !self.is_large(digest)? {
+            return self.has_all(&self.load(digest)?.files());
+        }
+        if self.files.marks.has(digest)? {
+            return Ok(true);
+        }
+        let files = match self.find_similar(digest, |_| true)? {
+            Some(similar) => self.files_brought_by(&similar.changes)?,
+            None => self.load(digest)?.files(),
+        };
+        let is_whole = self.has_all(&files)?;
+        if is_whole {
+            self.files.marks.add(digest);
+        }
+        Ok(is_whole)
+    }
 
-/// A listing that does not match its digest counts as absent, so it is fetched or made again.
-pub(super) fn read_dir(index: &Connection, digest: Digest) -> Result<Option<Dir>, Error> {
-    let listing: Option<Vec<u8>> = index
-        .prepare_cached("SELECT listing FROM dirs WHERE digest = ?")?
-        .query_row([digest], |row| row.get(0))
-        .optional()?;
-    let intact = listing.filter(|listing| Digest::of(listing) == digest);
-    Ok(intact.and_then(|listing| Dir::decode(&listing).ok()))
+    fn has_all(&self, files: &[File]) -> Result<bool, Error> {
+        // Most trees that are not whole lack their first file already.
+        let (first, rest) = files.split_at(files.len().min(1));
+        Ok(self.files.missing(first)?.is_empty() && self.files.missing(rest)?.is_empty())
+    }
+
+    /// Fails with an error that `is_missing` unless all are here.
+    pub(super) fn require(&self, files: &[File]) -> Result<(), Error> {
+        let Some(file) = self.files.missing(files)?.first().copied() else { return Ok(()) };
+        self.files.marks.clear();
+        Err(Error::Missing(file.digest))
+    }
+
+    pub(super) fn files_brought_by(&self, changes: &[Change]) -> Result<Vec<File>, Error> {
+        let each = changes.iter().flat_map(|change| &change.new).map(|node| self.files_of(node));
+        Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// Stops reading listings as soon as it can tell.
+    pub(super) fn is_large(&self, digest: Digest) -> Result<bool, Error> {
+        let (mut entries, mut ahead) = (0, vec![digest]);
+        while let Some(digest) = ahead.pop().filter(|_| entries < LARGE) {
+            let dir = self.listing(digest)?;
+            entries += dir.0.len();
+            ahead.extend(dir.subdirs());
+        }
+        Ok(entries >= LARGE)
+    }
+
+    fn listing(&self, digest: Digest) -> Result<Arc<Dir>, Error> {
+        Ok(self.listings.get(digest)?.ok_or(tree::Error::MissingDir(digest))?)
+    }
+
+    /// The newest marked tree that `is_usable`, and has most of its entries in common with `digest`.
+    pub(super) fn find_similar(
+        &self,
+        digest: Digest,
+        is_usable: impl Fn(Digest) -> bool,
+    ) -> Result<Option<SimilarTree>, Error> {
+        for other in self
+            .files
+            .marks
+            .newest_first()
+            .into_iter()
+            .filter(|other| is_usable(*other))
+            .take(CANDIDATES)
+        {
+            if let Some(changes) = self.few_changes(other, digest)?
+                && self.files.marks.has(other)?
+            {
+                return Ok(Some(SimilarTree { digest: other, changes }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn few_changes(&self, old: Digest, new: Digest) -> Result<Option<Vec<Change>>, Error> {
+        let (mut read, mut entries) = (0, 0);
+        let changes = tree::changes(old, new, |old, new| {
+            read += 2;
+            // A tree that is only tried is not pinned: that would keep its checkout from others.
+            let old = listings::read_dir(&locked(&self.db.index), old).map_err(Some)?;
+            let Some(old) = old.filter(|_| read <= LISTINGS) else { return Err(None) };
+            let new = self.listing(new).map_err(Some)?;
+            entries += old.0.len() + new.0.len();
+            Ok([Arc::new(old), new])
+        });
+        match changes {
+            Ok(changes) => Ok((4 * changes.len() <= entries).then_some(changes)),
+            Err(None) => Ok(None),
+            Err(Some(error)) => Err(error),
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Finds damage in the store, and mends it by forgetting what is damaged, so that it is made again.
+//! Finds damage in the store, and repairs it by forgetting what is damaged, so that it is made again.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,10 +7,11 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 use rusqlite::Connection;
 
-use super::{At, Error, Store, files, gc, index, remove_tree, trees};
+use super::{At, Error, files, gc, index, listings, paths};
 use crate::model::digest::Digest;
 use crate::model::record::Record;
 use crate::model::tree::{File, Tree};
+use crate::sys::remove_tree;
 
 #[derive(Debug, Default, serde::Serialize)]
 pub(crate) struct Findings {
@@ -20,13 +21,13 @@ pub(crate) struct Findings {
 }
 
 pub(crate) fn verify(store: &Path, repair: bool) -> Result<Findings, Error> {
-    let root = Store::root_in(store)?;
+    let root = paths::root(store)?;
     if !index::path(&root).exists() {
         return Ok(Findings::default());
     }
-    let lock = gc::lock_file(&root)?;
+    let lock = paths::gc_lock(&root)?;
     if repair { lock.lock() } else { lock.lock_shared() }.at("lock", &root)?;
-    let mut check = Check { root: &root, findings: Findings::default(), mends: Vec::new() };
+    let mut check = Check { root: &root, findings: Findings::default(), repairs: Vec::new() };
     let index_is_whole = match check.all() {
         Err(error) if error.is_corrupt_index() => {
             check.findings.problems.push(format!("{} is damaged", index::path(&root).display()));
@@ -35,14 +36,14 @@ pub(crate) fn verify(store: &Path, repair: bool) -> Result<Findings, Error> {
         checked => checked?,
     };
     if repair && !check.findings.problems.is_empty() {
-        // A running process may have a damaged file in a sandbox, or in mind.
+        // A running process may have a damaged file in a sandbox, or count on having it.
         if gc::live_pins(&root, true)?.is_some() {
             return Err(Error::Busy);
         }
         gc::remove_checkouts(&root, &HashSet::default())?;
         if index_is_whole {
             index::open(&root)?
-                .execute_batch(&format!("BEGIN; {} COMMIT;", check.mends.concat()))?;
+                .execute_batch(&format!("BEGIN; {} COMMIT;", check.repairs.concat()))?;
         } else {
             for suffix in ["sqlite-wal", "sqlite-shm", "sqlite"] {
                 let path = index::path(&root).with_extension(suffix);
@@ -56,18 +57,18 @@ pub(crate) fn verify(store: &Path, repair: bool) -> Result<Findings, Error> {
 struct Check<'a> {
     root: &'a Path,
     findings: Findings,
-    mends: Vec<String>,
+    repairs: Vec<String>,
 }
 
 impl Check<'_> {
-    /// False if the index itself cannot be believed.
+    /// Returns false if the index itself is damaged.
     fn all(&mut self) -> Result<bool, Error> {
         let index = index::open(self.root)?;
         let snapshot = index.unchecked_transaction()?;
-        let verdict: String =
+        let report: String =
             snapshot.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
-        if verdict != "ok" {
-            self.findings.problems.push(format!("the index is damaged: {verdict}"));
+        if report != "ok" {
+            self.findings.problems.push(format!("the index is damaged: {report}"));
             return Ok(false);
         }
         let intact = self.files(&snapshot)?;
@@ -76,9 +77,9 @@ impl Check<'_> {
         Ok(true)
     }
 
-    fn found(&mut self, problem: String, mend: String) {
+    fn found(&mut self, problem: String, repair: String) {
         self.findings.problems.push(problem);
-        self.mends.push(mend);
+        self.repairs.push(repair);
     }
 
     fn files(&mut self, index: &Connection) -> Result<HashSet<Digest>, Error> {
@@ -95,10 +96,10 @@ impl Check<'_> {
         let root = self.root;
         let (intact, damaged): (Vec<File>, Vec<File>) = listed
             .into_par_iter()
-            .partition(|file| files::is_intact(&files::path(root, file), file));
+            .partition(|file| files::is_intact(&paths::file(root, file), file));
         for file @ File { digest, executable, .. } in damaged {
             self.found(
-                format!("{} is changed or missing", files::path(root, &file).display()),
+                format!("{} is changed or missing", paths::file(root, &file).display()),
                 format!(
                     "DELETE FROM files WHERE digest = x'{digest}' AND executable = {executable};"
                 ),
@@ -111,9 +112,9 @@ impl Check<'_> {
         let mut query = index.prepare("SELECT digest FROM dirs")?;
         for digest in query.query_map([], |row| row.get::<_, Digest>(0))? {
             let digest = digest?;
-            if trees::read_dir(index, digest)?.is_none() {
-                let mend = format!("DELETE FROM dirs WHERE digest = x'{digest}';");
-                self.found(format!("the listing of folder {digest} is damaged"), mend);
+            if listings::read_dir(index, digest)?.is_none() {
+                let repair = format!("DELETE FROM dirs WHERE digest = x'{digest}';");
+                self.found(format!("the listing of folder {digest} is damaged"), repair);
             }
         }
         Ok(())
@@ -121,7 +122,7 @@ impl Check<'_> {
 
     fn records(&mut self, index: &Connection, intact: &HashSet<Digest>) -> Result<(), Error> {
         let is_whole = |digest| match Tree::load(digest, |digest| {
-            Ok::<_, Error>(trees::read_dir(index, digest)?.map(Arc::new))
+            Ok::<_, Error>(listings::read_dir(index, digest)?.map(Arc::new))
         }) {
             Err(Error::Tree(_)) => Ok(false),
             tree => tree.map(|tree| tree.files().iter().all(|file| intact.contains(&file.digest))),
@@ -143,8 +144,8 @@ impl Check<'_> {
             } else {
                 continue;
             };
-            let mend = format!("DELETE FROM records WHERE rowid = {};", row.get::<_, i64>(0)?);
-            self.found(format!("the record of {key} {problem}"), mend);
+            let repair = format!("DELETE FROM records WHERE rowid = {};", row.get::<_, i64>(0)?);
+            self.found(format!("the record of {key} {problem}"), repair);
         }
         Ok(())
     }
