@@ -1,11 +1,10 @@
 //! The `frit` program.
 
-use frit_sandbox::ExceptInLauncher;
 use mimalloc::MiMalloc;
 
 // A run with nothing to do is mostly small allocations, and the page faults behind them.
 #[global_allocator]
-static ALLOCATOR: ExceptInLauncher<MiMalloc> = ExceptInLauncher(MiMalloc);
+static ALLOCATOR: MiMalloc = MiMalloc;
 
 fn main() -> std::process::ExitCode {
     frit_sandbox::enter_if_launcher();

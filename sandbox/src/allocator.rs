@@ -1,57 +1,23 @@
-//! Keeps the program's choice of allocator out of the launcher.
+//! A wrapper for a global allocator, kept for programs that still name it.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::ffi::{CStr, c_char};
-use std::sync::LazyLock;
+#![allow(deprecated)]
 
-use crate::launcher;
+use std::alloc::{GlobalAlloc, Layout};
 
-/// Uses `A`, except in the launcher. An allocator that takes huge pages would make every step pay
-/// for copying and dropping their page tables.
+/// Passes every call on to `A`.
+#[deprecated(note = "the launcher works with any allocator; use `A` itself")]
 #[derive(Debug)]
 pub struct ExceptInLauncher<A>(pub A);
 
-/// This is asked before `main`, and may not allocate.
-static IS_LAUNCHER: LazyLock<bool> = LazyLock::new(|| {
-    unsafe extern "C" {
-        static program_invocation_name: *const c_char;
-    }
-    // SAFETY: the C library points this at `argv[0]`, or at nothing, before any of our code runs.
-    unsafe {
-        !program_invocation_name.is_null()
-            && CStr::from_ptr(program_invocation_name).to_bytes() == launcher::NAME.as_bytes()
-    }
-});
-
-// SAFETY: every call of a process goes to the same allocator, with the caller's own promises.
+// SAFETY: `A` serves every call.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for ExceptInLauncher<A> {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: see above.
-        unsafe { if *IS_LAUNCHER { System.alloc(layout) } else { self.0.alloc(layout) } }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: see above.
-        unsafe {
-            if *IS_LAUNCHER { System.alloc_zeroed(layout) } else { self.0.alloc_zeroed(layout) }
-        }
+        // SAFETY: the caller's promises are those that `A` needs.
+        unsafe { self.0.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, at: *mut u8, layout: Layout) {
-        // SAFETY: see above.
-        unsafe {
-            if *IS_LAUNCHER { System.dealloc(at, layout) } else { self.0.dealloc(at, layout) }
-        }
-    }
-
-    unsafe fn realloc(&self, at: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: see above.
-        unsafe {
-            if *IS_LAUNCHER {
-                System.realloc(at, layout, size)
-            } else {
-                self.0.realloc(at, layout, size)
-            }
-        }
+        // SAFETY: `at` came from `A`, with this layout.
+        unsafe { self.0.dealloc(at, layout) }
     }
 }

@@ -4,10 +4,11 @@ use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use nix::sched::CloneFlags;
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
 use crate::error::{Context, Need, Result};
 use crate::spec::{Arch, Emulator};
-use crate::{identity, mounts, syscall};
+use crate::{identity, mounts};
 
 /// An emulator that stays within reach after the host's tree has gone.
 pub(crate) struct OpenEmulator<'a> {
@@ -25,7 +26,7 @@ pub(crate) fn open(emulator: &Emulator) -> Result<OpenEmulator<'_>> {
 pub(crate) fn register(OpenEmulator { emulator, program }: OpenEmulator) -> Result<OwnedFd> {
     // The files of a binfmt_misc belong to its namespace's root, and a step's namespace has none.
     identity::enter_namespaces((0, 0), CloneFlags::CLONE_NEWNS)?;
-    let table = syscall::mount_detached(c"binfmt_misc").needs(Need::Binfmt, "mount binfmt_misc")?;
+    let table = mount_binfmt_misc().needs(Need::Binfmt, "mount binfmt_misc")?;
 
     let (magic, mask) = elf_header(emulator.arch);
     // F opens the emulator now, so the step's root need not hold it. P keeps argv[0].
@@ -38,6 +39,13 @@ pub(crate) fn register(OpenEmulator { emulator, program }: OpenEmulator) -> Resu
     fs::write(format!("/proc/self/fd/{}/register", table.as_raw_fd()), rule)
         .to_do(|| format!("register the emulator {}", emulator.program.display()))?;
     Ok(table)
+}
+
+/// The new file system is attached nowhere, and lives as long as the descriptor.
+fn mount_binfmt_misc() -> rustix::io::Result<OwnedFd> {
+    let context = fsopen("binfmt_misc", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    fsconfig_create(&context)?;
+    fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())
 }
 
 /// How a 64-bit little-endian program for `arch` begins, and which of those bits count.

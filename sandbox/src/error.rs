@@ -38,6 +38,17 @@ impl Error {
         Self { action: action.into(), cause: cause.into(), errno: None, need: None }
     }
 
+    /// The error for a failed message to or from `process`. A closed socket means that it died.
+    pub(crate) fn lost(action: &str, process: &str, error: io::Error) -> Self {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        match error.kind() {
+            BrokenPipe | ConnectionReset | UnexpectedEof => {
+                Self::new(action, format!("{process} was killed"))
+            }
+            _ => Self::new(action, error.to_string()),
+        }
+    }
+
     pub(crate) fn needing(self, need: Need) -> Self {
         Self { need: Some(need), ..self }
     }

@@ -11,6 +11,8 @@ use std::sync::LazyLock;
 
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{self, Gid, Uid};
+use rustix::io::Errno;
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use crate::error::{Context, Error, Need, Result};
 
@@ -56,12 +58,6 @@ fn owns_kernel_files() -> Result<bool> {
     Ok(owner == unistd::geteuid().as_raw() && !is_refused)
 }
 
-/// Whether a step cannot change its init's settings under `/proc/1`. Those files belong to the root
-/// of frit's own user namespace, and in a container with one id the step is that user.
-pub(crate) fn init_is_out_of_reach() -> bool {
-    step_owner().is_some() || !unistd::geteuid().is_root()
-}
-
 /// Fills the id maps of the launcher's new user namespace. Only a process outside it may map more
 /// than one id; root maps them all, so that the launcher can read whatever frit can.
 pub(crate) fn map_launcher(pid: u32) -> Result<()> {
@@ -89,11 +85,27 @@ pub(crate) fn switch_to((uid, gid): (u32, u32), groups: &[Gid]) -> Result<()> {
 /// Enters a new user namespace as `inside`, together with the namespaces in `others`.
 pub(crate) fn enter_namespaces(inside: (u32, u32), others: CloneFlags) -> Result<()> {
     let outside = effective_ids();
-    // A change of user, or the last init in this memory, has made /proc/self root's.
+    // A change of user has made /proc/self root's.
     nix::sys::prctl::set_dumpable(true).to("take back /proc/self (prctl)")?;
     unshare(CloneFlags::CLONE_NEWUSER | others)
         .needs(Need::Namespaces, "make the step's namespaces (unshare)")?;
     map_one_id("self", inside, outside)
+}
+
+/// Empties the bounding, effective, permitted and inheritable sets.
+pub(crate) fn drop_capabilities() -> rustix::io::Result<()> {
+    for bit in 0..u64::BITS {
+        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
+        {
+            Err(Errno::INVAL) => break, // past the last one that this kernel knows
+            other => other?,
+        }
+    }
+    let none = CapabilitySet::empty();
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )
 }
 
 fn map_one_id(process: &str, inside: (u32, u32), outside: (u32, u32)) -> Result<()> {

@@ -1,47 +1,30 @@
 //! Process 1 of a step: builds the sandbox around itself, in order, then starts the program.
 
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::process::Command;
 
 use nix::sched::{CloneFlags, CpuSet, sched_setaffinity, unshare};
 use nix::sys::prctl;
-use nix::sys::resource::Resource;
 use nix::sys::signal::Signal;
 use nix::unistd::{self, Pid};
 
 use crate::error::{Context, Error, Need, Result};
 use crate::identity::{self, GID, UID};
 use crate::mounts::{Sources, Template};
-use crate::process::Leaves;
 use crate::spec::{Exit, Network, Spec};
 use crate::streams::{Streams, Wiring};
-use crate::{emulation, launcher, supervisor, syscall, usher, wire};
+use crate::{emulation, inherited, supervisor, syscall, wire};
 
-/// Enough for a large link, and no more than the kernel's default hard limit.
-const OPEN_FILES: u64 = 4096;
-
-/// Tells frit over `channel` which process it is, runs the step that comes, and answers with how
-/// it ended. If an answer cannot be sent, frit has gone.
-pub(crate) fn main(
-    pid: i32,
-    channel: &UnixStream,
-    network: Network,
-    template: &Template,
-    owner: Option<(u32, u32)>,
-) -> Leaves {
-    match syscall::own_pidfd().needs(Need::Namespaces, "watch the step (pidfd_open)") {
-        Ok(pidfd) => drop(wire::send(channel, &Ok::<_, Error>(pid), &[pidfd.as_fd()])),
-        Err(error) => usher::refuse(channel, error),
-    }
+/// Runs the step that comes over `channel`, and answers with how it ended. Fails if frit has gone.
+pub(crate) fn main(channel: &UnixStream, network: Network, template: &Template) -> io::Result<()> {
     // The costliest part by far, and the same for every step: it is done before the step is known.
     let prepared = if network == Network::Loopback { enter_own_network() } else { Ok(()) };
-    let order = wire::receive(channel).to("receive the step");
-    let reads_keys = matches!(order, Ok(((_, Wiring::Terminal), _)));
-    let outcome = prepared.and(order).and_then(|order| run(order, channel, template, owner));
-    // frit goes on from here, while the kernel takes its time over the namespaces.
-    let _ = wire::send(channel, &outcome, &[]);
-    if reads_keys { Leaves::Thread } else { Leaves::Nothing }
+    let step = wire::receive(channel).to("receive the step");
+    let outcome = prepared.and(step).and_then(|step| run(step, channel, template));
+    // frit goes on from here, while the kernel removes the namespaces.
+    wire::send(channel, &outcome, &[])
 }
 
 /// The namespace belongs to the launcher's user namespace, so the step can never change it.
@@ -57,14 +40,13 @@ fn run(
     ((spec, wiring), fds): ((Spec, Wiring), Vec<OwnedFd>),
     channel: &UnixStream,
     template: &Template,
-    owner: Option<(u32, u32)>,
 ) -> Result<Exit> {
     // A process group reaches across pid namespaces: `kill 0` must not find other steps in it.
     unistd::setpgid(Pid::this(), Pid::this()).to("start a process group (setpgid)")?;
 
-    let _emulation = confine(&spec, template, owner)?;
+    let _emulation = confine(&spec, template)?;
 
-    // A change of user clears this, so it comes last. Should the usher have died already, the
+    // A change of user clears this, so it comes last. Should the launcher have died already, the
     // supervisor still sees the channel close.
     prctl::set_pdeathsig(Signal::SIGKILL).to("tie the step to its parent (prctl)")?;
     // Made as the step's user, since opening /dev/stdout checks who owns the pipe.
@@ -75,13 +57,13 @@ fn run(
 }
 
 /// Takes away all that the step may not have. The result must be kept while the step runs.
-fn confine(spec: &Spec, template: &Template, owner: Option<(u32, u32)>) -> Result<Option<OwnedFd>> {
+fn confine(spec: &Spec, template: &Template) -> Result<Option<OwnedFd>> {
     // First, while the host's tree is in view and root may still enter a store of mode 0700.
     let sources = Sources::open(spec)?;
     let emulator = spec.emulator.as_ref().map(emulation::open).transpose()?;
 
     // Before mounting, so that the folders made on the way belong to the step.
-    if let Some(owner) = owner {
+    if let Some(owner) = identity::step_owner() {
         identity::switch_to(owner, sources.device_groups())?;
     }
     // Before leaving the launcher's user namespace: only its members may mount this /proc.
@@ -92,9 +74,10 @@ fn confine(spec: &Spec, template: &Template, owner: Option<(u32, u32)>) -> Resul
         CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWCGROUP;
     identity::enter_namespaces((UID, GID), namespaces)?;
     unistd::sethostname("localhost").needs(Need::Namespaces, "set the host name")?;
-    syscall::clear_domain_name().needs(Need::Namespaces, "set the domain name")?;
+    // The new namespace starts with the host's NIS domain; "(none)" is the kernel's word for unset.
+    rustix::system::setdomainname(b"(none)").needs(Need::Namespaces, "set the domain name")?;
 
-    syscall::drop_capabilities().to("drop capabilities")?;
+    identity::drop_capabilities().to("drop capabilities")?;
     // The step has this process's user, and could otherwise trace it or open its descriptors.
     prctl::set_dumpable(false).to("hide process 1 from the step (prctl)")?;
     Ok(emulation)
@@ -115,8 +98,7 @@ fn start(mut command: Command, spec: &Spec) -> Result<u32> {
         pin(cpus).to_do(|| format!("run on the processors {cpus:?}"))?;
     }
     unistd::chdir(&spec.cwd).to_do(|| format!("enter {}", spec.cwd.display()))?;
-    launcher::set_soft_limit(Resource::RLIMIT_NOFILE, OPEN_FILES).to("limit open files")?;
-    syscall::set_ignored(Signal::SIGCHLD, false).to("watch for child processes")?;
+    inherited::reset_for_program().to("limit open files")?;
     // A descriptor of a host folder, left open by frit's caller, would be a way out.
     syscall::close_others_on_exec().needs(Need::Namespaces, "close descriptors (close_range)")?;
 

@@ -1,13 +1,12 @@
 //! The rootless Linux sandbox that frit runs its steps in.
 //!
-//! Five kinds of process take part:
+//! Four kinds of process take part:
 //!
 //! ```text
 //! frit                 `Sandbox::run`: sends a `Spec`, waits for an `Exit`
-//! └─ launcher          one for each `Sandbox`; small, so that cloning it is cheap
-//!    └─ usher          a few; each starts one init after another
-//!       └─ init        one for each step, process 1 of its namespace: sets up, relays output, reaps
-//!          └─ program  `Spec::argv`, and whatever that starts
+//! └─ launcher          one for each `Sandbox`; small, so that forking it is cheap
+//!    └─ init           one for each step, process 1 of its namespace: sets up, relays output, reaps
+//!       └─ program     `Spec::argv`, and whatever that starts
 //! ```
 //!
 //! The launcher is the running executable started again, so `main` must begin with
@@ -22,23 +21,22 @@ mod cgroup;
 mod emulation;
 mod error;
 mod identity;
+mod inherited;
 mod init;
 mod launcher;
 mod mounts;
+mod pool;
 mod probe;
-#[allow(unsafe_code)]
-mod process;
 mod sandbox;
 mod seccomp;
 mod spec;
 mod streams;
 mod supervisor;
-mod supply;
 #[allow(unsafe_code)]
 mod syscall;
-mod usher;
 mod wire;
 
+#[allow(deprecated)]
 pub use allocator::ExceptInLauncher;
 pub use cgroup::memory_limits_work;
 pub use error::Error;

@@ -4,6 +4,7 @@
 //! entries. So a step takes its sources from the host's tree as detached mounts, and then starts
 //! from a copy of the [`Template`], which holds only `/proc` and `/dev`.
 
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -11,19 +12,24 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::stat::fstat;
 use nix::unistd::{self, Gid, Uid};
+use rustix::fs::CWD;
+use rustix::mount::{
+    MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
+    mount, mount_change, mount_move, move_mount, open_tree, unmount,
+};
 
 use crate::error::{Context, Need, Result};
 use crate::spec::{Mount, Spec};
-use crate::syscall::{self, MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
+use crate::syscall;
 
-const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-pub(crate) const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
+const NO_SETUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
+const WRITABLE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+pub(crate) const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 /// A device can be written on a read-only mount; its node cannot be changed.
-const DEVICE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY;
+const DEVICE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -46,7 +52,7 @@ impl Template {
     /// Builds it, and returns to the namespace that shows the host's tree.
     pub(crate) fn prepare(owner: Option<(u32, u32)>) -> Result<Self> {
         // Disks mounted on the host later still appear, and nothing mounted here goes back.
-        change_mount("/", MsFlags::MS_REC | MsFlags::MS_SLAVE)
+        mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)
             .needs(Need::Mounting, "detach from the host's mounts (mount)")?;
         let host = own_namespace()?;
         // The kernel mounts a new /proc only in a namespace that already shows a whole one.
@@ -58,7 +64,7 @@ impl Template {
         let namespace = own_namespace()?;
         create_as(owner, || {
             // Any folder would do to build in; this one is sure to exist.
-            mount_tmpfs(Path::new("/dev"), "mode=755")?;
+            mount_tmpfs(Path::new("/dev"), c"mode=755")?;
             pivot_into("/dev")?;
             for folder in ["/proc", "/dev", "/step"] {
                 fs::create_dir(folder).to_do(|| format!("make {folder}"))?;
@@ -78,16 +84,15 @@ impl Template {
         unshare(CloneFlags::CLONE_NEWNS)
             .needs(Need::Namespaces, "make a mount namespace (unshare)")?;
         attach(&sources.root, Path::new("/step"))?;
-        let no_exec = MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC;
-        mount(Some("proc"), "/step/proc", Some("proc"), no_exec | MsFlags::MS_NODEV, NONE)
+        let no_exec = MountFlags::NOSUID | MountFlags::NOEXEC;
+        mount("proc", "/step/proc", "proc", no_exec | MountFlags::NODEV, None)
             .needs(Need::Procfs, "mount /proc")?;
 
         // The template's /dev is one file system for all steps, so nothing can be added to it.
         let in_dev = |(mount, _): &(&Mount, _)| target(mount).starts_with("/dev");
         let own_dev = sources.mounts.iter().any(in_dev).then(detach_devices).transpose()?;
         if own_dev.is_none() {
-            mount(Some("/dev"), "/step/dev", NONE, MsFlags::MS_MOVE, NONE)
-                .needs(Need::Mounting, "mount /dev")?;
+            mount_move("/dev", "/step/dev").needs(Need::Mounting, "mount /dev")?;
         }
         // From here on, a link in a target's path cannot lead out of the sandbox.
         pivot_into("/step")?;
@@ -97,10 +102,10 @@ impl Template {
             build_dev(&devices)?;
             scaffolds.roots.push(Path::new("/dev"));
         }
-        let options = "newinstance,ptmxmode=0666,mode=0620";
-        mount(Some("devpts"), "/dev/pts", Some("devpts"), no_exec, Some(options))
+        let options = c"newinstance,ptmxmode=0666,mode=0620";
+        mount("devpts", "/dev/pts", "devpts", no_exec, options)
             .needs(Need::Mounting, "mount /dev/pts")?;
-        mount_tmpfs(Path::new("/dev/shm"), "mode=1777")?;
+        mount_tmpfs(Path::new("/dev/shm"), c"mode=1777")?;
 
         for (mount, source) in &sources.mounts {
             scaffolds.apply(mount, source.as_ref())?;
@@ -179,7 +184,7 @@ impl<'a> Scaffolds<'a> {
             (Mount::File { contents, .. }, _) => cover_with_file(target, contents),
             _ => {
                 self.roots.push(target);
-                mount_tmpfs(target, "mode=755")
+                mount_tmpfs(target, c"mode=755")
             }
         }
     }
@@ -248,14 +253,14 @@ fn seal(root: &Path) -> Result<()> {
 
 fn detach_devices() -> Result<Vec<OwnedFd>> {
     // Not read-only, so that `touch /dev/null` works; the nodes are root's, and the step is not.
-    let detach = |name| detach(&Path::new("/dev").join(name), MOUNT_ATTR_NOSUID);
+    let detach = |name| detach(&Path::new("/dev").join(name), NO_SETUID);
     DEVICES.iter().map(detach).collect()
 }
 
 /// Mounts a new `/dev`. A user namespace cannot make device nodes, so they are the host's.
 fn build_dev(devices: &[OwnedFd]) -> Result<()> {
     let dev = Path::new("/dev");
-    mount_tmpfs(dev, "mode=755")?;
+    mount_tmpfs(dev, c"mode=755")?;
     for (name, device) in DEVICES.iter().zip(devices) {
         File::create_new(dev.join(name)).to_do(|| format!("make /dev/{name}"))?;
         attach(device, &dev.join(name))?;
@@ -275,15 +280,16 @@ fn pivot_into(folder: &str) -> Result<()> {
     unistd::chdir(folder).to_do(|| format!("enter {folder}"))?;
     // This stacks the old root on top of the new one, which then needs no folder for it.
     unistd::pivot_root(".", ".").needs(Need::PivotRoot, "change the root (pivot_root)")?;
-    umount2(".", MntFlags::MNT_DETACH).needs(Need::Mounting, "drop the old root (umount)")
+    unmount(".", UnmountFlags::DETACH).needs(Need::Mounting, "drop the old root (umount)")
 }
 
-/// Takes `source`, and the mounts below it, with the given restrictions.
-pub(crate) fn detach(source: &Path, restrictions: u64) -> Result<OwnedFd> {
+/// Makes a restricted bind mount of `source` and the mounts below it, attached nowhere yet.
+pub(crate) fn detach(source: &Path, restrictions: MountAttrFlags) -> Result<OwnedFd> {
     let failed = |call: &str| format!("bind {} ({call})", source.display());
-    let tree = match syscall::clone_tree(source) {
+    let copy = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE;
+    let tree = match open_tree(CWD, source, copy | OpenTreeFlags::OPEN_TREE_CLOEXEC) {
         // This one is about the path, where the remedies for mounting would mislead.
-        Err(errno @ nix::Error::EACCES) => return Err(errno).to_do(|| failed("open_tree")),
+        Err(errno @ rustix::io::Errno::ACCESS) => return Err(errno).to_do(|| failed("open_tree")),
         other => mounting(other.to_do(|| failed("open_tree")))?,
     };
     mounting(
@@ -293,24 +299,19 @@ pub(crate) fn detach(source: &Path, restrictions: u64) -> Result<OwnedFd> {
 }
 
 fn attach(source: &OwnedFd, target: &Path) -> Result<()> {
-    let attached = syscall::attach(source.as_fd(), target);
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
+    let attached = move_mount(source, "", CWD, target, flags);
     mounting(attached.to_do(|| format!("mount {} (move_mount)", target.display())))
 }
 
-fn mount_tmpfs(target: &Path, options: &str) -> Result<()> {
-    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
-    let mounted = mount(Some("tmpfs"), target, Some("tmpfs"), flags, Some(options));
+fn mount_tmpfs(target: &Path, options: &CStr) -> Result<()> {
+    let flags = MountFlags::NOSUID | MountFlags::NODEV;
+    let mounted = mount("tmpfs", target, "tmpfs", flags, options);
     mounting(mounted.to_do(|| format!("mount a tmpfs on {}", target.display())))
 }
 
 fn mounting<T>(result: Result<T>) -> Result<T> {
     result.map_err(|error| error.needing(Need::Mounting))
-}
-
-const NONE: Option<&str> = None;
-
-fn change_mount(path: &str, flags: MsFlags) -> nix::Result<()> {
-    mount(NONE, path, NONE, flags, NONE)
 }
 
 fn own_namespace() -> Result<File> {

@@ -7,8 +7,9 @@ use std::path::Path;
 use nix::sys::statvfs::{FsFlags, statvfs};
 
 use crate::error::{Context, Error, Need, Result};
+use crate::sandbox::Sandbox;
 use crate::spec::{Arch, Emulator, Mount, Spec, Stdio};
-use crate::{Sandbox, cgroup, identity};
+use crate::{cgroup, identity};
 
 /// One thing that was tried.
 #[derive(Debug)]

@@ -7,19 +7,20 @@ use std::os::unix::net::UnixStream;
 use std::path::{self, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use nix::poll::{PollFlags, PollTimeout};
+use rustix::event::PollFlags;
+use rustix::process::{Signal, pidfd_send_signal};
 
 use crate::cgroup::MemoryGroup;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
+use crate::pool::{self, InitPool, lock};
 use crate::spec::{Exit, Mount, Network, Spec, Stdio};
 use crate::streams::{self, BorrowedTerminal, Wiring};
-use crate::supply::{self, Supply, lock, lost};
-use crate::{identity, syscall, wire};
+use crate::{identity, wire};
 
 /// Runs steps, any number at once. They all die with this process, however it ends.
 #[derive(Debug)]
 pub struct Sandbox {
-    supply: Supply,
+    pool: InitPool,
     steps: Mutex<Steps>,
 }
 
@@ -34,7 +35,7 @@ impl Sandbox {
     /// Starts the launcher. Fails if this machine does not allow sandboxes.
     pub fn new() -> Result<Self> {
         identity::check_not_host_root()?;
-        Ok(Self { supply: Supply::start()?, steps: Mutex::default() })
+        Ok(Self { pool: InitPool::start()?, steps: Mutex::default() })
     }
 
     /// Runs a step to its end. By then every process that it started is dead.
@@ -42,26 +43,22 @@ impl Sandbox {
         let spec = with_absolute_sources(spec).to("find the current folder")?;
         let group = spec.memory.map(MemoryGroup::create).transpose()?.flatten();
         // A step with processors of its own is being timed, and no spare is made beside it.
-        let ordered = match (spec.network, &spec.cpus) {
-            (Network::Loopback, None) => self.supply.spare()?,
-            _ => self.supply.order(spec.network)?,
+        let channel = match (spec.network, &spec.cpus) {
+            (Network::Loopback, None) => self.pool.take_spare()?,
+            _ => self.pool.start_init(spec.network)?,
         };
-        let Some(init) = self.meet(&ordered.channel)? else {
+        let Some(init) = self.register(channel)? else {
             return Ok(Exit::Cancelled);
         };
         if let Some(group) = &group {
             group.add(init.pid)?;
         }
 
-        let is_attended = matches!(stdio, Stdio::Inherit);
         let report = init.run(&spec, stdio);
-        // An init reports only when it is alone. Without a report, or when its cgroup is to be
-        // removed, it is its own end that counts: the kernel empties the namespace first.
+        // An init reports once all other processes of its step are dead. Without a report, or to
+        // remove its cgroup, wait for the init's own end: the kernel empties the namespace first.
         if report.is_err() || group.is_some() {
             init.kill_and_wait()?;
-        } else if !is_attended {
-            drop(init);
-            self.supply.use_again(ordered);
         }
         if group.is_some_and(|group| group.ran_out()) {
             return Ok(Exit::OutOfMemory);
@@ -69,7 +66,7 @@ impl Sandbox {
         match report {
             Ok(outcome) => outcome,
             Err(_) if lock(&self.steps).cancelled => Ok(Exit::Cancelled),
-            Err(error) => Err(lost("follow the step", "its first process", error)),
+            Err(error) => Err(Error::lost("follow the step", "its first process", error)),
         }
     }
 
@@ -79,13 +76,13 @@ impl Sandbox {
         steps.cancelled = true;
         for pidfd in steps.running.values() {
             // It fails only if the step has just ended.
-            let _ = syscall::kill(pidfd.as_fd());
+            let _ = pidfd_send_signal(pidfd, Signal::KILL);
         }
     }
 
-    /// The init at the other end of `channel`; `None` once cancelled.
-    fn meet<'a>(&'a self, channel: &'a UnixStream) -> Result<Option<Init<'a>>> {
-        let (pid, mut fds) = supply::reply(channel)?;
+    /// Lists the init at the other end of `channel` as running. Returns `None` once cancelled.
+    fn register(&self, channel: UnixStream) -> Result<Option<Init<'_>>> {
+        let (pid, mut fds) = pool::launcher_reply(&channel)?;
         let pidfd = fds.pop().ok_or(nix::Error::EMFILE).to("receive a pidfd")?;
         let pidfd = Arc::new(pidfd);
 
@@ -101,7 +98,7 @@ impl Sandbox {
 /// Process 1 of a step. It exits when `channel` is closed.
 struct Init<'a> {
     steps: &'a Mutex<Steps>,
-    channel: &'a UnixStream,
+    channel: UnixStream,
     pid: i32,
     pidfd: Arc<OwnedFd>,
 }
@@ -111,27 +108,27 @@ impl Init<'_> {
     fn run(&self, spec: &Spec, stdio: Stdio) -> io::Result<Result<Exit>> {
         let mut terminal = None;
         match stdio {
-            Stdio::Log(log) => wire::send(self.channel, &(spec, Wiring::Log), &[log.as_fd()])?,
+            Stdio::Log(log) => wire::send(&self.channel, &(spec, Wiring::Log), &[log.as_fd()])?,
             Stdio::Inherit => {
                 terminal = BorrowedTerminal::borrow();
                 let wiring = terminal.as_ref().map_or(Wiring::Streams, |_| Wiring::Terminal);
                 let (input, out, err) = (io::stdin(), io::stdout(), io::stderr());
                 let fds = [input.as_fd(), out.as_fd(), err.as_fd()];
-                wire::send(self.channel, &(spec, wiring), &fds)?;
+                wire::send(&self.channel, &(spec, wiring), &fds)?;
             }
         }
-        let (report, _) = wire::receive(self.channel)?;
+        let (report, _) = wire::receive(&self.channel)?;
         if terminal.is_some() {
             // Until it is gone, the init would take keys that are meant for the user's shell.
-            streams::wait_for(&self.pidfd, PollFlags::POLLIN, PollTimeout::NONE)?;
+            streams::wait_for(&self.pidfd, PollFlags::IN, None)?;
         }
         Ok(report)
     }
 
     fn kill_and_wait(&self) -> Result<()> {
         // It fails only if the init has ended already.
-        let _ = syscall::kill(self.pidfd.as_fd());
-        let ended = streams::wait_for(&self.pidfd, PollFlags::POLLIN, PollTimeout::NONE);
+        let _ = pidfd_send_signal(&self.pidfd, Signal::KILL);
+        let ended = streams::wait_for(&self.pidfd, PollFlags::IN, None);
         ended.map(drop).to("wait for the step's end")
     }
 }

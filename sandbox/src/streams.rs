@@ -10,10 +10,12 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 use std::thread;
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::SigSet;
 use nix::sys::termios::{self, SetArg, Termios};
 use nix::unistd;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::termios::{tcgetwinsize, tcsetwinsize};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result};
@@ -167,15 +169,15 @@ impl Streams {
         let Some((outer, inner)) = &self.terminals else {
             return false;
         };
-        // A terminal that has hung up has no size, and nobody to mind.
-        let _ = syscall::copy_window_size(outer.as_fd(), inner.as_fd());
+        // If this changes the size, the kernel sends SIGWINCH. It fails only after a hang-up.
+        let _ = tcgetwinsize(outer).and_then(|size| tcsetwinsize(inner, size));
         true
     }
 }
 
 impl Relay {
     fn pump(&mut self) -> io::Result<bool> {
-        if !wait_for(&self.from, PollFlags::POLLIN, PollTimeout::ZERO)? {
+        if !wait_for(&self.from, PollFlags::IN, Some(&Timespec::default()))? {
             return Ok(false);
         }
         let mut buffer = vec![0; 64 << 10];
@@ -186,7 +188,7 @@ impl Relay {
                 Ok(written) => rest = &rest[written..],
                 // frit's caller may have made its streams non-blocking.
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    wait_for(&self.to, PollFlags::POLLOUT, PollTimeout::NONE)?;
+                    wait_for(&self.to, PollFlags::OUT, None)?;
                 }
                 Err(error) => return Err(error),
             }
@@ -196,8 +198,12 @@ impl Relay {
 }
 
 /// Returns whether `event` came in time.
-pub(crate) fn wait_for(fd: impl AsFd, event: PollFlags, timeout: PollTimeout) -> io::Result<bool> {
-    Ok(syscall::retry(|| poll(&mut [PollFd::new(fd.as_fd(), event)], timeout))? > 0)
+pub(crate) fn wait_for(
+    fd: impl AsFd,
+    event: PollFlags,
+    timeout: Option<&Timespec>,
+) -> io::Result<bool> {
+    Ok(retry_on_intr(|| poll(&mut [PollFd::new(&fd, event)], timeout))? > 0)
 }
 
 /// On a thread, because a step that reads nothing would block the copying of its output.

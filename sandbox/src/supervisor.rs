@@ -2,22 +2,24 @@
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{WaitOptions, wait};
 
 use crate::error::{Context, Result};
 use crate::spec::{Exit, Spec};
 use crate::streams::Streams;
-use crate::syscall;
 
 /// SIGWINCH goes to frit, whose signal handlers are not ours to set; so the init looks for itself.
 const WINDOW_CHECK: Duration = Duration::from_millis(100);
+
+/// `__WALL`: a child counts whichever signal it sends when it ends.
+const ANY_CHILD: WaitOptions = WaitOptions::from_bits_retain(libc::__WALL as u32);
 
 /// Returns once `program` has ended, no process of the step is left, and all output is copied.
 pub(crate) fn watch(
@@ -29,10 +31,15 @@ pub(crate) fn watch(
     let outcome = supervise(program, spec, &mut streams, channel);
     signal_all(Signal::SIGKILL);
     // Every orphan of the namespace comes to process 1, so no children means no processes.
-    while syscall::reap(true).is_ok() {}
+    reap_all();
     let exit = outcome?;
     while streams.pump()? {}
     Ok(exit)
+}
+
+/// Waits until this process has no children.
+pub(crate) fn reap_all() {
+    while retry_on_intr(|| wait(ANY_CHILD)).is_ok() {}
 }
 
 fn supervise(program: u32, spec: &Spec, streams: &mut Streams, frit: &UnixStream) -> Result<Exit> {
@@ -42,17 +49,17 @@ fn supervise(program: u32, spec: &Spec, streams: &mut Streams, frit: &UnixStream
     let mut deadline = spec.timeout.and_then(after);
     let mut timed_out = false;
     loop {
-        match syscall::reap(false) {
+        match wait(ANY_CHILD | WaitOptions::NOHANG) {
             // After a timeout the shell dies at once, and the grace is for what it had started.
-            Ok(Some((pid, status))) if pid == program && !timed_out => {
-                return Ok(match status.signal() {
+            Ok(Some((pid, status))) if pid.as_raw_pid() as u32 == program && !timed_out => {
+                return Ok(match status.terminating_signal() {
                     Some(signal) => Exit::Signal(signal),
-                    None => Exit::Code(status.code().unwrap_or(1)),
+                    None => Exit::Code(status.exit_status().unwrap_or(1)),
                 });
             }
             Ok(Some(_)) => continue,
             Ok(None) => {}
-            Err(Errno::ECHILD) if timed_out => return Ok(Exit::TimedOut),
+            Err(Errno::CHILD) if timed_out => return Ok(Exit::TimedOut),
             Err(errno) => return Err(errno).to("wait for the step (waitpid)"),
         }
 
@@ -68,11 +75,13 @@ fn supervise(program: u32, spec: &Spec, streams: &mut Streams, frit: &UnixStream
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let window_check = streams.follow_window_size().then_some(WINDOW_CHECK);
         let sources = [frit.as_fd(), children.as_fd()].into_iter().chain(streams.sources());
-        let mut events: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        let timeout = left.into_iter().chain(window_check).min().map(Into::into);
-        syscall::retry(|| ppoll(&mut events, timeout, None)).to("wait for the step (ppoll)")?;
+        let mut events: Vec<_> =
+            sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let timeout = left.into_iter().chain(window_check).min();
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        retry_on_intr(|| poll(&mut events, timeout.as_ref())).to("wait for the step (ppoll)")?;
         // frit sends nothing more, so the channel wakes only when frit has gone.
-        if events[0].any() != Some(false) {
+        if !events[0].revents().is_empty() {
             return Ok(Exit::Cancelled);
         }
         children.read_signal().to("read a signal")?;

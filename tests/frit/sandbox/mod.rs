@@ -2,8 +2,8 @@
 
 mod confinement;
 mod ending;
+mod inits;
 mod machines;
-mod succession;
 mod terminal;
 
 use std::fs;

@@ -1,4 +1,4 @@
-//! Steps whose inits run one after another in the same memory.
+//! Each step has an init of its own, and nothing that happens to it reaches another step.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -50,20 +50,39 @@ fn parent_in(status: &str) -> i32 {
     line.unwrap().trim().parse().unwrap()
 }
 
-#[test]
-fn a_killed_init_or_usher_fails_its_own_step_and_no_other() {
-    for kills_usher in [false, true] {
-        let sleeper = Sleeper::new();
-        let first = step("first", "", &format!("exec {}", sleeper.command()));
-        let project = Project::new(&(first + &steps("echo $N > /out/n")));
-        let frit = project.command(&["build", "-j1", "--json"]).spawn().unwrap();
-        wait_until("the step runs", || sleeper.is_alive());
-        let init = parent_in(&sleeper.status().unwrap());
-        let usher = parent_in(&fs::read_to_string(format!("/proc/{init}/status")).unwrap());
-        kill(Pid::from_raw(if kills_usher { usher } else { init }), Signal::SIGKILL).unwrap();
+/// Builds a step that never ends and then all the others, and kills an ancestor of the first one's
+/// script: 1 is its init, 2 the launcher. Returns the run, and the pid of that init.
+fn kill_ancestor(generation: usize) -> (Ran, i32) {
+    let sleeper = Sleeper::new();
+    let first = step("first", "", &format!("exec {}", sleeper.command()));
+    let project = Project::new(&(first + &steps("echo $N > /out/n")));
+    let frit = project.command(&["build", "-j1", "--json"]).spawn().unwrap();
+    wait_until("the step runs", || sleeper.is_alive());
+    let init = parent_in(&sleeper.status().unwrap());
+    let launcher = parent_in(&fs::read_to_string(format!("/proc/{init}/status")).unwrap());
+    kill(Pid::from_raw([init, launcher][generation - 1]), Signal::SIGKILL).unwrap();
 
-        let ran = Ran::from(frit.wait_with_output().unwrap()).exits(3).has("first", "failed");
-        assert_eq!(ran.says("its first process was killed").ran().len(), STEPS);
-        assert!(!sleeper.is_alive() && !fs::exists(format!("/proc/{usher}")).unwrap());
-    }
+    let ran = Ran::from(frit.wait_with_output().unwrap()).exits(3).has("first", "failed");
+    assert!(!sleeper.is_alive());
+    (ran.says("its first process was killed"), init)
+}
+
+#[test]
+fn a_killed_init_fails_its_own_step_and_no_other() {
+    let (ran, init) = kill_ancestor(1);
+    assert_eq!(ran.ran().len(), STEPS);
+    assert!(!fs::exists(format!("/proc/{init}")).unwrap());
+}
+
+#[test]
+fn a_killed_launcher_ends_the_running_step_and_is_named_for_those_that_cannot_start() {
+    kill_ancestor(2).0.says("the launcher was killed");
+}
+
+#[test]
+fn a_step_has_the_callers_setting_for_huge_pages() {
+    let project = Project::new(&step("a", "", "grep THP_enabled /proc/self/status > /out/seen"));
+    project.frit(&["build"]).ok();
+    let ours = fs::read_to_string("/proc/self/status").unwrap();
+    assert!(ours.contains(&project.read("frit-out/a/seen")));
 }
