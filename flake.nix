@@ -15,6 +15,7 @@
         version = manifest.workspace.package.version;
         src = self;
         cargoLock.lockFile = ./Cargo.lock;
+        buildType = "dist";
         nativeBuildInputs = [ pkgs.installShellFiles ];
         # The rest of the tests start servers and sandboxes, which a Nix build cannot.
         cargoTestFlags = [ "--lib" ];
