@@ -42,7 +42,7 @@ fn run(
     template: &Template,
 ) -> Result<Exit> {
     // A process group reaches across pid namespaces: `kill 0` must not find other steps in it.
-    unistd::setpgid(Pid::this(), Pid::this()).to("start a process group (setpgid)")?;
+    rustix::process::setpgid(None, None).to("start a process group (setpgid)")?;
 
     let _emulation = confine(&spec, template)?;
 
