@@ -1,79 +1,22 @@
 //! A farm on loopback: an engine, a cache server, and workers that each have a store and a key.
 
 use std::fs;
-use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::path::PathBuf;
-use std::process::{Child, Command};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::process::Command;
+use std::sync::Arc;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::harness::{Machine, Project, Ran, wait_until};
-
-const TOP: &str = env!("CARGO_MANIFEST_DIR");
-
-/// Killed when it is dropped.
-pub struct Process {
-    child: Child,
-    stdout: PathBuf,
-    stderr: PathBuf,
-}
-
-impl Process {
-    pub fn start(project: &Project, command: &mut Command) -> Self {
-        let file = || tempfile::NamedTempFile::new_in(project.outside("")).unwrap().keep().unwrap();
-        let ((out, stdout), (err, stderr)) = (file(), file());
-        Self { child: command.stdout(out).stderr(err).spawn().unwrap(), stdout, stderr }
-    }
-
-    pub fn stdout(&self) -> String {
-        fs::read_to_string(&self.stdout).unwrap()
-    }
-
-    pub fn stderr(&self) -> String {
-        fs::read_to_string(&self.stderr).unwrap()
-    }
-
-    #[track_caller]
-    pub fn await_saying(&self, text: &str) {
-        wait_until(&format!("it says `{text}`"), || self.stderr().contains(text));
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
-    }
-
-    #[track_caller]
-    pub fn finish(mut self) -> Ran {
-        wait_until("it ends", || self.child.try_wait().unwrap().is_some());
-        Ran {
-            code: self.child.wait().unwrap().code(),
-            stdout: self.stdout(),
-            stderr: self.stderr(),
-        }
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        if std::thread::panicking() {
-            eprintln!(
-                "-- a process said\n{}",
-                fs::read_to_string(&self.stderr).unwrap_or_default()
-            );
-        }
-    }
-}
+use super::engine::Engine;
+use super::process::Process;
+use crate::gate::{self, GATE};
+use crate::harness::{Machine, Project, Ran, files_under, wait_until};
 
 pub struct Lab {
+    /// Empty if there is no farm.
     pub farm: String,
     pub cache: String,
     pub server: Option<Process>,
+    _shared_engine: Option<Arc<Engine>>,
     trust: String,
     pub project: Project,
 }
@@ -81,14 +24,19 @@ pub struct Lab {
 impl Lab {
     /// Every machine trusts the keys of `workers`. No worker trusts a client.
     pub fn new(recipe: &str, workers: &[&str]) -> Self {
+        let (engine, farm) = Engine::shared();
+        Self { farm, _shared_engine: Some(engine), ..Self::without_farm(recipe, workers) }
+    }
+
+    /// Only the cache. A test that stops its engine sets `farm` to one of its own.
+    pub fn without_farm(recipe: &str, trusted: &[&str]) -> Self {
         let project = Project::new(recipe);
         project.here.key();
         let trust =
-            Vec::from_iter(workers.iter().map(|name| project.machine(name).key())).join(" ");
-        let cache = "http://127.0.0.1:0".into();
-        let mut lab = Self { farm: String::new(), cache, server: None, trust, project };
+            Vec::from_iter(trusted.iter().map(|name| project.machine(name).key())).join(" ");
+        let (farm, cache) = (String::new(), "http://127.0.0.1:0".into());
+        let mut lab = Self { farm, cache, server: None, _shared_engine: None, trust, project };
         lab.start_cache();
-        lab.start_engine(|config| config);
         lab
     }
 
@@ -99,21 +47,6 @@ impl Lab {
         let server = Process::start(&self.project, &mut command);
         wait_until("the cache listens", || server.stdout().ends_with('\n'));
         (self.cache, self.server) = (server.stdout().trim().to_owned(), Some(server));
-    }
-
-    /// With the shipped configuration as `edit` leaves it, and less patience for a silent worker.
-    pub fn start_engine(&mut self, edit: impl Fn(String) -> String) {
-        let shipped = fs::read_to_string(format!("{TOP}/packaging/buildgrid/server.yml")).unwrap();
-        let config = edit(shipped.replace("keepalive-timeout: 15", "keepalive-timeout: 7"));
-        fs::write(self.project.outside("engine.yml"), config).unwrap();
-        self.farm = self.script("start-engine").ok().stdout.trim().to_owned();
-    }
-
-    /// A command of `scripts/farm`.
-    pub fn script(&self, command: &str) -> Ran {
-        let mut script = Command::new(format!("{TOP}/scripts/farm"));
-        script.env("BUILDGRID_CONFIG", self.project.outside("engine.yml"));
-        script.args([command, &self.project.outside("engine")]).output().unwrap().into()
     }
 
     pub fn command(&self, machine: &Machine, arguments: &[&str]) -> Command {
@@ -159,73 +92,49 @@ impl Lab {
     pub fn status(&self) -> Value {
         self.json(&["farm", "status"]).ok().document()
     }
-}
 
-impl Drop for Lab {
-    fn drop(&mut self) {
-        self.script("stop-engine");
+    /// The client's log of a step's last run.
+    pub fn log(&self, reference: &str) -> String {
+        let document = self.json(&["log", reference]).ok().document();
+        document["runs"][0]["logs"][0].as_str().unwrap().to_owned()
+    }
+
+    /// Starts `frit test` on the machine `name`.
+    pub fn client(&self, name: &str) -> Process {
+        let machine = self.project.machine(name);
+        machine.key();
+        self.start(&machine, &["test"])
+    }
+
+    pub fn is_running_on(&self, worker: &str) -> bool {
+        gate::is_reached(&self.project.machine(worker))
+    }
+
+    #[track_caller]
+    pub fn await_start(&self, worker: &str) {
+        gate::await_script(&self.project.machine(worker));
+    }
+
+    #[track_caller]
+    pub fn let_finish(&self, worker: &str) {
+        gate::open(&self.project.machine(worker), "true");
     }
 }
 
-/// A way to a server on loopback, which can be cut.
-pub struct Cable {
-    pub url: String,
-    /// Nothing while it is cut.
-    connections: Arc<Mutex<Option<Vec<TcpStream>>>>,
-    swallowed: Arc<OnceLock<&'static str>>,
+/// Deletes the stored file that holds `text`, behind frit's back.
+#[track_caller]
+pub fn lose_file(machine: &Machine, text: &str) {
+    let stored = files_under(&machine.store().join("v1/files"));
+    let file = stored.iter().find(|file| fs::read(file).unwrap() == text.as_bytes());
+    fs::remove_file(file.unwrap()).unwrap();
 }
 
-impl Cable {
-    pub fn to(url: &str) -> Self {
-        let (scheme, server) = url.split_once("://").unwrap();
-        let (server, listener) = (server.to_owned(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
-        let connections = Arc::new(Mutex::new(Some(Vec::new())));
-        let swallowed = Arc::new(OnceLock::new());
-        let (shared, start) = (connections.clone(), swallowed.clone());
-        std::thread::spawn(move || {
-            for near in listener.incoming().flatten() {
-                let mut open = shared.lock().unwrap();
-                let (Some(open), Ok(far)) = (open.as_mut(), TcpStream::connect(&server)) else {
-                    continue;
-                };
-                for (from, to) in [(&near, &far), (&far, &near)] {
-                    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    let start = start.clone();
-                    std::thread::spawn(move || {
-                        let _ = relay(&mut from, &mut to, &start);
-                        let _ = to.shutdown(Shutdown::Both);
-                    });
-                }
-                open.extend([near, far]);
-            }
-        });
-        Self { url, connections, swallowed }
-    }
-
-    /// From now on, a request that starts so gets no further, and no answer.
-    pub fn swallow(&self, start: &'static str) {
-        self.swallowed.set(start).unwrap();
-    }
-
-    pub fn cut(&self) {
-        for connection in self.connections.lock().unwrap().take().into_iter().flatten() {
-            let _ = connection.shutdown(Shutdown::Both);
-        }
-    }
-
-    pub fn mend(&self) {
-        self.connections.lock().unwrap().get_or_insert_default();
-    }
+/// A recipe whose test `slow` runs until [`Lab::let_finish`].
+pub fn slow_recipe() -> String {
+    format!("[test.slow]\nroot = ['sh']\nrun = 'echo started; {GATE}'\n")
 }
 
-fn relay(from: &mut TcpStream, to: &mut TcpStream, swallowed: &OnceLock<&str>) -> io::Result<()> {
-    let mut buffer = [0; 16 << 10];
-    while let count @ 1.. = from.read(&mut buffer)? {
-        if swallowed.get().is_some_and(|start| buffer[..count].starts_with(start.as_bytes())) {
-            return io::copy(from, &mut io::sink()).map(drop);
-        }
-        to.write_all(&buffer[..count])?;
-    }
-    Ok(())
+#[track_caller]
+pub fn slow_passes_on(client: Process, worker: &str) {
+    assert_eq!(client.finish().ok().field("slow", "host"), worker);
 }

@@ -1,8 +1,15 @@
 //! `--farm` and `frit worker`, on real BuildGrid and PostgreSQL.
-//!
-//! An engine takes seconds to start, so each test takes one farm through several stages.
 
-mod faults;
+mod access;
+mod cable;
+mod clients;
+mod engine;
 mod lab;
-mod leases;
-mod pipeline;
+mod outages;
+mod placement;
+mod process;
+mod refusals;
+mod results;
+mod scenarios;
+mod site;
+mod workers;
