@@ -62,7 +62,7 @@ pub(crate) struct ChannelCell<R = Hit> {
     pub(crate) record: R,
     /// A digest of how the cell's recipe read, so that a runner can tell that its own differs.
     pub(crate) recipe: Option<Digest>,
-    /// The cell's whole runtime, lowest layer first. A gathered layer has several pieces.
+    /// The cell's whole runtime, lowest layer first. A gathered layer has several parts.
     pub(crate) runtime: Vec<Vec<LayerPart>>,
 }
 
@@ -99,7 +99,7 @@ impl<R> Publication<R> {
 
 /// A copy of a cache entry in a blob, which stays as it is if the key's own entry is replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Kept {
+pub(super) struct EntryCopy {
     pub(super) key: Digest,
     pub(super) entry: Blob,
 }
@@ -109,7 +109,7 @@ pub(super) struct Body {
     /// Seconds since 1970.
     published: u64,
     #[serde(flatten)]
-    pub(super) publication: Publication<Kept>,
+    pub(super) publication: Publication<EntryCopy>,
 }
 
 /// An entry of a channel, with its records in the store.
@@ -129,8 +129,8 @@ impl Caches<'_> {
         parallel::map(cells, TRANSFERS, |cell| self.push(&cell.record, &cell.label()))?;
         // No `gc` may run between the last look at the files and the entry that protects them.
         let _sweep = lease::sweep(remote, &self.settings.host_name())?;
-        let kept = parallel::map(cells, TRANSFERS, |cell| self.keep(remote, cell))?;
-        let publication = publication.with_records(kept);
+        let copies = parallel::map(cells, TRANSFERS, |cell| self.copy_entry(remote, cell))?;
+        let publication = publication.with_records(copies);
         let list = List { remote, folder: layout::channel(name) };
         let last = list.last()?;
         match list.read::<Body>(&self.keys, last) {
@@ -143,12 +143,12 @@ impl Caches<'_> {
         }
     }
 
-    fn keep(&self, remote: &Remote, cell: &ChannelCell) -> Result<Kept> {
+    fn copy_entry(&self, remote: &Remote, cell: &ChannelCell) -> Result<EntryCopy> {
         let (found, _) = self.ensure(&cell.record, &cell.label())?;
         let bytes = found.entry.encode();
         let entry = Blob::of(&bytes);
         remote.put(&layout::blob(entry.digest), bytes, &super::Condition::Always)?;
-        Ok(Kept { key: cell.record.key, entry })
+        Ok(EntryCopy { key: cell.record.key, entry })
     }
 
     /// The named entry, or the newest trusted one, from the first cache that has it.
@@ -196,7 +196,7 @@ impl Caches<'_> {
                 self.events.warn(format!("using `{}@{number}`, since {refusal}", wanted.name));
             }
             let hits = parallel::map(&publication.cells, QUESTIONS, |cell| {
-                let Kept { key, entry } = cell.record;
+                let EntryCopy { key, entry } = cell.record;
                 self.adopt(self.verify(remote, key, &remote.read_checked(entry)?)?)
             })?;
             let name = ChannelName { name: wanted.name.clone(), number: Some(number) };

@@ -24,14 +24,14 @@ const AHEAD: u64 = 3;
 /// The wanted files of one frame, each with its offset.
 type Wanted = (Frame, Vec<(u32, File)>);
 
-enum Job<'a> {
+enum Fetch<'a> {
     /// Frames that lie next to each other in one pack.
     Packed(Vec<Wanted>),
     /// `base` is set if the store has it.
     Large { file: File, parts: &'a Parts, base: Option<File> },
 }
 
-impl Job<'_> {
+impl Fetch<'_> {
     fn bytes(&self) -> u64 {
         match self {
             Self::Packed(frames) => span(frames).len() as u64,
@@ -53,14 +53,14 @@ pub(super) fn files(
     files: &[File],
     cell: &str,
 ) -> Result<()> {
-    let jobs = plan(store, places, files)?;
-    if !jobs.is_empty() {
-        let total: u64 = jobs.iter().map(Job::bytes).sum();
+    let fetches = plan(store, places, files)?;
+    if !fetches.is_empty() {
+        let total: u64 = fetches.iter().map(Fetch::bytes).sum();
         let progress = remote.events.transfer(Direction::Down, cell, Some(total));
         let download = Download { store, remote, progress, total };
-        parallel::map(&jobs, TRANSFERS, |job| match job {
-            Job::Packed(frames) => download.packed(frames),
-            Job::Large { file, parts, base } => match download.large(file, parts, *base) {
+        parallel::map(&fetches, TRANSFERS, |fetch| match fetch {
+            Fetch::Packed(frames) => download.packed(frames),
+            Fetch::Large { file, parts, base } => match download.large(file, parts, *base) {
                 // The fault may lie with a delta or with the older file, and the plain parts be good.
                 Err(Error::Damaged(_)) if base.is_some() => download.large(file, parts, None),
                 done => done,
@@ -79,9 +79,9 @@ pub(super) fn files(
     Ok(())
 }
 
-/// The largest jobs come first, so that none of them is left to run alone at the end.
-fn plan<'a>(store: &Store, places: &'a Places, files: &[File]) -> Result<Vec<Job<'a>>> {
-    let mut jobs = Vec::new();
+/// The largest fetches come first, so that none of them is left to run alone at the end.
+fn plan<'a>(store: &Store, places: &'a Places, files: &[File]) -> Result<Vec<Fetch<'a>>> {
+    let mut fetches = Vec::new();
     let mut frames: BTreeMap<Frame, Vec<(u32, File)>> = BTreeMap::new();
     let mut seen = HashSet::default();
     for file in files.iter().filter(|file| file.size > 0 && seen.insert(file.digest)) {
@@ -92,20 +92,22 @@ fn plan<'a>(store: &Store, places: &'a Places, files: &[File]) -> Result<Vec<Job
             Place::Parts(parts) if parts.plain.len() as u64 == codec::part_count(file) => {
                 let held = parts.base.map(|base| store.has_file(&base)).transpose()?;
                 let base = parts.base.filter(|_| held == Some(true));
-                jobs.push(Job::Large { file: *file, parts, base });
+                fetches.push(Fetch::Large { file: *file, parts, base });
             }
             Place::Parts(_) => return Err(wrong_bytes(file)),
         }
     }
     for (frame, wanted) in frames {
         let follows = |(last, _): &Wanted| last.pack == frame.pack && last.end + GAP >= frame.start;
-        match jobs.last_mut() {
-            Some(Job::Packed(run)) if run.last().is_some_and(follows) => run.push((frame, wanted)),
-            _ => jobs.push(Job::Packed(vec![(frame, wanted)])),
+        match fetches.last_mut() {
+            Some(Fetch::Packed(run)) if run.last().is_some_and(follows) => {
+                run.push((frame, wanted))
+            }
+            _ => fetches.push(Fetch::Packed(vec![(frame, wanted)])),
         }
     }
-    jobs.sort_by_cached_key(|job| std::cmp::Reverse(job.bytes()));
-    Ok(jobs)
+    fetches.sort_by_cached_key(|fetch| std::cmp::Reverse(fetch.bytes()));
+    Ok(fetches)
 }
 
 fn span(frames: &[Wanted]) -> Range<u32> {
@@ -116,7 +118,7 @@ struct Download<'a> {
     store: &'a Store,
     remote: &'a Remote,
     progress: Transfer,
-    /// The compressed bytes of all jobs.
+    /// The compressed bytes of all fetches.
     total: u64,
 }
 

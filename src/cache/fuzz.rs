@@ -80,7 +80,7 @@ impl Lab {
     }
 
     /// `gc` reads entries and channels too, and without their signatures.
-    fn survey(&self) {
+    fn plan_gc(&self) {
         let collector =
             gc::Collector::open(&self.url(), &Settings::default(), &Events::new(|_| {}));
         let policy = gc::Retention { max_size: Some(1), dry_run: true, ..gc::Retention::default() };
@@ -192,7 +192,7 @@ fn entries() {
         let entry = [signed, blobs, &codec::compress(&manifest)?].concat();
         Entry::decode(&entry).map_err(refusal)?;
         lab.write(&name, &entry);
-        lab.survey();
+        lab.plan_gc();
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path()).unwrap();
         let caches = lab.caches(&store);
@@ -215,7 +215,7 @@ fn channels() {
     let name = "channels/main/1";
     fuzz("channels", &[lab.body(name)], &["\\u001b", "[]"], |bytes| {
         lab.write_signed(name, bytes)?;
-        lab.survey();
+        lab.plan_gc();
         let channel = lab.caches(&store).channel(&"main".parse()?).map_err(refusal)?;
         for cell in &channel.publication.cells {
             assert_eq!(cell.record.output, lab.hit.output, "{}", cell.label());
@@ -259,7 +259,7 @@ fn hints() {
     let names = [layout::cell("", "cell:axis=value"), "channels/main/last".into()];
     fuzz("hints", &names.clone().map(|name| lab.read(&name)), &[], |bytes| {
         names.iter().for_each(|name| lab.write(name, bytes));
-        lab.survey();
+        lab.plan_gc();
         let caches = lab.caches(&store);
         assert_eq!(caches.channel(&"main".parse()?).unwrap().name.number, Some(1));
         let recent = caches.recent("cell:axis=value").unwrap();

@@ -64,13 +64,13 @@ impl Collector {
 
     pub(crate) fn collect(&mut self, retention: Retention) -> Result<Summary> {
         // The long reading is done before the lease is taken, since pushes wait for that.
-        let (doomed, summary) = self.survey(retention)?;
-        if retention.dry_run || doomed.iter().all(Vec::is_empty) {
+        let (to_delete, summary) = self.plan(retention)?;
+        if retention.dry_run || to_delete.iter().all(Vec::is_empty) {
             return Ok(summary);
         }
         let lease = lease::sweep(&self.remote, &self.host)?;
-        let (doomed, summary) = self.survey(retention)?;
-        for names in doomed {
+        let (to_delete, summary) = self.plan(retention)?;
+        for names in to_delete {
             parallel::map(&names, QUESTIONS, |name| match lease.is_held() {
                 _ if self.remote.events.is_interrupted() => Err(Error::Interrupted),
                 true => self.remote.delete(name),
@@ -84,7 +84,7 @@ impl Collector {
     }
 
     /// The names to delete: first the records, so that none is ever left without its blobs.
-    fn survey(&mut self, retention: Retention) -> Result<([Vec<String>; 2], Summary)> {
+    fn plan(&mut self, retention: Retention) -> Result<([Vec<String>; 2], Summary)> {
         let mut all = BTreeMap::new();
         for folder in [RECORDS, CHANNELS, BLOBS, CELLS, LEASES, RUNS, HISTORY] {
             all.insert(folder, self.remote.list(folder)?);
@@ -96,7 +96,7 @@ impl Collector {
         for item in all[RECORDS].iter().chain(published.iter().copied()) {
             needs(item).blobs.iter().for_each(|blob| *plan.users.entry(*blob).or_default() += 1);
         }
-        plan.drop_litter(&all);
+        plan.drop_stale(&all);
         let named = published.iter().flat_map(|item| &needs(item).keys);
         let named: HashSet<String> = named.map(|key| layout::record(*key)).collect();
         let mut oldest_first: Vec<&Listed> = all[RECORDS].iter().collect();
@@ -107,7 +107,7 @@ impl Collector {
                 plan.drop_record(item, needs(item));
             }
         }
-        Ok((plan.doomed, plan.summary))
+        Ok((plan.to_delete, plan.summary))
     }
 
     fn read(&mut self, mut items: Vec<&Listed>) -> Result<()> {
@@ -153,7 +153,7 @@ struct Plan<'a> {
     blobs: HashMap<Digest, &'a Listed>,
     /// How many records and channel entries name each blob.
     users: HashMap<Digest, usize>,
-    doomed: [Vec<String>; 2],
+    to_delete: [Vec<String>; 2],
     summary: Summary,
 }
 
@@ -169,7 +169,7 @@ impl<'a> Plan<'a> {
             retention,
             blobs: all[BLOBS].iter().filter_map(by_digest).collect(),
             users: HashMap::default(),
-            doomed: Default::default(),
+            to_delete: Default::default(),
             summary: Summary { records_kept: all[RECORDS].len(), bytes_kept, ..Summary::default() },
         }
     }
@@ -182,14 +182,14 @@ impl<'a> Plan<'a> {
         self.retention.older_than.is_some_and(|limit| self.age(item) >= limit.as_secs())
     }
 
-    fn doom(&mut self, item: &Listed) {
-        self.doomed[usize::from(!item.name.starts_with(RECORDS))].push(item.name.clone());
+    fn delete(&mut self, item: &Listed) {
+        self.to_delete[usize::from(!item.name.starts_with(RECORDS))].push(item.name.clone());
         self.summary.bytes_freed = self.summary.bytes_freed.saturating_add(item.size);
         self.summary.bytes_kept = self.summary.bytes_kept.saturating_sub(item.size);
     }
 
     fn drop_record(&mut self, item: &Listed, needs: &Needs) {
-        self.doom(item);
+        self.delete(item);
         self.summary.records_removed += 1;
         self.summary.records_kept -= 1;
         for digest in &needs.blobs {
@@ -197,23 +197,23 @@ impl<'a> Plan<'a> {
             if *users == 0
                 && let Some(blob) = self.blobs.get(digest)
             {
-                self.doom(blob);
+                self.delete(blob);
             }
         }
     }
 
     /// Blobs without a user, spent leases, and old indexes and runs. History stays.
-    fn drop_litter(&mut self, all: &BTreeMap<&str, Vec<Listed>>) {
+    fn drop_stale(&mut self, all: &BTreeMap<&str, Vec<Listed>>) {
         let unused = self.blobs.iter().filter(|(digest, _)| !self.users.contains_key(digest));
         let leases = all[LEASES].iter().filter(|item| item.name != layout::SWEEP);
         let stale =
             unused.map(|(_, item)| *item).chain(leases).filter(|item| self.age(item) > GRACE);
-        let mut litter: Vec<&Listed> = stale.collect();
-        litter.extend(all[CELLS].iter().filter(|item| self.is_old(item)));
+        let mut stale: Vec<&Listed> = stale.collect();
+        stale.extend(all[CELLS].iter().filter(|item| self.is_old(item)));
         // A list may have no gaps, so a run goes as a whole.
         let runs = by_list(&all[RUNS]).into_values();
-        litter.extend(runs.filter(|run| run.iter().all(|item| self.is_old(item))).flatten());
-        litter.into_iter().for_each(|item| self.doom(item));
+        stale.extend(runs.filter(|run| run.iter().all(|item| self.is_old(item))).flatten());
+        stale.into_iter().for_each(|item| self.delete(item));
     }
 }
 

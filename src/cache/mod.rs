@@ -31,7 +31,7 @@ mod upload;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub(crate) use backend::{Backend, Condition, Fault, Folder, is_folder, token_for};
+pub(crate) use backend::{Backend, BackendError, Condition, Folder, is_folder, token_for};
 pub(crate) use channel::{Channel, ChannelCell, ChannelName, LayerPart, Publication};
 pub(crate) use entry::check_entry;
 pub(crate) use error::Error;

@@ -1,5 +1,5 @@
-//! One cache, with what every back end needs: retries, resumed reads, limits, and a memory of
-//! being down, so that an outage costs one delay and not one for each step.
+//! One cache, with what every back end needs: retries, resumed reads, limits, and whether it is
+//! down. An outage thus costs one delay, and not one for each step.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -7,22 +7,22 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::backend::{self, Backend, Condition, Download, Fault, Listed, Version};
+use super::backend::{self, Backend, BackendError, Condition, Download, Listed, Version};
 use super::entry::Blob;
 use super::error::{Error, Result};
 use super::layout::{self, Object};
-use super::locked;
 use crate::model::event::{Direction, Events};
 use crate::settings::Settings;
+use crate::sync::locked;
 
 /// The pauses between the tries of one request, in milliseconds.
 const PAUSES: [u64; 4] = [100, 300, 800, 1800];
 /// A request that has failed for this long is not tried again.
 const GIVE_UP: Duration = Duration::from_secs(30);
 /// The most that one request waits in all because the server told it to.
-const TOLD_TO_WAIT: Duration = Duration::from_secs(120);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 /// How long a cache that is down is left alone. It doubles each time.
-const FIRST_REST: Duration = Duration::from_secs(60);
+const FIRST_BACK_OFF: Duration = Duration::from_secs(60);
 
 pub(super) struct Remote {
     pub(super) url: String,
@@ -40,7 +40,7 @@ struct Health {
     not_before: Option<Instant>,
     /// How long a request goes on trying after its pauses are spent.
     patience: Duration,
-    told_of_wait: bool,
+    has_warned: bool,
 }
 
 pub(super) struct Fetched {
@@ -98,11 +98,11 @@ impl Remote {
             let before = download.bytes.len();
             found = self.retry(|| match self.backend.get(&name, &mut download) {
                 // Good progress earns a fresh set of tries.
-                Err(Fault::Transient(_, None)) if download.bytes.len() > before + 16_384 => {
+                Err(BackendError::Transient(_, None)) if download.bytes.len() > before + 16_384 => {
                     Ok(true)
                 }
-                Err(Fault::Transient(..)) if download.bytes.len() == range.len() => Ok(true),
-                Ok(Some(_)) if download.bytes.len() < range.len() => Err(Fault::Short),
+                Err(BackendError::Transient(..)) if download.bytes.len() == range.len() => Ok(true),
+                Ok(Some(_)) if download.bytes.len() < range.len() => Err(BackendError::Short),
                 other => other.map(|version| version.is_some()),
             })?;
         }
@@ -155,15 +155,10 @@ impl Remote {
     }
 
     pub(super) fn sleep(&self, time: Duration) -> Result<()> {
-        let end = Instant::now() + time;
-        while !self.events.is_interrupted() {
-            let Some(left) = end.checked_duration_since(Instant::now()) else { return Ok(()) };
-            std::thread::sleep(left.min(Duration::from_millis(100)));
-        }
-        Err(Error::Interrupted)
+        self.events.token().sleep(time).map_err(|_| Error::Interrupted)
     }
 
-    fn retry<T>(&self, mut request: impl FnMut() -> Result<T, Fault>) -> Result<T> {
+    fn retry<T>(&self, mut request: impl FnMut() -> Result<T, BackendError>) -> Result<T> {
         let cache = || self.url.clone();
         let (mut pauses, mut began) = (PAUSES.into_iter(), Instant::now());
         let mut told = Duration::ZERO;
@@ -171,32 +166,36 @@ impl Remote {
             self.wait_for_turn()?;
             match request() {
                 Ok(value) => return Ok(value),
-                Err(Fault::Transient(cause, Some(wait))) => {
+                Err(BackendError::Transient(cause, Some(wait))) => {
                     told = told.saturating_add(wait.max(Duration::from_secs(1)));
-                    if told > TOLD_TO_WAIT {
+                    if told > MAX_RETRY_AFTER {
                         return Err(self.go_down(cause));
                     }
                     began = Instant::now() + wait.max(Duration::from_millis(100));
                     let mut health = locked(&self.health);
                     health.not_before = health.not_before.max(Some(began));
                 }
-                Err(Fault::Transient(cause, None)) => match pauses.next() {
+                Err(BackendError::Transient(cause, None)) => match pauses.next() {
                     Some(pause) if began.elapsed() < GIVE_UP => {
                         self.sleep(Duration::from_millis(pause))?;
                     }
                     _ if began.elapsed() < locked(&self.health).patience => {
-                        self.tell_of_wait(&cause);
+                        self.warn_of_wait(&cause);
                         self.sleep(Duration::from_secs(1))?;
                     }
                     _ => return Err(self.go_down(cause)),
                 },
-                Err(Fault::Io(cause)) => {
+                Err(BackendError::Io(cause)) => {
                     return Err(Error::Unavailable { cache: cache(), cause: cause.to_string() });
                 }
-                Err(Fault::Denied(cause)) => return Err(Error::Denied { cache: cache(), cause }),
-                Err(Fault::Refused(cause)) => return Err(Error::Refused { cache: cache(), cause }),
-                Err(Fault::Short) => return Err(Error::damaged("a blob is cut short")),
-                Err(Fault::Interrupted) => return Err(Error::Interrupted),
+                Err(BackendError::Denied(cause)) => {
+                    return Err(Error::Denied { cache: cache(), cause });
+                }
+                Err(BackendError::Refused(cause)) => {
+                    return Err(Error::Refused { cache: cache(), cause });
+                }
+                Err(BackendError::Short) => return Err(Error::damaged("a blob is cut short")),
+                Err(BackendError::Interrupted) => return Err(Error::Interrupted),
             }
         }
     }
@@ -212,8 +211,8 @@ impl Remote {
         wait.map_or(Ok(()), |wait| self.sleep(wait))
     }
 
-    fn tell_of_wait(&self, cause: &str) {
-        if !std::mem::replace(&mut locked(&self.health).told_of_wait, true) {
+    fn warn_of_wait(&self, cause: &str) {
+        if !std::mem::replace(&mut locked(&self.health).has_warned, true) {
             self.events.warn(format!("the cache {} is not available: {cause}; waiting", self.url));
         }
     }
@@ -222,7 +221,8 @@ impl Remote {
         let now = Instant::now();
         let mut health = locked(&self.health);
         if health.down.as_ref().is_none_or(|(until, _)| *until <= now) {
-            health.down = Some((now + FIRST_REST * (1 << health.outages.min(4)), cause.clone()));
+            health.down =
+                Some((now + FIRST_BACK_OFF * (1 << health.outages.min(4)), cause.clone()));
             health.outages += 1;
         }
         Error::Unavailable { cache: self.url.clone(), cause }

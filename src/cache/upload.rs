@@ -16,7 +16,7 @@ use crate::model::tree::File;
 use crate::store::Store;
 
 /// A smaller blob is sent again rather than asked about, and a smaller pack is not shared: over
-/// many builds, a tree would come to lie in many crumbs.
+/// many builds, a tree would be spread over many tiny packs.
 const SMALL_BLOB: u32 = 16 << 10;
 /// What zstd's tables take while it makes a delta.
 const DELTA_TABLES: u64 = 16 << 20;
@@ -29,7 +29,7 @@ pub(super) struct Upload<'a> {
     pub(super) reuse: bool,
 }
 
-enum Job {
+enum Batch {
     /// The files of each frame.
     Pack(Vec<Vec<File>>),
     Part {
@@ -77,23 +77,23 @@ impl Upload<'_> {
         groups: &[Vec<File>],
         bases: &HashMap<Digest, File>,
     ) -> Result<Places> {
-        let mut jobs = Vec::new();
+        let mut batches = Vec::new();
         for group in groups {
             let (large, small): (Vec<File>, _) =
                 group.iter().partition(|file| codec::is_large(file));
             for file in large {
                 let base = bases.get(&file.digest).copied();
                 let parts = 0..codec::part_count(&file) as usize;
-                jobs.extend(parts.map(|index| Job::Part { file, index, base }));
+                batches.extend(parts.map(|index| Batch::Part { file, index, base }));
             }
             let frames = bundle(small, FRAME, |file| file.size);
             let packs = bundle(frames, PART, |frame| frame.iter().map(|file| file.size).sum());
-            jobs.extend(packs.into_iter().map(Job::Pack));
+            batches.extend(packs.into_iter().map(Batch::Pack));
         }
-        let sent = parallel::map(&jobs, TRANSFERS, |job| match job {
+        let sent = parallel::map(&batches, TRANSFERS, |batch| match batch {
             _ if self.remote.events.is_interrupted() => Err(Error::Interrupted),
-            Job::Pack(frames) => self.pack(frames),
-            Job::Part { file, index, base } => self.part(*file, *index, *base),
+            Batch::Pack(frames) => self.pack(frames),
+            Batch::Part { file, index, base } => self.part(*file, *index, *base),
         })?;
         let mut places = Places::default();
         let mut large: HashMap<Digest, Parts> = HashMap::default();

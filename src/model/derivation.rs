@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::digest::{Digest, Hashing};
+use crate::model::digest::Digest;
 use crate::model::system::System;
 use crate::model::tree::Node;
 
@@ -123,10 +123,7 @@ impl Derivation {
 
     /// The key of an encoded derivation, which a later version of frit may have written.
     pub(crate) fn key_of(encoded: &str) -> Digest {
-        let mut hashing = Hashing::new(std::io::sink());
-        let mut whole = std::io::Read::chain(KEY_PREFIX, encoded.as_bytes());
-        std::io::copy(&mut whole, &mut hashing).expect("hashing memory cannot fail");
-        hashing.digest()
+        Digest::of(&[KEY_PREFIX, encoded.as_bytes()].concat())
     }
 
     pub(crate) fn is_tainted(&self) -> bool {

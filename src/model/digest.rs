@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, Read, Write};
 use std::str::FromStr;
 
+use data_encoding::{HEXLOWER, HEXLOWER_PERMISSIVE};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
@@ -47,13 +48,7 @@ impl Digest {
     }
 
     fn with_hex<T>(&self, use_it: impl FnOnce(&str) -> T) -> T {
-        const DIGITS: &[u8; 16] = b"0123456789abcdef";
-        let mut hex = [0; 64];
-        for (pair, byte) in hex.chunks_exact_mut(2).zip(self.0) {
-            pair[0] = DIGITS[usize::from(byte >> 4)];
-            pair[1] = DIGITS[usize::from(byte & 15)];
-        }
-        use_it(std::str::from_utf8(&hex).expect("hexadecimal digits are ASCII"))
+        use_it(HEXLOWER.encode_mut_str(&self.0, &mut [0; 64]))
     }
 }
 
@@ -76,23 +71,8 @@ impl FromStr for Digest {
         if text.len() != 64 {
             return Err(BadDigest);
         }
-        // A table, since no processor can predict whether a digit or a letter comes next.
-        const VALUES: [u8; 256] = {
-            let (mut values, mut byte) = ([u8::MAX; 256], 0);
-            while byte < values.len() {
-                if let Some(value) = (byte as u8 as char).to_digit(16) {
-                    values[byte] = value as u8;
-                }
-                byte += 1;
-            }
-            values
-        };
-        let digit =
-            |byte: u8| Some(VALUES[usize::from(byte)]).filter(|it| *it < 16).ok_or(BadDigest);
         let mut bytes = [0; 32];
-        for (byte, pair) in bytes.iter_mut().zip(text.as_bytes().chunks_exact(2)) {
-            *byte = digit(pair[0])? * 16 + digit(pair[1])?;
-        }
+        HEXLOWER_PERMISSIVE.decode_mut(text.as_bytes(), &mut bytes).map_err(|_| BadDigest)?;
         Ok(Self(bytes))
     }
 }

@@ -12,7 +12,8 @@ pub(crate) const VERSION: u32 = 1;
 pub(crate) const LOG: &str = "log";
 pub(crate) const REPORT: &str = "results.json";
 
-/// Of any JSON document of frit's. It is read before the rest, which a later version may have changed.
+/// The `version` of any of frit's JSON documents. It is read before the rest, which a later version
+/// may have changed.
 pub(crate) fn version_of(json: &[u8]) -> serde_json::Result<u32> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -27,7 +28,7 @@ pub(crate) struct Record {
     pub(crate) version: u32,
     pub(crate) key: Digest,
     pub(crate) output: Digest,
-    /// A tree of what came about beside the output: `log`, `log.N` for earlier tries, a test's report.
+    /// A tree of what the step left besides its output: `log`, `log.N` for earlier tries, a test's report.
     pub(crate) notes: Digest,
     pub(crate) derivation: Box<RawValue>,
     pub(crate) builder: String,
@@ -98,7 +99,7 @@ impl Record {
     }
 }
 
-/// How a fetched record came to be believed. It is kept as it came, and never signed again.
+/// A fetched record's signature and origin. It is kept as it came, and never signed again.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Provenance {
     /// The public key, in the form that `frit key` prints.

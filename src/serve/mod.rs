@@ -1,13 +1,15 @@
 //! `frit serve`: a cache in a folder, over HTTP, with tokens, checked uploads and eviction.
 
 mod access;
+mod error;
 mod evict;
 mod metrics;
 mod objects;
+mod server;
 mod tls;
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,17 +21,14 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::{Listener, ListenerExt};
+pub(crate) use error::Error;
+use server::Server;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 
 use crate::cache::layout::FORMAT;
-use crate::cache::{self, Folder};
 use crate::model::event::Events;
-use crate::model::fault::Fault;
 use crate::settings::Settings;
 
-/// The most memory that uploads take together; further ones wait.
-const UPLOAD_MEMORY: usize = 256 << 20;
 /// How long requests that are under way may go on after a signal.
 const TIME_TO_STOP: Duration = Duration::from_secs(10);
 
@@ -42,48 +41,6 @@ pub(crate) struct Config {
     pub(crate) max_size: Option<u64>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error("cannot listen on {address}: {cause}")]
-    Listen { address: String, cause: std::io::Error },
-    #[error("cannot use {} for TLS: {cause}", path.display())]
-    Tls { path: PathBuf, cause: String },
-    #[error("{0} holds no token")]
-    NoToken(String),
-    #[error("cannot read tokens: {0}")]
-    TokenFile(std::io::Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error(transparent)]
-    Cache(#[from] cache::Error),
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        if error.is_usage() { Self::user(error) } else { Self::machine(error) }
-    }
-}
-
-impl Error {
-    fn is_usage(&self) -> bool {
-        match self {
-            Self::Listen { cause, .. } => cause.kind() == std::io::ErrorKind::InvalidInput,
-            Self::Tls { .. } | Self::NoToken(_) | Self::TokenFile(_) => true,
-            Self::Io(_) => false,
-            Self::Cache(error) => error.is_usage(),
-        }
-    }
-}
-
-struct Server {
-    folder: Folder,
-    access: access::Access,
-    uploads: Semaphore,
-    metrics: Arc<metrics::Metrics>,
-    evictor: evict::Evictor,
-    events: Events,
-}
-
 /// Serves until SIGINT or SIGTERM. `ready` is given the URL, and who may do what, in words.
 pub(crate) fn run(
     config: Config,
@@ -92,8 +49,7 @@ pub(crate) fn run(
     ready: impl FnOnce(&str, &str),
 ) -> Result<(), Error> {
     let acceptor = config.tls.as_ref().map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    runtime.block_on(async {
+    crate::sync::runtime().block_on(async {
         let cannot_listen = |cause| Error::Listen { address: config.listen.clone(), cause };
         let listener = TcpListener::bind(&config.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr()?;
@@ -113,28 +69,6 @@ pub(crate) fn run(
             None => serve(listener, server, stop).await,
         }
     })
-}
-
-impl Server {
-    fn new(
-        path: &Path,
-        max_size: Option<u64>,
-        access: access::Access,
-        settings: &Settings,
-        events: &Events,
-    ) -> Result<Self, Error> {
-        let path = std::path::absolute(path)?;
-        fs_err::create_dir_all(&path)?;
-        let metrics = Arc::new(metrics::Metrics::default());
-        Ok(Self {
-            folder: Folder::new(&path),
-            access,
-            uploads: Semaphore::new(UPLOAD_MEMORY),
-            evictor: evict::Evictor::start(&path, max_size, metrics.clone(), settings, events)?,
-            metrics,
-            events: events.clone(),
-        })
-    }
 }
 
 async fn serve(

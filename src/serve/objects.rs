@@ -15,7 +15,7 @@ use tokio_util::io::ReaderStream;
 
 use super::Server;
 use crate::cache::layout::{FOLDERS, MAX_OBJECT, Object};
-use crate::cache::{Backend, Condition, Fault, Folder, check_entry};
+use crate::cache::{Backend, BackendError, Condition, Folder, check_entry};
 use crate::model::digest::Digest;
 use crate::model::size::ByteSize;
 
@@ -36,12 +36,9 @@ pub(super) async fn get(
         let file = server.folder.open(&name)?.map(|file| file.into_parts().0);
         let wants_bytes = method == Method::GET;
         if wants_bytes && matches!(object, Object::Record(_)) {
-            let Server { metrics, .. } = server;
-            if file.is_some() {
-                metrics.hits.add(1)
-            } else {
-                metrics.misses.add(1)
-            }
+            let counter =
+                if file.is_some() { &server.metrics.hits } else { &server.metrics.misses };
+            counter.add(1);
             // Eviction goes by this time. A folder that may not be changed is served all the same.
             file.iter().for_each(|file| drop(file.set_modified(SystemTime::now())));
         }
@@ -144,7 +141,7 @@ fn store(
     object: Object,
     bytes: Bytes,
     when: &Condition,
-) -> Result<Response, Fault> {
+) -> Result<Response, BackendError> {
     let flaw = match object {
         Object::Blob(digest) if Digest::of(&bytes) != digest => {
             Some("the bytes do not have the digest in their name".to_owned())
@@ -218,14 +215,14 @@ fn refusal(status: StatusCode, why: impl std::fmt::Display) -> Refusal {
 /// The cause of a failure names paths, so it goes to the server's log and not to the client.
 async fn on_disk(
     server: Arc<Server>,
-    work: impl FnOnce(&Server) -> Result<Response, Fault> + Send + 'static,
+    work: impl FnOnce(&Server) -> Result<Response, BackendError> + Send + 'static,
 ) -> Answer {
     let failed = || refusal(StatusCode::INTERNAL_SERVER_ERROR, "the server's disk failed");
     let done = tokio::task::spawn_blocking(move || {
         work(&server).map_err(|fault| {
             server.events.warn(fault.to_string());
             match fault {
-                Fault::Io(error) if error.kind() == io::ErrorKind::StorageFull => {
+                BackendError::Io(error) if error.kind() == io::ErrorKind::StorageFull => {
                     refusal(StatusCode::INSUFFICIENT_STORAGE, "the server's disk is full")
                 }
                 _ => failed(),

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::download::Web;
 use super::lock::Lock;
+use super::web::Web;
 use super::{Error, locked};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;

@@ -2,16 +2,15 @@
 
 use std::fmt;
 use std::io::{self, Read, Write};
-use std::pin::pin;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_RANGE, RANGE, RETRY_AFTER};
-use reqwest::{Client, ClientBuilder, Response, StatusCode};
-use tokio::runtime::Runtime;
+use reqwest::{Response, StatusCode};
 use url::Url;
 
+use super::unserved::{Refusal, Unserved};
+use super::web::{Web, explained};
 use super::{Context, Error, VERSION};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
@@ -20,14 +19,10 @@ use crate::model::size::ByteSize;
 use crate::model::tree::{Dir, File, Name, Node};
 use crate::store::NewFile;
 
-/// The waits before a mirror is asked again. A try that got further than any before is free.
+/// The waits before a mirror is asked again. A try that got further than any before does not count.
 const RETRIES: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_millis(800), Duration::from_secs(2)];
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// A caching mirror may send nothing until it has the whole file itself.
-const READ_TIMEOUT: Duration = Duration::from_secs(300);
-const INTERRUPT_POLL: Duration = Duration::from_millis(100);
 
 /// An `http:`, `https:` or `file:` URL. It is shown without its password and its query.
 #[derive(Clone)]
@@ -66,80 +61,7 @@ impl fmt::Display for Location {
     }
 }
 
-/// What each mirror answered in place of the file.
-#[derive(Debug)]
-pub(crate) struct Unserved {
-    name: String,
-    sha256: Digest,
-    answers: Vec<(String, Refusal)>,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Refusal {
-    #[error("{0}")]
-    Absent(String),
-    #[error("its sha256 is {0}")]
-    WrongDigest(Digest),
-    #[error("it is longer than {0}, the most that its pin or `max-unpacked` allows")]
-    TooLong(ByteSize),
-    #[error("{reason}")]
-    Passing { reason: String, wait: Option<Duration> },
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl Unserved {
-    pub(super) fn had_wrong_bytes(&self) -> bool {
-        let mut refusals = self.answers.iter().map(|(_, refusal)| refusal);
-        refusals.any(|refusal| matches!(refusal, Refusal::WrongDigest(_) | Refusal::TooLong(_)))
-    }
-
-    /// The first mirror answered, and said that it has no such file.
-    pub(super) fn is_gone(&self) -> bool {
-        matches!(self.answers.first(), Some((_, Refusal::Absent(_)))) && !self.had_wrong_bytes()
-    }
-}
-
-impl fmt::Display for Unserved {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot download {}, with sha256 {}", self.name, self.sha256)?;
-        self.answers.iter().try_for_each(|(mirror, refusal)| write!(f, "\n  {mirror}: {refusal}"))
-    }
-}
-
-/// An HTTP client that costs nothing until it is used.
-pub(super) struct Web {
-    configure: fn(ClientBuilder) -> ClientBuilder,
-    started: OnceLock<Result<(Client, Runtime), String>>,
-}
-
-impl Default for Web {
-    fn default() -> Self {
-        Self::new(|builder| builder)
-    }
-}
-
-impl Web {
-    pub(super) fn new(configure: fn(ClientBuilder) -> ClientBuilder) -> Self {
-        Self { configure, started: OnceLock::new() }
-    }
-
-    fn started(&self) -> Result<&(Client, Runtime), Refusal> {
-        let start = || {
-            let client = crate::http::client(|builder| {
-                (self.configure)(
-                    builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT),
-                )
-            });
-            let mut runtime = tokio::runtime::Builder::new_multi_thread();
-            let runtime = runtime.worker_threads(1).enable_all().build();
-            Ok((client.map_err(explained)?, runtime.map_err(|error| error.to_string())?))
-        };
-        self.started.get_or_init(start).as_ref().map_err(|reason| Refusal::Failed(reason.clone()))
-    }
-}
-
-/// A failure of one mirror, or one that no other mirror would mend.
+/// A failure of one mirror, or one that no other mirror would cure.
 enum Failure {
     Mirror(Refusal),
     Here(Error),
@@ -241,7 +163,7 @@ impl Download<'_> {
         let (mut waits, mut furthest) = (RETRIES.iter(), 0);
         loop {
             let (reason, wait) = match self.get(mirror, name, file) {
-                Err(Failure::Mirror(Refusal::Passing { reason, wait })) => (reason, wait),
+                Err(Failure::Mirror(Refusal::Transient { reason, wait })) => (reason, wait),
                 other => return other,
             };
             if file.len() > furthest {
@@ -261,7 +183,7 @@ impl Download<'_> {
         name: &str,
         file: &mut NewFile<'s>,
     ) -> Result<(), Failure> {
-        let mut request = self.web.started()?.0.get(mirror.0.clone());
+        let mut request = self.web.client().map_err(Refusal::Failed)?.get(mirror.0.clone());
         if file.len() > 0 {
             request = request.header(RANGE, format!("bytes={}-", file.len()));
         }
@@ -275,7 +197,7 @@ impl Download<'_> {
             StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
                 *file = self.new_file()?;
                 let reason = "it does not resume downloads".to_owned();
-                return Err(Refusal::Passing { reason, wait: None }.into());
+                return Err(Refusal::Transient { reason, wait: None }.into());
             }
             _ => return Err(refusal_of(&response).into()),
         }
@@ -304,15 +226,7 @@ impl Download<'_> {
     }
 
     fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        self.web.started()?.1.block_on(async {
-            let mut work = pin!(work);
-            loop {
-                match tokio::time::timeout(INTERRUPT_POLL, &mut work).await {
-                    Ok(result) => return Ok(result),
-                    Err(_) => self.context.check_interrupt()?,
-                }
-            }
-        })
+        Ok(self.context.events.token().block_on(work).map_err(|_| Error::Interrupted)?)
     }
 }
 
@@ -326,7 +240,7 @@ fn refusal_of(response: &Response) -> Refusal {
         404 | 410 => Refusal::Absent(reason),
         408 | 429 | 500..=599 => {
             let seconds = header(response, RETRY_AFTER).and_then(|text| text.trim().parse().ok());
-            Refusal::Passing { reason, wait: seconds.map(Duration::from_secs) }
+            Refusal::Transient { reason, wait: seconds.map(Duration::from_secs) }
         }
         _ => Refusal::Failed(reason),
     }
@@ -336,12 +250,5 @@ fn broken(error: reqwest::Error) -> Refusal {
     if error.is_builder() || error.is_redirect() {
         return Refusal::Failed(explained(error));
     }
-    Refusal::Passing { reason: explained(error), wait: None }
-}
-
-/// The innermost cause is the one that a person can act on.
-fn explained(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    Refusal::Transient { reason: explained(error), wait: None }
 }

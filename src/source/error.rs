@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::download::Unserved;
+use super::unserved::Unserved;
 use crate::model::digest::Digest;
 use crate::model::size::ByteSize;
 use crate::model::tree::{self, TreePath};

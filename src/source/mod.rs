@@ -15,10 +15,14 @@ mod fuzz;
 mod git;
 mod lock;
 mod network;
+mod own_files;
 mod patch;
 mod path;
 mod program;
 mod select;
+mod unserved;
+mod version;
+mod web;
 
 use std::path::{Path, PathBuf};
 
@@ -29,12 +33,14 @@ use download::{Download, Location};
 pub(crate) use error::Error;
 pub(crate) use git::{Ancestor, Revision, checked_out, uncommitted};
 use lock::Lock;
-pub(crate) use lock::Pins;
+pub(crate) use lock::{Options, Pins};
 pub(crate) use network::host_network;
+use own_files::OwnFiles;
 use patch::Patch;
-use path::{OwnFiles, Snapshot};
+use path::Snapshot;
 pub(crate) use program::without_passwords;
 use select::Selection;
+use version::VERSION;
 
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
@@ -43,20 +49,6 @@ use crate::recipe::{Origin, Packages, Source};
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::sync::locked;
-
-/// Raise this when the same source would give another tree: by unpacking, selecting or patching.
-const VERSION: u32 = 1;
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Options {
-    pub(crate) offline: bool,
-    /// Whatever needs a pin must have one already.
-    pub(crate) locked: bool,
-    /// If not, new pins last only as long as this run.
-    pub(crate) write_lock: bool,
-    /// The steps whose pins are made anew.
-    pub(crate) update: Vec<String>,
-}
 
 /// The sources of one project in one run, for any number of threads.
 pub(crate) struct Sources<'a> {

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use super::{Backend, Condition, Download, Fault, Listed, Version};
+use super::{Backend, BackendError, Condition, Download, Listed, Version};
 use crate::cache::layout::{FORMAT, MAX_OBJECT};
 use crate::model::digest::Digest;
 use crate::sys::{self, FolderHandle, Kind};
@@ -37,8 +37,8 @@ impl Folder {
         format!("\"{}\"", Digest::of(bytes))
     }
 
-    /// Conditional writers take turns. The lock goes with its holder's process.
-    fn take_turn(&self) -> io::Result<fs_err::File> {
+    /// Lets one conditional write happen at a time. The kernel releases the lock if its holder dies.
+    fn lock(&self) -> io::Result<fs_err::File> {
         let mut options = fs_err::OpenOptions::new();
         let lock = options.create(true).append(true).open(self.root.join("lock"))?;
         lock.file().lock()?;
@@ -83,7 +83,7 @@ impl Folder {
 }
 
 impl Backend for Folder {
-    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, Fault> {
+    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, BackendError> {
         let Some(mut file) = self.open(name)? else { return Ok(None) };
         file.seek(SeekFrom::Start(download.wanted().map_or(0, |range| range.start)))?;
         let count = file.take(download.room()).read_to_end(&mut download.bytes)?;
@@ -91,11 +91,16 @@ impl Backend for Folder {
         Ok(Some(if download.exact { Version::new() } else { Self::version_of(&download.bytes) }))
     }
 
-    fn size(&self, name: &str) -> Result<Option<u64>, Fault> {
+    fn size(&self, name: &str) -> Result<Option<u64>, BackendError> {
         Ok(found(fs_err::metadata(self.root.join(name)))?.map(|metadata| metadata.len()))
     }
 
-    fn put(&self, name: &str, bytes: Bytes, when: &Condition) -> Result<Option<Version>, Fault> {
+    fn put(
+        &self,
+        name: &str,
+        bytes: Bytes,
+        when: &Condition,
+    ) -> Result<Option<Version>, BackendError> {
         let path = self.root.join(name);
         let parent = path.parent().unwrap_or(&self.root);
         fs_err::create_dir_all(parent)?;
@@ -103,7 +108,7 @@ impl Backend for Folder {
         let mut new = sys::temporary_file(parent, TEMPORARY)?;
         new.write_all(&bytes)?;
         let conditional = !matches!(when, Condition::Always);
-        let _turn = conditional.then(|| self.take_turn()).transpose()?;
+        let _lock = conditional.then(|| self.lock()).transpose()?;
         if conditional && !self.holds(name, when)? {
             return Ok(None);
         }
@@ -111,12 +116,12 @@ impl Backend for Folder {
         Ok(Some(if conditional { Self::version_of(&bytes) } else { Version::new() }))
     }
 
-    fn delete(&self, name: &str) -> Result<(), Fault> {
+    fn delete(&self, name: &str) -> Result<(), BackendError> {
         found(fs_err::remove_file(self.root.join(name)))?;
         Ok(())
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, Fault> {
+    fn list(&self, folder: &str) -> Result<Vec<Listed>, BackendError> {
         let mut listed = Vec::new();
         self.list_into(folder, &mut listed)?;
         Ok(listed)

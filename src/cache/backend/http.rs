@@ -8,10 +8,10 @@ use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, Response, StatusCode};
 use url::Url;
 
-use super::{
-    Backend, CONNECT_TIMEOUT, Condition, Download, Fault, Listed, READ_TIMEOUT, Version,
-    root_cause, upload_time, wait,
+use super::network::{
+    CONNECT_TIMEOUT, READ_TIMEOUT, retry_after, root_cause, upload_time, wait, within,
 };
+use super::{Backend, BackendError, Condition, Download, Listed, Version};
 use crate::cache::error::{Error, Result, quoted};
 use crate::cache::layout::FORMAT;
 use crate::model::event::Events;
@@ -38,14 +38,14 @@ impl Http {
         Ok(Self { base, token, client: OnceLock::new(), events: events.clone() })
     }
 
-    fn client(&self) -> Result<&Client, Fault> {
+    fn client(&self) -> Result<&Client, BackendError> {
         let build = || {
             let adjust = |builder: reqwest::ClientBuilder| {
                 builder.redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT)
             };
             crate::http::client(adjust).map_err(|error| root_cause(&error))
         };
-        self.client.get_or_init(build).as_ref().map_err(|why| Fault::Refused(why.clone()))
+        self.client.get_or_init(build).as_ref().map_err(|why| BackendError::Refused(why.clone()))
     }
 
     /// Follows redirects itself, so that the token goes to the cache's own origin and no other.
@@ -55,9 +55,10 @@ impl Http {
         name: &str,
         headers: HeaderMap,
         body: Option<Bytes>,
-    ) -> Result<Response, Fault> {
-        let mut url = self.base.join(name).map_err(|error| Fault::Refused(error.to_string()))?;
-        let patience = body.as_ref().map_or(READ_TIMEOUT, |body| upload_time(body.len()));
+    ) -> Result<Response, BackendError> {
+        let mut url =
+            self.base.join(name).map_err(|error| BackendError::Refused(error.to_string()))?;
+        let time_limit = body.as_ref().map_or(READ_TIMEOUT, |body| upload_time(body.len()));
         for _ in 0..=MAX_REDIRECTS {
             let mut request = self.client()?.request(method.clone(), url.clone());
             request = request.headers(headers.clone());
@@ -68,37 +69,37 @@ impl Http {
             if let Some(body) = &body {
                 request = request.body(body.clone());
             }
-            let response = within(patience, request.send()).await?;
+            let response = answer_within(time_limit, request.send()).await?;
             let target = text(&response, header::LOCATION).and_then(|to| url.join(to).ok());
             match target {
                 Some(target) if response.status().is_redirection() => url = target,
                 _ => return Ok(response),
             }
         }
-        Err(Fault::Transient(format!("it redirects more than {MAX_REDIRECTS} times"), None))
+        Err(BackendError::Transient(format!("it redirects more than {MAX_REDIRECTS} times"), None))
     }
 
-    /// What an answer means that the request did not expect.
-    async fn fault(&self, mut response: Response) -> Fault {
+    /// Turns an unexpected answer into an error.
+    async fn fault(&self, mut response: Response) -> BackendError {
         let status = response.status();
         let origin = self.base.origin().ascii_serialization();
         match status.as_u16() {
-            401 | 403 if self.token.is_some() => {
-                Fault::Denied(format!("{status}; the token for {origin} does not allow this"))
-            }
-            401 | 403 => Fault::Denied(format!("{status}; set {TOKENS}={origin}=TOKEN")),
-            405 | 501 => Fault::Refused(format!("{status}; the server is read-only")),
+            401 | 403 if self.token.is_some() => BackendError::Denied(format!(
+                "{status}; the token for {origin} does not allow this"
+            )),
+            401 | 403 => BackendError::Denied(format!("{status}; set {TOKENS}={origin}=TOKEN")),
+            405 | 501 => BackendError::Refused(format!("{status}; the server is read-only")),
             408 | 429 | 500..=506 | 508.. => {
-                Fault::Transient(status.to_string(), told_to_wait(response.headers()))
+                BackendError::Transient(status.to_string(), retry_after(response.headers()))
             }
             _ => {
-                let said = within(READ_TIMEOUT, response.chunk()).await.ok().flatten();
+                let said = answer_within(READ_TIMEOUT, response.chunk()).await.ok().flatten();
                 let mut said = String::from_utf8_lossy(&said.unwrap_or_default()).into_owned();
                 // A server may echo the request.
                 if let Some(token) = self.token.as_ref().and_then(|token| token.to_str().ok()) {
                     said = said.replace(token.trim_start_matches("Bearer "), "...");
                 }
-                Fault::Refused(format!("{status}: {}", quoted(said.trim())))
+                BackendError::Refused(format!("{status}: {}", quoted(said.trim())))
             }
         }
     }
@@ -107,7 +108,7 @@ impl Http {
         &self,
         name: &str,
         download: &mut Download<'_>,
-    ) -> Result<Option<Version>, Fault> {
+    ) -> Result<Option<Version>, BackendError> {
         let mut headers = HeaderMap::new();
         if let Some(range) = download.wanted() {
             headers
@@ -120,14 +121,14 @@ impl Http {
             StatusCode::PARTIAL_CONTENT => {
                 let asked = download.wanted().map_or(0, |range| range.start);
                 let start = text(&response, header::CONTENT_RANGE).and_then(range_start);
-                start.filter(|start| *start <= asked).ok_or(Fault::Short)?
+                start.filter(|start| *start <= asked).ok_or(BackendError::Short)?
             }
             StatusCode::NOT_FOUND | StatusCode::GONE => return Ok(absent(response).await),
-            StatusCode::RANGE_NOT_SATISFIABLE => return Err(Fault::Short),
+            StatusCode::RANGE_NOT_SATISFIABLE => return Err(BackendError::Short),
             _ => return Err(self.fault(response).await),
         };
         let version = version(&response);
-        while let Some(piece) = within(READ_TIMEOUT, response.chunk()).await? {
+        while let Some(piece) = answer_within(READ_TIMEOUT, response.chunk()).await? {
             if !download.accept(&mut position, &piece) {
                 break;
             }
@@ -137,11 +138,11 @@ impl Http {
 }
 
 impl Backend for Http {
-    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, Fault> {
+    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, BackendError> {
         wait(&self.events, self.download(name, download))
     }
 
-    fn size(&self, name: &str) -> Result<Option<u64>, Fault> {
+    fn size(&self, name: &str) -> Result<Option<u64>, BackendError> {
         wait(&self.events, async {
             let response = self.send(Method::HEAD, name, HeaderMap::new(), None).await?;
             let length = text(&response, header::CONTENT_LENGTH).and_then(|text| text.parse().ok());
@@ -153,7 +154,12 @@ impl Backend for Http {
         })
     }
 
-    fn put(&self, name: &str, bytes: Bytes, when: &Condition) -> Result<Option<Version>, Fault> {
+    fn put(
+        &self,
+        name: &str,
+        bytes: Bytes,
+        when: &Condition,
+    ) -> Result<Option<Version>, BackendError> {
         let headers = HeaderMap::from_iter(match when {
             Condition::Always => None,
             Condition::Absent => Some((header::IF_NONE_MATCH, value("*")?)),
@@ -169,7 +175,7 @@ impl Backend for Http {
         })
     }
 
-    fn delete(&self, name: &str) -> Result<(), Fault> {
+    fn delete(&self, name: &str) -> Result<(), BackendError> {
         wait(&self.events, async {
             let response = self.send(Method::DELETE, name, HeaderMap::new(), None).await?;
             let gone = response.status().is_success() || response.status() == StatusCode::NOT_FOUND;
@@ -177,13 +183,16 @@ impl Backend for Http {
         })
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, Fault> {
+    fn list(&self, folder: &str) -> Result<Vec<Listed>, BackendError> {
         let mut download =
             Download { bytes: Vec::new(), exact: false, range: 0..MAX_LISTING + 1, count: &|_| {} };
-        let cannot = || Fault::Refused("it cannot list its objects, as `frit serve` can".into());
+        let cannot =
+            || BackendError::Refused("it cannot list its objects, as `frit serve` can".into());
         self.get(&format!("list/{folder}"), &mut download)?.ok_or_else(cannot)?;
         if download.room() == 0 {
-            return Err(Fault::Refused(format!("its list of {folder} is larger than 1 GiB")));
+            return Err(BackendError::Refused(format!(
+                "its list of {folder} is larger than 1 GiB"
+            )));
         }
         serde_json::from_slice(&download.bytes).map_err(|_| cannot())
     }
@@ -210,22 +219,19 @@ pub(crate) fn token_for(url: &Url, settings: &Settings) -> Result<Option<HeaderV
     Ok(None)
 }
 
-async fn within<T>(
-    patience: Duration,
+async fn answer_within<T>(
+    time_limit: Duration,
     step: impl Future<Output = reqwest::Result<T>>,
-) -> Result<T, Fault> {
-    match tokio::time::timeout(patience, step).await {
-        Ok(result) => {
-            result.map_err(|error| Fault::Transient(root_cause(&error.without_url()), None))
-        }
-        Err(_) => Err(Fault::Transient(format!("no answer in {} s", patience.as_secs()), None)),
-    }
+) -> Result<T, BackendError> {
+    let broken =
+        |error: reqwest::Error| BackendError::Transient(root_cause(&error.without_url()), None);
+    within(time_limit, step).await?.map_err(broken)
 }
 
 /// Reads an error page to its end if it is short, which lets the connection be used again.
 async fn absent<T>(mut response: Response) -> Option<T> {
     for _ in 0..4 {
-        within(READ_TIMEOUT, response.chunk()).await.ok()??;
+        answer_within(READ_TIMEOUT, response.chunk()).await.ok()??;
     }
     None
 }
@@ -234,8 +240,8 @@ fn text(response: &Response, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-fn value(text: &str) -> Result<HeaderValue, Fault> {
-    HeaderValue::from_str(text).map_err(|error| Fault::Refused(error.to_string()))
+fn value(text: &str) -> Result<HeaderValue, BackendError> {
+    HeaderValue::from_str(text).map_err(|error| BackendError::Refused(error.to_string()))
 }
 
 fn version(response: &Response) -> Version {
@@ -244,37 +250,4 @@ fn version(response: &Response) -> Version {
 
 fn range_start(content_range: &str) -> Option<u64> {
     content_range.strip_prefix("bytes ")?.split_once('-')?.0.parse().ok()
-}
-
-pub(super) fn told_to_wait(headers: &HeaderMap) -> Option<Duration> {
-    retry_after(headers.get(header::RETRY_AFTER)?.to_str().ok()?)
-}
-
-/// A number of seconds, or a date such as `Sun, 06 Nov 1994 08:49:37 GMT`.
-fn retry_after(text: &str) -> Option<Duration> {
-    const MONTHS: [&str; 12] =
-        ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-    match *text.split_whitespace().collect::<Vec<_>>() {
-        [seconds] => seconds.parse().ok().map(Duration::from_secs),
-        [_, day, month, year, time, "GMT"] => {
-            let month = 1 + MONTHS.iter().position(|name| *name == month)?;
-            let date =
-                humantime::parse_rfc3339(&format!("{year}-{month:02}-{day}T{time}Z")).ok()?;
-            Some(date.duration_since(std::time::SystemTime::now()).unwrap_or_default())
-        }
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        assert_eq!(retry_after("7"), Some(Duration::from_secs(7)));
-        assert_eq!(retry_after("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
-        assert!(retry_after("Fri, 31 Dec 2100 23:59:59 GMT").unwrap() > Duration::from_secs(60));
-        assert_eq!(retry_after("soon"), None);
-    }
 }

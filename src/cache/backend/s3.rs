@@ -19,11 +19,11 @@ use object_store::{
 };
 use url::Url;
 
-use super::http::told_to_wait;
-use super::{
-    Backend, CONNECT_TIMEOUT, Condition, Download, Fault, Listed, READ_TIMEOUT, TRANSFER_TIMEOUT,
-    Version, root_cause, upload_time, wait,
+use super::network::{
+    CONNECT_TIMEOUT, READ_TIMEOUT, TRANSFER_TIMEOUT, retry_after, root_cause, upload_time, wait,
+    within,
 };
+use super::{Backend, BackendError, Condition, Download, Listed, Version};
 use crate::cache::layout::FORMAT;
 use crate::model::event::Events;
 
@@ -52,14 +52,14 @@ impl S3 {
         })
     }
 
-    fn client(&self) -> Result<&AmazonS3, Fault> {
+    fn client(&self) -> Result<&AmazonS3, BackendError> {
         let build = || {
             crate::http::choose_tls();
             let asked = std::env::var(METADATA).is_ok_and(|value| value == "1");
             let builder = configure(AmazonS3Builder::from_env(), asked)?;
             builder.with_bucket_name(&self.bucket).build().map_err(|error| root_cause(&error))
         };
-        self.client.get_or_init(build).as_ref().map_err(|why| Fault::Refused(why.clone()))
+        self.client.get_or_init(build).as_ref().map_err(|why| BackendError::Refused(why.clone()))
     }
 
     fn path(&self, name: &str) -> Path {
@@ -70,16 +70,16 @@ impl S3 {
         &self,
         name: &str,
         download: &mut Download<'_>,
-    ) -> Result<Option<Version>, Fault> {
+    ) -> Result<Option<Version>, BackendError> {
         let (client, path, wanted) = (self.client()?, self.path(name), download.wanted());
         let options = GetOptions { range: wanted.clone().map(Into::into), ..Default::default() };
-        let response = match (patiently(client.get_opts(&path, options)).await?, wanted) {
+        let response = match (within_read_timeout(client.get_opts(&path, options)).await?, wanted) {
             (Ok(response), _) => response,
             (Err(Error::NotFound { .. }), _) => return Ok(None),
             // A range past the end fails like any other request, but here the object is at fault.
             (Err(error), Some(range)) if asked_to_wait(&error).is_none() => {
-                match patiently(client.head(&path)).await? {
-                    Ok(object) if object.size < range.end => return Err(Fault::Short),
+                match within_read_timeout(client.head(&path)).await? {
+                    Ok(object) if object.size < range.end => return Err(BackendError::Short),
                     _ => return Err(fault(error)),
                 }
             }
@@ -87,7 +87,7 @@ impl S3 {
         };
         let (version, mut position) = (response.meta.e_tag.clone(), response.range.start);
         let mut pieces = response.into_stream();
-        while let Some(piece) = patiently(pieces.next()).await? {
+        while let Some(piece) = within_read_timeout(pieces.next()).await? {
             if !download.accept(&mut position, &piece.map_err(fault)?) {
                 break;
             }
@@ -97,20 +97,25 @@ impl S3 {
 }
 
 impl Backend for S3 {
-    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, Fault> {
+    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, BackendError> {
         wait(&self.events, self.download(name, download))
     }
 
-    fn size(&self, name: &str) -> Result<Option<u64>, Fault> {
+    fn size(&self, name: &str) -> Result<Option<u64>, BackendError> {
         wait(&self.events, async {
-            match patiently(self.client()?.head(&self.path(name))).await? {
+            match within_read_timeout(self.client()?.head(&self.path(name))).await? {
                 Err(Error::NotFound { .. }) => Ok(None),
                 found => Ok(Some(found.map_err(fault)?.size)),
             }
         })
     }
 
-    fn put(&self, name: &str, bytes: Bytes, when: &Condition) -> Result<Option<Version>, Fault> {
+    fn put(
+        &self,
+        name: &str,
+        bytes: Bytes,
+        when: &Condition,
+    ) -> Result<Option<Version>, BackendError> {
         let mode = match when.clone() {
             Condition::Always => PutMode::Overwrite,
             Condition::Absent => PutMode::Create,
@@ -131,16 +136,16 @@ impl Backend for S3 {
         })
     }
 
-    fn delete(&self, name: &str) -> Result<(), Fault> {
+    fn delete(&self, name: &str) -> Result<(), BackendError> {
         wait(&self.events, async {
-            match patiently(self.client()?.delete(&self.path(name))).await? {
+            match within_read_timeout(self.client()?.delete(&self.path(name))).await? {
                 Err(Error::NotFound { .. }) => Ok(()),
                 done => done.map_err(fault),
             }
         })
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, Fault> {
+    fn list(&self, folder: &str) -> Result<Vec<Listed>, BackendError> {
         let prefix = format!("{}/", self.prefix);
         let listed = |object: object_store::ObjectMeta| Listed {
             name: object.location.as_ref().strip_prefix(&prefix).unwrap_or_default().to_owned(),
@@ -180,22 +185,22 @@ fn configure(mut builder: AmazonS3Builder, use_metadata: bool) -> Result<AmazonS
         .with_config(Key::Client(ClientConfigKey::Timeout), seconds(TRANSFER_TIMEOUT))
         // All back ends share one way to retry, in `Remote`.
         .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
-        .with_http_connector(Heeding(ReqwestConnector::default()))
+        .with_http_connector(RetryAfterReader(ReqwestConnector::default()))
         .with_disable_bulk_delete(true))
 }
 
 /// The library's errors keep no headers, so `Retry-After` is read beneath it, and comes up as
 /// their cause.
 #[derive(Debug)]
-struct Heeding<T>(T);
+struct RetryAfterReader<T>(T);
 
-impl HttpConnector for Heeding<ReqwestConnector> {
+impl HttpConnector for RetryAfterReader<ReqwestConnector> {
     fn connect(&self, options: &ClientOptions) -> Result<HttpClient, Error> {
-        Ok(HttpClient::new(Heeding(self.0.connect(options)?)))
+        Ok(HttpClient::new(RetryAfterReader(self.0.connect(options)?)))
     }
 }
 
-impl HttpService for Heeding<HttpClient> {
+impl HttpService for RetryAfterReader<HttpClient> {
     fn call<'a: 'b, 'b>(
         &'a self,
         request: HttpRequest,
@@ -203,9 +208,9 @@ impl HttpService for Heeding<HttpClient> {
         Box::pin(async move {
             let response = self.0.execute(request).await?;
             let status = response.status();
-            match told_to_wait(response.headers()) {
+            match retry_after(response.headers()) {
                 wait @ Some(_) if matches!(status.as_u16(), 408 | 429 | 500..) => {
-                    let fault = Fault::Transient(status.to_string(), wait);
+                    let fault = BackendError::Transient(status.to_string(), wait);
                     Err(HttpError::new(HttpErrorKind::Unknown, fault))
                 }
                 _ => Ok(response),
@@ -214,40 +219,35 @@ impl HttpService for Heeding<HttpClient> {
     }
 }
 
-fn asked_to_wait(error: &Error) -> Option<Fault> {
+fn asked_to_wait(error: &Error) -> Option<BackendError> {
     let first: &(dyn std::error::Error + 'static) = error;
     std::iter::successors(Some(first), |error| error.source()).find_map(|cause| {
-        let Fault::Transient(status, wait) = cause.downcast_ref()? else { return None };
-        Some(Fault::Transient(status.clone(), *wait))
+        let BackendError::Transient(status, wait) = cause.downcast_ref()? else { return None };
+        Some(BackendError::Transient(status.clone(), *wait))
     })
 }
 
-async fn patiently<T>(step: impl Future<Output = T>) -> Result<T, Fault> {
+async fn within_read_timeout<T>(step: impl Future<Output = T>) -> Result<T, BackendError> {
     within(READ_TIMEOUT, step).await
 }
 
-async fn within<T>(time: Duration, step: impl Future<Output = T>) -> Result<T, Fault> {
-    let silent = |_| Fault::Transient(format!("no answer in {} s", time.as_secs()), None);
-    tokio::time::timeout(time, step).await.map_err(silent)
-}
-
-fn fault(error: Error) -> Fault {
+fn fault(error: Error) -> BackendError {
     if let Some(wait) = asked_to_wait(&error) {
         return wait;
     }
     match error {
         // The server's words are left out: they may quote the request, with its session token.
-        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => Fault::Denied(
+        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => BackendError::Denied(
             "access denied; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy"
                 .into(),
         ),
-        Error::NotFound { .. } => Fault::Refused("the bucket does not exist".into()),
+        Error::NotFound { .. } => BackendError::Refused("the bucket does not exist".into()),
         other => {
             let cause = root_cause(&other);
             let brief = cause.split_once("</Code>").map(|(before, _)| {
                 before.rsplit_once("<Code>").map_or(before, |(_, code)| code).to_owned()
             });
-            Fault::Transient(brief.unwrap_or(cause), None)
+            BackendError::Transient(brief.unwrap_or(cause), None)
         }
     }
 }

@@ -15,40 +15,16 @@ pub(crate) use builder::{Builder, Entry};
 pub(crate) use changes::{Change, changes};
 pub(crate) use dir::{Dir, File, Node};
 use foldhash::{HashMap, HashSet};
-pub(crate) use name::{LinkTarget, Name, TreePath};
+pub(crate) use name::{Error, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name, TreePath};
 
 use crate::model::digest::Digest;
 
-pub(crate) const MAX_ENTRIES: usize = 5_000_000;
-pub(crate) const MAX_DEPTH: usize = 512;
 /// A walk shares out its work only above this level. Each level that does so puts the thread
 /// pool's frames on the stack, and `MAX_DEPTH` of those would not fit.
 pub(crate) const PARALLEL_DEPTH: usize = 16;
 
 /// The time of every stored file: 1980-01-01, the earliest that zip can hold.
 pub(crate) const FILE_TIME: i64 = 315_532_800;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error("`{0}` cannot be the name of a file")]
-    Name(String),
-    #[error("a link's target must be 1 to 4095 bytes, with no NUL")]
-    LinkTarget,
-    #[error("the tree has more than {MAX_DEPTH} levels, which is the limit")]
-    TooDeep,
-    #[error("the tree has more than 5,000,000 entries, which is the limit")]
-    TooManyEntries,
-    #[error("`{0}` is a link, and a path may not cross one")]
-    Link(TreePath),
-    #[error("`{0}` is not a folder")]
-    NotFolder(TreePath),
-    #[error("`{0}` does not exist")]
-    NotFound(TreePath),
-    #[error("the listing of folder {0} is missing")]
-    MissingDir(Digest),
-    #[error("a folder listing is damaged: {0}")]
-    Encoding(&'static str),
-}
 
 type Dirs = HashMap<Digest, Arc<Dir>>;
 
@@ -151,7 +127,7 @@ pub(crate) fn descend<E: From<Error>>(
     Ok(node)
 }
 
-/// The entries and levels under a folder. A shared folder counts once for each place that it has,
+/// Counts the entries and levels under a folder. A folder that occurs several times counts each time,
 /// but is read once, so a few listings that describe a vast tree are refused at no cost.
 fn measure<E: From<Error>>(
     digest: Digest,

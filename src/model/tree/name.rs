@@ -1,10 +1,36 @@
-//! Names, paths and link targets that are valid by construction: `..` cannot be a name.
+//! Names, paths and link targets that are valid by construction, so that `..` cannot be a name,
+//! and the ways in which they or a tree can be invalid.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::{Error, MAX_DEPTH};
+use crate::model::digest::Digest;
 use crate::sys;
+
+pub(crate) const MAX_ENTRIES: usize = 5_000_000;
+pub(crate) const MAX_DEPTH: usize = 512;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("`{0}` cannot be the name of a file")]
+    Name(String),
+    #[error("a link's target must be 1 to 4095 bytes, with no NUL")]
+    LinkTarget,
+    #[error("the tree has more than {MAX_DEPTH} levels, which is the limit")]
+    TooDeep,
+    #[error("the tree has more than 5,000,000 entries, which is the limit")]
+    TooManyEntries,
+    #[error("`{0}` is a link, and a path may not cross one")]
+    Link(TreePath),
+    #[error("`{0}` is not a folder")]
+    NotFolder(TreePath),
+    #[error("`{0}` does not exist")]
+    NotFound(TreePath),
+    #[error("the listing of folder {0} is missing")]
+    MissingDir(Digest),
+    #[error("a folder listing is damaged: {0}")]
+    Encoding(&'static str),
+}
 
 /// One entry's name: 1 to 255 bytes, with no `/` or NUL, and not `.` or `..`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -17,8 +17,9 @@ use crate::settings::Settings;
 use crate::source::download::Location;
 use crate::source::lock::{Date, PoolFile};
 use crate::source::program::{Answer, Program};
-use crate::source::{Context, Error, locked};
+use crate::source::{Context, Error};
 use crate::store::StateDir;
+use crate::sync::locked;
 
 const REMEDY: &str =
     "new pins of Debian packages need apt, though building from frit.lock does not";

@@ -11,14 +11,14 @@ mod machine;
 mod mirrors;
 mod root;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use apt::Apt;
 use mirrors::Mirrors;
 use serde_json::Value;
 
-use super::download::{Download, Web};
+use super::download::Download;
 use super::lock::{Date, PackagesPin, Pin, PoolFile, Question, SourcePin};
+use super::version::ROOT_VERSION;
+use super::web::Web;
 use super::{Context, Error};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
@@ -27,8 +27,6 @@ use crate::model::tree::File;
 use crate::recipe::Packages;
 use crate::settings::Settings;
 
-/// Raise this when the same packages would give another root.
-const ROOT_VERSION: u32 = 1;
 const PARALLEL_DOWNLOADS: usize = 6;
 
 /// A shell with its usual tools.
@@ -127,11 +125,16 @@ impl Debian {
     }
 
     pub(super) fn install(&self, context: &Context, pin: &PackagesPin) -> Result<Digest, Error> {
-        let unpack = |file: &PoolFile| {
-            root::unpack(context, file, || self.download(context, file, pin.date))
+        let unpack = |&(index, file): &(usize, &PoolFile)| {
+            Ok((index, root::unpack(context, file, || self.download(context, file, pin.date))?))
         };
-        let packages = in_parallel(&pin.files, unpack)
+        // The largest first, so that none of them is left for last.
+        let mut files = Vec::from_iter(pin.files.iter().enumerate());
+        files.sort_by_key(|(_, file)| std::cmp::Reverse(file.size));
+        let mut unpacked = crate::http::in_parallel(&files, PARALLEL_DOWNLOADS, unpack)
             .map_err(|error| expire_if_gone(context, Pin::Packages(pin.clone()), error))?;
+        unpacked.sort_by_key(|(index, _)| *index);
+        let packages = Vec::from_iter(unpacked.into_iter().map(|(_, package)| package));
         root::assemble(context.store, &packages)
     }
 
@@ -174,36 +177,4 @@ fn architecture(system: &System) -> Result<&'static str, Error> {
             });
         }
     })
-}
-
-/// Threads of its own, not a pool's: the work waits for the network and for other steps.
-fn in_parallel<T: Send>(
-    files: &[PoolFile],
-    work: impl Fn(&PoolFile) -> Result<T, Error> + Sync,
-) -> Result<Vec<T>, Error> {
-    // The largest first, so that none of them is left for last.
-    let mut order: Vec<usize> = (0..files.len()).collect();
-    order.sort_by_key(|&index| std::cmp::Reverse(files[index].size));
-    let next = AtomicUsize::new(0);
-    let worker = || {
-        let mut done = Vec::new();
-        while let Some(&index) = order.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let result = work(&files[index]);
-            if result.is_err() {
-                next.store(order.len(), Ordering::Relaxed);
-            }
-            done.push((index, result));
-        }
-        done
-    };
-    let mut done: Vec<_> = std::thread::scope(|scope| {
-        let workers: Vec<_> =
-            (0..PARALLEL_DOWNLOADS.min(files.len())).map(|_| scope.spawn(worker)).collect();
-        let joined = workers.into_iter().map(|worker| worker.join());
-        joined
-            .flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    });
-    done.sort_by_key(|(index, _)| *index);
-    done.into_iter().map(|(_, result)| result).collect()
 }

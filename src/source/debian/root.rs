@@ -2,13 +2,14 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 
-use super::{ROOT_VERSION, alternatives};
+use super::alternatives;
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::tree::{Builder, Dir, File, LinkTarget, Name, Node, Tree, TreePath};
 use crate::source::archive::{damaged, unpack_tar};
 use crate::source::lock::PoolFile;
 use crate::source::select::Selection;
+use crate::source::version::ROOT_VERSION;
 use crate::source::{Context, Error};
 use crate::store::Store;
 

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::blobs::{BlobReader, Blobs};
+use super::gitmodules;
 use super::mirror::Mirror;
 use super::repository::{Repository, records};
-use super::{Revision, gitmodules};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::tree::{LinkTarget, Name, TreePath};
@@ -21,6 +21,15 @@ use crate::source::{Context, Error, VERSION};
 use crate::sys;
 
 const MAX_NESTING: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Revision {
+    pub(crate) commit: String,
+    /// The source has edits that the commit lacks.
+    pub(crate) dirty: bool,
+    /// Of the commit, in seconds since 1970.
+    pub(crate) time: u64,
+}
 
 #[derive(Clone)]
 pub(super) enum Home {

@@ -14,14 +14,16 @@ mod worktree;
 use std::path::{Path, PathBuf};
 
 pub(super) use export::Export;
+pub(crate) use export::Revision;
 use export::{Checkout, Home};
 pub(crate) use history::Ancestor;
 pub(super) use history::{commits, first_parents};
 use mirror::Mirror;
 use repository::Repository;
+pub(super) use repository::tracked_files;
 
 use super::lock::{Commit, GitPin, Pin, Question};
-use super::path::OwnFiles;
+use super::own_files::OwnFiles;
 use super::program::without_passwords;
 use super::select::Selection;
 use super::{Context, Error};
@@ -30,15 +32,6 @@ use crate::model::tree::TreePath;
 use crate::sys;
 
 const WORKTREE: &str = ":worktree";
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Revision {
-    pub(crate) commit: String,
-    /// The source has edits that the commit lacks.
-    pub(crate) dirty: bool,
-    /// Of the commit, in seconds since 1970.
-    pub(crate) time: u64,
-}
 
 pub(super) struct Wanted<'a> {
     /// A URL, or an absolute path.
@@ -110,7 +103,7 @@ fn top_above(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| folder.join(".git").exists())
 }
 
-/// What differs from the last commit under `path`, relative to it. Nothing outside a repository.
+/// What differs from the last commit under `path`, relative to it. It is empty outside a repository.
 pub(crate) fn uncommitted(path: &Path, events: &Events) -> Result<Vec<TreePath>, Error> {
     let Ok(path) = path.canonicalize() else { return Ok(Vec::new()) };
     let Some(top) = top_above(&path) else { return Ok(Vec::new()) };
@@ -130,12 +123,4 @@ pub(crate) fn checked_out(folder: &Path, events: &Events) -> Option<Revision> {
     let (commit, time) = repository.commit("HEAD").ok()??;
     let changes = repository.read(["status", "--porcelain", "--untracked-files=no"]).ok()?;
     Some(Revision { commit: commit.to_string(), dirty: !changes.is_empty(), time })
-}
-
-/// The paths in the index of the work tree at `top`, sorted.
-pub(super) fn tracked_files(top: &Path, events: &Events) -> Result<Vec<Vec<u8>>, Error> {
-    let listing = Repository::at(top, events).read(["ls-files", "-z"])?;
-    let mut paths: Vec<_> = repository::records(&listing).map(<[u8]>::to_vec).collect();
-    paths.sort();
-    Ok(paths)
 }

@@ -136,3 +136,11 @@ fn as_path(line: &[u8]) -> &Path {
 pub(super) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }
+
+/// The paths in the index of the work tree at `top`, sorted.
+pub(in crate::source) fn tracked_files(top: &Path, events: &Events) -> Result<Vec<Vec<u8>>, Error> {
+    let listing = Repository::at(top, events).read(["ls-files", "-z"])?;
+    let mut paths: Vec<_> = records(&listing).map(<[u8]>::to_vec).collect();
+    paths.sort();
+    Ok(paths)
+}

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::export::{Checkout, Edit, Home};
 use super::repository::{Repository, records};
 use crate::model::tree::{LinkTarget, Name, TreePath};
-use crate::source::path::OwnFilesIn;
+use crate::source::own_files::OwnFilesIn;
 use crate::source::select::{Leaf, Selection, joined};
 use crate::source::{Context, Error};
 use crate::sys::{self, FolderHandle, Kind};

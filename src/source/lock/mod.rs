@@ -15,15 +15,27 @@ use format::FetchPin;
 pub(crate) use format::Pins;
 pub(super) use format::{Commit, Date, GitPin, PackagesPin, Pin, PoolFile, Question, SourcePin};
 
-use super::{Error, Options, locked};
+use super::Error;
 use crate::model::digest::Digest;
 use crate::model::event::Events;
+use crate::sync::locked;
 
 const FILE_NAME: &str = "frit.lock";
 /// A new lock is written under a name that starts so, and then renamed.
 pub(super) const TEMPORARY_PREFIX: &str = ".frit.lock.";
 const MAX_SIZE: u64 = 64 << 20;
 const CHANGES_SHOWN: usize = 20;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) offline: bool,
+    /// Whatever needs a pin must have one already.
+    pub(crate) locked: bool,
+    /// If not, new pins last only as long as this run.
+    pub(crate) write_lock: bool,
+    /// The steps whose pins are made anew.
+    pub(crate) update: Vec<String>,
+}
 
 pub(super) struct Lock {
     folder: PathBuf,
@@ -41,7 +53,7 @@ struct State {
     fresh: BTreeSet<Question>,
     /// To be answered again. The old pin stays in the file until there is a new one.
     expired: BTreeSet<Question>,
-    /// What the file still lacks. Nothing stands for a pin that is to go.
+    /// What the file still lacks. `None` stands for a pin to remove.
     unsaved: BTreeMap<Question, Option<Pin>>,
     /// Each is held by the thread that is finding the answer.
     asking: BTreeMap<Question, Arc<Mutex<()>>>,
@@ -65,7 +77,7 @@ impl Lock {
         self.options.update.iter().any(|name| name == step_of(label))
     }
 
-    /// The pin for `question`. If there is none that holds, `answer` makes one.
+    /// The pin for `question`. If there is no valid one, `answer` makes one.
     pub(super) fn pin(
         &self,
         step: &str,
@@ -74,7 +86,7 @@ impl Lock {
     ) -> Result<Pin, Error> {
         let turn = locked(&self.state).asking.entry(question.clone()).or_default().clone();
         let _turn = locked(&turn);
-        if let Some(pin) = self.holding(step, &question) {
+        if let Some(pin) = self.valid_pin(step, &question) {
             return Ok(pin);
         }
         if self.options.locked {
@@ -85,10 +97,10 @@ impl Lock {
 
     /// Whether a step would have to do without a pin for `question`.
     pub(super) fn refuses(&self, step: &str, question: &Question) -> bool {
-        self.options.locked && self.holding(step, question).is_none()
+        self.options.locked && self.valid_pin(step, question).is_none()
     }
 
-    fn holding(&self, label: &str, question: &Question) -> Option<Pin> {
+    fn valid_pin(&self, label: &str, question: &Question) -> Option<Pin> {
         let mut state = locked(&self.state);
         state.used.insert(question.clone());
         if self.is_updating(label) && !state.fresh.contains(question) {
@@ -118,8 +130,8 @@ impl Lock {
         Ok(pin)
     }
 
-    /// What to report when no mirror has what `pin` names: that the step should be resolved again,
-    /// if that may be done and can help.
+    /// The error for when no mirror has what `pin` names. It is `Expired`, so that the step is resolved
+    /// again, if that is allowed and can help.
     pub(super) fn expire(&self, pin: &Pin, cause: Error) -> Error {
         if self.options.locked {
             return Error::Gone { cause: cause.into() };
@@ -138,7 +150,7 @@ impl Lock {
     }
 
     pub(super) fn fetch_pin(&self, key: Digest) -> Option<Digest> {
-        match self.holding("", &Question::Fetch(key)) {
+        match self.valid_pin("", &Question::Fetch(key)) {
             Some(Pin::Fetch(pin)) => Some(pin.output),
             _ => None,
         }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::ignore::{Rules, Standing};
+use super::ignore::{GitStatus, Rules};
 use crate::fuzz::fuzz;
 use crate::model::event::Events;
 
@@ -66,7 +66,7 @@ fn gitignore() {
         let is_kept = |file: &str| {
             let file = top.join(file);
             let mut parts = file.ancestors().take_while(|path| *path != top);
-            parts.all(|path| rules.standing(path, path != file, &events) == Standing::Free)
+            parts.all(|path| rules.git_status(path, path != file, &events) == GitStatus::Included)
         };
         let listed = git(&["ls-files", "-z", "--others", "--exclude-per-directory=.gitignore"]);
         for file in FILES {

@@ -38,8 +38,8 @@ struct Repository {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standing {
-    Free,
+pub(super) enum GitStatus {
+    Included,
     Ignored,
     /// A rule matches, but git tracks it, or something inside it.
     Tracked,
@@ -55,11 +55,11 @@ impl Rules {
         let mut rules = Self::default();
         for (index, pair) in folders.windows(2).rev().enumerate() {
             rules = rules.enter(pair[1], index == 0, true);
-            rules = match rules.standing(pair[0], true, events) {
-                Standing::Free => rules,
-                Standing::Tracked => rules.for_ignored_folder(),
+            rules = match rules.git_status(pair[0], true, events) {
+                GitStatus::Included => rules,
+                GitStatus::Tracked => rules.for_ignored_folder(),
                 // Such a folder, a build's for example, is no part of the repository.
-                Standing::Ignored => return Self::default(),
+                GitStatus::Ignored => return Self::default(),
             };
         }
         rules
@@ -84,7 +84,7 @@ impl Rules {
         Self { inside_ignored: true, fingerprint: !self.fingerprint, ..self.clone() }
     }
 
-    /// With the index, if the folder `met_ignored` entries: git rewrites it too often for all to care.
+    /// Git's index counts only for a folder that `met_ignored` entries, since git rewrites it often.
     pub(super) fn fingerprint(&self, met_ignored: bool) -> u64 {
         match self.repository.as_ref().filter(|_| met_ignored) {
             Some(repository) if repository.unreadable.load(Ordering::Relaxed) => {
@@ -95,16 +95,16 @@ impl Rules {
         }
     }
 
-    pub(super) fn standing(&self, path: &Path, is_folder: bool, events: &Events) -> Standing {
+    pub(super) fn git_status(&self, path: &Path, is_folder: bool, events: &Events) -> GitStatus {
         let files = std::iter::successors(self.innermost.as_deref(), |file| file.outer.as_deref());
-        let mut verdicts = files.filter_map(|file| file.ignores(path, is_folder));
-        if !self.inside_ignored && verdicts.next() != Some(true) {
-            Standing::Free
+        let mut matches = files.filter_map(|file| file.ignores(path, is_folder));
+        if !self.inside_ignored && matches.next() != Some(true) {
+            GitStatus::Included
         } else if self.repository.as_ref().is_some_and(|repository| repository.tracks(path, events))
         {
-            Standing::Tracked
+            GitStatus::Tracked
         } else {
-            Standing::Ignored
+            GitStatus::Ignored
         }
     }
 }
@@ -120,7 +120,7 @@ fn mixed(fingerprint: u64, stamp: Stamp) -> u64 {
 }
 
 impl IgnoreFile {
-    /// Nothing if no line of this file matches.
+    /// Returns `None` if no line of this file matches.
     fn ignores(&self, path: &Path, is_folder: bool) -> Option<bool> {
         let parsed = self.parsed.get_or_init(|| {
             // Like git, this passes over a file that cannot be read.

@@ -16,47 +16,13 @@ use rayon::prelude::*;
 use seen::{Folder, Item};
 use walk::Walk;
 
-use super::lock::TEMPORARY_PREFIX;
+use super::own_files::OwnFiles;
 use super::select::{Selected, Selection};
 use super::{Context, Error, VERSION};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::tree::{self, Dir, File, Name, Node, Tree};
 use crate::{store, sys};
-
-/// The recipes, the lock and the store: editing or using a project must not change its sources.
-pub(super) struct OwnFiles(Vec<PathBuf>);
-
-/// `OwnFiles`, as paths from some folder.
-pub(super) struct OwnFilesIn(Vec<Vec<u8>>);
-
-impl OwnFiles {
-    pub(super) fn new(paths: Vec<PathBuf>) -> Self {
-        Self(paths)
-    }
-
-    /// `top` must be canonical.
-    pub(super) fn inside(&self, top: &Path) -> OwnFilesIn {
-        // A recipe may be a link, or the lock absent; the store may be named through a link.
-        let named = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-        let all = self.0.iter().flat_map(|path| [named(path), path.canonicalize().ok()]).flatten();
-        let relative = |path: PathBuf| Some(sys::bytes_of(&path.strip_prefix(top).ok()?).to_vec());
-        let mut paths: Vec<_> = all.filter_map(relative).filter(|path| !path.is_empty()).collect();
-        paths.sort();
-        paths.dedup();
-        OwnFilesIn(paths)
-    }
-}
-
-impl OwnFilesIn {
-    /// Says nothing of the folders above `path`.
-    pub(super) fn has(&self, path: &[u8]) -> bool {
-        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        matches!(name, b".git" | b"frit-out")
-            || name.starts_with(TEMPORARY_PREFIX.as_bytes())
-            || self.0.binary_search_by(|own| own.as_slice().cmp(path)).is_ok()
-    }
-}
 
 pub(super) struct Snapshot {
     top: PathBuf,
@@ -170,7 +136,7 @@ impl Snapshot {
     }
 
     fn read_again(&self, context: &Context, missing: Vec<File>) -> Result<(), Error> {
-        let outcome = self.places_of(missing).par_iter().try_for_each(|(path, file)| {
+        let outcome = self.paths_of(missing).par_iter().try_for_each(|(path, file)| {
             context.check_interrupt()?;
             let opened = sys::open_without_waiting(path);
             match opened.map(|handle| context.store.add_reader(handle, file.executable)) {
@@ -186,21 +152,21 @@ impl Snapshot {
         outcome
     }
 
-    /// For each of `files`, one place where it was seen.
-    fn places_of(&self, files: Vec<File>) -> Vec<(PathBuf, File)> {
+    /// For each of `files`, one path at which it was seen.
+    fn paths_of(&self, files: Vec<File>) -> Vec<(PathBuf, File)> {
         let mut wanted: HashSet<File> = files.into_iter().collect();
-        let (mut places, mut ahead) = (Vec::new(), vec![(self.top.clone(), &self.seen)]);
+        let (mut paths, mut ahead) = (Vec::new(), vec![(self.top.clone(), &self.seen)]);
         while let Some((path, folder)) = ahead.pop().filter(|_| !wanted.is_empty()) {
             for (name, item) in &folder.entries {
                 match item {
                     Item::File(_, file) if wanted.remove(file) => {
-                        places.push((path.join(name), *file))
+                        paths.push((path.join(name), *file))
                     }
                     Item::Folder(inner) => ahead.push((path.join(name), inner)),
                     _ => {}
                 }
             }
         }
-        places
+        paths
     }
 }

@@ -32,7 +32,7 @@ impl Patterns {
         Self(text.split(|&byte| byte == b'\n').filter_map(Pattern::parse).collect())
     }
 
-    /// `path` starts at the file's folder. Nothing if no line matches.
+    /// `path` starts at the file's folder. Returns `None` if no line matches.
     pub(super) fn ignores(&self, path: &[u8], is_folder: bool) -> Option<bool> {
         let name = path.rsplit(|&byte| byte == b'/').next()?;
         let mut patterns = self.0.iter().filter(|pattern| is_folder || !pattern.only_folders);
@@ -181,7 +181,7 @@ fn odd_lines_mean_what_they_mean_to_git() {
         ("a\\  ", "a ", true),
         (&"*a".repeat(100), &"a".repeat(99), false),
     ] {
-        let verdict = Patterns::parse(line.as_bytes()).ignores(path.as_bytes(), false);
-        assert_eq!(verdict == Some(true), is_ignored, "{line}");
+        let answer = Patterns::parse(line.as_bytes()).ignores(path.as_bytes(), false);
+        assert_eq!(answer == Some(true), is_ignored, "{line}");
     }
 }

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::Path;
 
+use bytes::Buf;
+
 use crate::model::digest::Digest;
 use crate::model::tree::{Dir, File, LinkTarget, MAX_DEPTH, Name, Node};
 use crate::sys::Stamp;
@@ -11,10 +13,10 @@ const MAGIC: &[u8] = b"frit-stat-2\n";
 const FILE_NAME: &str = "seen";
 
 pub(super) struct Folder {
-    /// It is there only for the tracked files inside it.
+    /// It is ignored, and kept only for the tracked files inside it.
     pub(super) is_ignored: bool,
     pub(super) listed: Listed,
-    /// Of `listing`; nothing until the folder has been walked.
+    /// The digest of `listing`, or `None` until the folder has been walked.
     pub(super) digest: Option<Digest>,
     /// Those that the rules let in, sorted by name.
     pub(super) entries: Vec<(Name, Item)>,
@@ -28,7 +30,7 @@ pub(super) struct Listed {
     pub(super) rules: u64,
     pub(super) has_gitignore: bool,
     pub(super) has_git: bool,
-    /// Git's index then had a say too.
+    /// A rule matched an entry, so the entries depend on git's index too.
     pub(super) met_ignored: bool,
     pub(super) left_any_out: bool,
 }
@@ -191,29 +193,20 @@ impl Reader<'_> {
         })
     }
 
-    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.0.split_off(..N)?.try_into().ok()
-    }
-
     fn byte(&mut self) -> Option<u8> {
-        self.0.split_off_first().copied()
+        self.0.try_get_u8().ok()
     }
 
     fn number(&mut self) -> Option<u64> {
-        self.array().map(u64::from_le_bytes)
+        self.0.try_get_u64_le().ok()
     }
 
     fn digest(&mut self) -> Option<Digest> {
-        self.array().map(Digest::from_bytes)
+        self.0.split_off(..32)?.try_into().ok().map(Digest::from_bytes)
     }
 
     fn stamp(&mut self) -> Option<Stamp> {
-        Some(Stamp([
-            self.number()?,
-            self.number()?,
-            self.number()?,
-            self.number()?,
-            self.number()?,
-        ]))
+        let mut numbers = self.0.split_off(..40)?;
+        Some(Stamp(std::array::from_fn(|_| numbers.get_u64_le())))
     }
 }

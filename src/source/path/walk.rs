@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
-use super::OwnFilesIn;
-use super::ignore::{Rules, Standing};
+use super::ignore::{GitStatus, Rules};
 use super::seen::{Folder, Item, Listed};
 use crate::model::tree::{self, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name, PARALLEL_DEPTH};
+use crate::source::own_files::OwnFilesIn;
 use crate::source::select::{Choice, Selection, push_name};
 use crate::source::{Context, Error};
 use crate::store;
@@ -21,9 +21,9 @@ pub(super) struct Walk<'a> {
     selection: &'a Selection,
     own_files: &'a OwnFilesIn,
     /// The one entry of `top` to take, whatever the rules say.
-    alone: Option<Name>,
+    single_file: Option<Name>,
     entries: AtomicUsize,
-    learned: AtomicBool,
+    has_changes: AtomicBool,
 }
 
 /// Where the walk is, and what holds there.
@@ -41,9 +41,17 @@ impl<'a> Walk<'a> {
         top: &'a Path,
         selection: &'a Selection,
         own_files: &'a OwnFilesIn,
-        alone: Option<Name>,
+        single_file: Option<Name>,
     ) -> Self {
-        Self { context, top, selection, own_files, alone, entries: 0.into(), learned: false.into() }
+        Self {
+            context,
+            top,
+            selection,
+            own_files,
+            single_file,
+            entries: 0.into(),
+            has_changes: false.into(),
+        }
     }
 
     /// Says whether `seen` has changed, if only in its stamps.
@@ -54,7 +62,7 @@ impl<'a> Walk<'a> {
             .open_folder(self.top)
             .map_err(|cause| self.failure(b"", cause))?;
         self.folder(&handle, position, seen)?;
-        Ok(self.learned.load(Ordering::Relaxed))
+        Ok(self.has_changes.load(Ordering::Relaxed))
     }
 
     /// Says whether the folder's part of the tree may have changed.
@@ -93,7 +101,7 @@ impl<'a> Walk<'a> {
         let has_changed = any_changed? || is_listed_anew;
         if has_changed {
             seen.digest = Some(seen.listing().digest());
-            self.learned.store(true, Ordering::Relaxed);
+            self.has_changes.store(true, Ordering::Relaxed);
         }
         Ok(has_changed)
     }
@@ -113,7 +121,7 @@ impl<'a> Walk<'a> {
         stamp: Stamp,
         seen: &mut Folder,
     ) -> Result<Rules, Error> {
-        let found = match &self.alone {
+        let found = match &self.single_file {
             Some(name) => vec![(name.clone(), false)],
             None => entries_of(handle).map_err(|cause| self.failure(&position.path, cause))?,
         };
@@ -125,9 +133,9 @@ impl<'a> Walk<'a> {
         let mut known = std::mem::take(&mut seen.entries).into_iter().peekable();
         for (name, is_folder) in found {
             let path = position.of(&name);
-            let standing = self.standing(position, &rules, &path, is_folder);
-            met_ignored |= standing.is_some_and(|standing| standing != Standing::Free);
-            if standing.is_none_or(|standing| standing == Standing::Ignored) {
+            let git_status = self.git_status(position, &rules, &path, is_folder);
+            met_ignored |= git_status.is_some_and(|git_status| git_status != GitStatus::Included);
+            if git_status.is_none_or(|git_status| git_status == GitStatus::Ignored) {
                 left_any_out = true;
                 continue;
             }
@@ -136,7 +144,7 @@ impl<'a> Walk<'a> {
                 known.next_if(|(other, _)| *other == name).map_or(Item::Other, |(_, item)| item);
             if is_folder {
                 let mut inner = item.take_folder();
-                inner.is_ignored = standing == Some(Standing::Tracked);
+                inner.is_ignored = git_status == Some(GitStatus::Tracked);
                 item = Item::Folder(inner);
             }
             seen.entries.push((name, item));
@@ -147,20 +155,20 @@ impl<'a> Walk<'a> {
         Ok(rules)
     }
 
-    /// Nothing if the entry is left out whatever git thinks of it.
-    fn standing(
+    /// Returns `None` if the entry is left out whatever git thinks of it.
+    fn git_status(
         &self,
         position: &Position,
         rules: &Rules,
         path: &[u8],
         is_folder: bool,
-    ) -> Option<Standing> {
-        if self.alone.is_some() {
-            return Some(Standing::Free);
+    ) -> Option<GitStatus> {
+        if self.single_file.is_some() {
+            return Some(GitStatus::Included);
         }
         let is_chosen = self.selection.choose(position.choice, path, is_folder) != Choice::LeftOut;
         (is_chosen && !self.own_files.has(path))
-            .then(|| rules.standing(&self.on_disk(path), is_folder, &self.context.events))
+            .then(|| rules.git_status(&self.on_disk(path), is_folder, &self.context.events))
     }
 
     /// Says whether the entry may have changed.

@@ -1,0 +1,95 @@
+//! What every back end offers: named objects, conditional writes, and reads that can be resumed.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+/// Changes whenever an object's bytes do: an entity tag, with its quotes.
+pub(crate) type Version = String;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Condition {
+    Always,
+    Absent,
+    Unchanged(Version),
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Listed {
+    pub(crate) name: String,
+    pub(crate) size: u64,
+    /// Milliseconds since 1970.
+    pub(crate) modified: u64,
+    /// Differs after the object was replaced, even within one second.
+    pub(crate) stamp: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BackendError {
+    /// Worth another try, after the wait that the server asked for, if any.
+    #[error("{0}")]
+    Transient(String, Option<Duration>),
+    #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
+    Refused(String),
+    /// A folder cannot be used, and another try would change nothing.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("it is cut short")]
+    Short,
+    #[error("interrupted")]
+    Interrupted,
+}
+
+/// What a read has yielded so far. It outlives a broken try, so that the next can go on from there.
+pub(crate) struct Download<'a> {
+    pub(in crate::cache) bytes: Vec<u8>,
+    /// Whether `range` is wanted exactly. Otherwise its end is only a limit.
+    pub(in crate::cache) exact: bool,
+    pub(in crate::cache) range: Range<u64>,
+    pub(in crate::cache) count: &'a dyn Fn(u64),
+}
+
+impl Download<'_> {
+    /// The range to ask the server for, unless that is the whole object.
+    pub(super) fn wanted(&self) -> Option<Range<u64>> {
+        self.exact.then(|| self.range.start + self.bytes.len() as u64..self.range.end)
+    }
+
+    pub(super) fn room(&self) -> u64 {
+        self.range.end - self.range.start - self.bytes.len() as u64
+    }
+
+    /// Takes the piece of a response that starts at `position` in the object, and moves that on.
+    /// Returns false once the response has gone past all that is wanted.
+    pub(super) fn accept(&mut self, position: &mut u64, piece: &[u8]) -> bool {
+        (self.count)(piece.len() as u64);
+        let skip = (self.range.start + self.bytes.len() as u64).saturating_sub(*position);
+        let rest = piece.get(skip as usize..).unwrap_or_default();
+        self.bytes.extend(&rest[..rest.len().min(self.room() as usize)]);
+        *position += piece.len() as u64;
+        *position <= self.range.end
+    }
+}
+
+/// One try of each operation. An absent object is `None`, not a fault.
+pub(crate) trait Backend: Send + Sync {
+    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, BackendError>;
+
+    fn size(&self, name: &str) -> Result<Option<u64>, BackendError>;
+
+    /// All or nothing. `None` if the condition does not hold.
+    fn put(
+        &self,
+        name: &str,
+        bytes: Bytes,
+        when: &Condition,
+    ) -> Result<Option<Version>, BackendError>;
+
+    fn delete(&self, name: &str) -> Result<(), BackendError>;
+
+    /// All objects under one of the top folders. Only `gc` needs this.
+    fn list(&self, folder: &str) -> Result<Vec<Listed>, BackendError>;
+}

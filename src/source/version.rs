@@ -1,0 +1,7 @@
+//! The versions of what frit does to a source. They are part of its key.
+
+/// Raise this when the same source would give another tree: by unpacking, selecting or patching.
+pub(super) const VERSION: u32 = 1;
+
+/// Raise this when the same packages would give another root.
+pub(super) const ROOT_VERSION: u32 = 1;

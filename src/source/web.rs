@@ -1,0 +1,40 @@
+//! The HTTP client for downloads. It is made on first use, since reading certificates takes time.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::{Client, ClientBuilder};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// A caching mirror may send nothing until it has the whole file itself.
+const READ_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub(super) struct Web {
+    configure: fn(ClientBuilder) -> ClientBuilder,
+    client: OnceLock<Result<Client, String>>,
+}
+
+impl Default for Web {
+    fn default() -> Self {
+        Self::new(|builder| builder)
+    }
+}
+
+impl Web {
+    pub(super) fn new(configure: fn(ClientBuilder) -> ClientBuilder) -> Self {
+        Self { configure, client: OnceLock::new() }
+    }
+
+    pub(super) fn client(&self) -> Result<&Client, String> {
+        let adjust = |builder: ClientBuilder| {
+            (self.configure)(builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT))
+        };
+        let client = self.client.get_or_init(|| crate::http::client(adjust).map_err(explained));
+        client.as_ref().map_err(String::clone)
+    }
+}
+
+/// The URL is left out, since it may hold a password.
+pub(super) fn explained(error: reqwest::Error) -> String {
+    crate::http::root_cause(&error.without_url())
+}
