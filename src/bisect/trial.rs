@@ -68,7 +68,7 @@ impl Trials<'_> {
 
     fn look(&mut self, commit: &str) -> Result<usize> {
         let run = self.at(commit, Goal::Look)?;
-        let lacking = builds(&run).filter(|settled| settled.usable().is_none()).count();
+        let lacking = builds(&run).filter(|result| result.usable().is_none()).count();
         self.lacking.insert(commit.to_owned(), lacking);
         Ok(lacking)
     }
@@ -84,8 +84,8 @@ impl Trials<'_> {
             return Err(Error::Shown(Blame::Machine));
         }
         let (mark, reason) = mark(&run);
-        let has_run = |settled: &&Settled| {
-            matches!(settled.status, Status::Ran | Status::Failed) && !settled.hits.is_empty()
+        let has_run = |result: &&Settled| {
+            matches!(result.status, Status::Ran | Status::Failed) && !result.hits.is_empty()
         };
         let builds = builds(&run).filter(has_run).count();
         let detail = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
@@ -113,33 +113,33 @@ impl Trials<'_> {
         };
         run.recipe_error.is_some()
             || run.faults.iter().any(|fault| fault.blame != Blame::Step)
-            || run.settled().any(|(_, node, settled)| {
-                settled.fault.as_ref().is_some_and(|fault| !is_excused(node, fault))
+            || run.settled().any(|(_, node, result)| {
+                result.fault.as_ref().is_some_and(|fault| !is_excused(node, fault))
             })
     }
 }
 
 fn builds(run: &Run) -> impl Iterator<Item = &Settled> {
-    run.settled().filter(|(_, node, _)| node.kind == Kind::Build).map(|(_, _, settled)| settled)
+    run.settled().filter(|(_, node, _)| node.kind == Kind::Build).map(|(_, _, result)| result)
 }
 
 /// A commit is bad only if the step's own script failed, or its gate tripped on complete results.
 fn mark(run: &Run) -> (Mark, Option<String>) {
-    let describe = |node: &plan::Node, settled: &Settled| {
-        Some(format!("`{}` failed: {}", node.label(), settled.fault.as_ref()?))
+    let describe = |node: &plan::Node, result: &Settled| {
+        Some(format!("`{}` failed: {}", node.label(), result.fault.as_ref()?))
     };
     let own = run.selected.iter().find_map(|one| {
-        let (node, settled) = (&run.graph[one.node], run.cell(one.node)?);
+        let (node, result) = (&run.graph[one.node], run.cell(one.node)?);
         let is_judged = match node.kind {
-            Kind::Diff => settled.usable().is_some(),
-            _ => !settled.hits.is_empty(),
+            Kind::Diff => result.usable().is_some(),
+            _ => !result.hits.is_empty(),
         };
-        describe(node, settled).filter(|_| is_judged)
+        describe(node, result).filter(|_| is_judged)
     });
     if own.is_some() {
         return (Mark::Bad, own);
     }
-    let of_input = run.settled().find_map(|(_, node, settled)| describe(node, settled));
+    let of_input = run.settled().find_map(|(_, node, result)| describe(node, result));
     match of_input.or(run.faults.first().map(Fault::to_string)) {
         None => (Mark::Good, None),
         reason => (Mark::Skipped, reason),

@@ -47,10 +47,10 @@ fn runtimes(run: &Run) -> BTreeSet<NodeId> {
 }
 
 fn refuse_uncommitted(cx: &Context, run: &Run) -> Result {
-    for (_, node, settled) in run.settled() {
+    for (_, node, result) in run.settled() {
         let Work::Source(source) = &node.work else { continue };
-        let what = match (&source.origin, settled.usable()) {
-            _ if settled.revision.as_ref().is_some_and(|revision| revision.dirty) => {
+        let what = match (&source.origin, result.usable()) {
+            _ if result.revision.as_ref().is_some_and(|revision| revision.dirty) => {
                 "changes".into()
             }
             (Origin::Path(path), Some(output)) => {
@@ -78,7 +78,7 @@ fn refuse_uncommitted(cx: &Context, run: &Run) -> Result {
 pub(crate) fn publication(cx: &Context, run: &Run) -> Result<Publication> {
     let is_product = |id: &NodeId| {
         !matches!(run.graph[*id].kind, Kind::Test | Kind::Bench | Kind::Diff)
-            && run.cell(*id).is_some_and(|settled| settled.usable().is_some())
+            && run.cell(*id).is_some_and(|result| result.usable().is_some())
     };
     // In the order of the graph, so that a runtime comes before the cell that names it.
     let ids: BTreeSet<NodeId> =
@@ -101,7 +101,7 @@ pub(crate) fn publication(cx: &Context, run: &Run) -> Result<Publication> {
             }
         };
         let runtime = node.runtime().iter().map(layer).collect::<Option<_>>();
-        let record = run.cell(*id).and_then(|settled| settled.hits.first().cloned());
+        let record = run.cell(*id).and_then(|result| result.hits.first().cloned());
         let incomplete =
             || Fault::machine(format!("`{}` or its runtime has no result here", node.label()));
         Ok(ChannelCell {
@@ -113,10 +113,10 @@ pub(crate) fn publication(cx: &Context, run: &Run) -> Result<Publication> {
             record: record.ok_or_else(incomplete)?,
         })
     };
-    let pin = |(_, node, settled): (_, &plan::Node, &Settled)| {
-        let commit = settled.revision.as_ref().map(|revision| revision.commit.clone());
+    let pin = |(_, node, result): (_, &plan::Node, &Settled)| {
+        let commit = result.revision.as_ref().map(|revision| revision.commit.clone());
         let is_pinned = matches!(node.kind, Kind::Source | Kind::Packages | Kind::Fetch);
-        let tree = settled.output.filter(|_| is_pinned).map(|output| output.to_string());
+        let tree = result.output.filter(|_| is_pinned).map(|output| output.to_string());
         Some((node.label(), commit.or(tree)?))
     };
     let pins = run.settled().filter_map(pin).collect();

@@ -32,7 +32,7 @@ pub(super) fn json(document: &impl Serialize) -> Result<(), Fault> {
     })
 }
 
-/// For the person at the terminal.
+/// Writes to standard error, for the person at the terminal.
 pub(super) fn tell(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }

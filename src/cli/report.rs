@@ -65,9 +65,8 @@ fn of_jobs(session: &Session, args: &Args, run_id: &str) -> Result {
     let mut outcomes = merged(session, &args.references, run_id)?;
     let unplaced = outcomes.count(Status::Unplaced);
     if args.require_all && unplaced > 0 {
-        outcomes.fail(Fault::machine(format!(
-            "no job could run {unplaced} of the cells, and --require-all was given"
-        )));
+        let text = format!("no job could run {unplaced} of the cells, and --require-all was given");
+        outcomes.fail(Fault::machine(text));
     }
     write(session, args, &outcomes, args.out.clone().zip(Some(args.history.filter(&[])?)))?;
     output::tell(&report::closing(&outcomes));

@@ -32,12 +32,12 @@ pub(super) struct Causes<'a, 'e> {
 impl<'a> Causes<'a, '_> {
     /// The task to explain: the cell's first that has no result, or else its first.
     fn task(&self, id: NodeId) -> Option<(&'a str, &'a Derivation)> {
-        let settled = self.run.cell(id)?;
+        let result = self.run.cell(id)?;
         let is_open = |(_, derivation): &&(String, std::sync::Arc<Derivation>)| {
             let key = derivation.key();
-            settled.hits.iter().all(|hit| hit.key != key)
+            result.hits.iter().all(|hit| hit.key != key)
         };
-        let tasks = &settled.derivations;
+        let tasks = &result.derivations;
         let (label, derivation) = tasks.iter().find(is_open).or(tasks.first())?;
         Some((label, derivation))
     }
@@ -236,13 +236,13 @@ impl<'a> Causes<'a, '_> {
 
     /// Says how an input changed. Returns `None` if `edge` still names `old`.
     fn follow(&mut self, edge: &Edge, old: Option<&Node>) -> Result<Option<Reason>, Fault> {
-        let (label, settled) = (self.run.graph.label(edge), self.run.cell(edge.node));
-        let output = settled.and_then(|settled| settled.usable());
+        let (label, result) = (self.run.graph.label(edge), self.run.cell(edge.node));
+        let output = result.and_then(|result| result.usable());
         let new = output.and_then(|output| self.cx.store.node_at(output, &edge.sub_path).ok());
         if old.is_some() && old == new.as_ref() {
             return Ok(None);
         }
-        let how = match settled {
+        let how = match result {
             _ if new.is_some() && old.is_some() => "changed",
             _ if new.is_some() => "is new, or its earlier output is not known",
             Some(it) if it.status == Status::Pending && it.because.is_some() => "may run",

@@ -131,6 +131,7 @@ impl<'a> EarlierResults<'a> {
         Ok(())
     }
 
+    /// Says where no result was found. `is_open` means that the cell has no result now.
     pub(super) fn nothing_found(&self, is_open: bool) -> String {
         let result = if is_open { "no earlier result" } else { "no other result" };
         let places = match self.only {

@@ -22,7 +22,7 @@ pub(super) struct Exported<'a> {
     /// For an image: the digest that a registry will know it by.
     pub(super) manifest: Option<Digest>,
     pub(super) project: &'a str,
-    /// With a value for every axis.
+    /// The cell's reference, with a value for every axis.
     pub(super) reference: String,
     /// What `--set` gave.
     pub(super) variables: &'a [(String, String)],
@@ -48,7 +48,7 @@ pub(super) struct Material {
     pub(super) purl: Option<String>,
     /// Where anyone could get it. Never a path on this machine, and never with credentials.
     pub(super) location: Option<String>,
-    /// Of the file that was downloaded.
+    /// The digest of the file that was downloaded.
     pub(super) sha256: Option<Digest>,
     pub(super) commit: Option<String>,
     /// The cell's output, after any patches. A single package has none.
@@ -66,7 +66,7 @@ pub(super) fn materials(
 ) -> Result<Vec<Material>, Fault> {
     let mut found = BTreeMap::new();
     for id in run.graph.closure(runtime.iter().copied().chain([own])) {
-        let (node, Some(settled)) = (&run.graph[id], run.cell(id)) else { continue };
+        let (node, Some(result)) = (&run.graph[id], run.cell(id)) else { continue };
         if cx.options.stand_ins.contains_key(&node.label()) {
             let label = node.label();
             cx.events.warn(format!("`{label}` comes from a channel, so its inputs are not listed"));
@@ -74,7 +74,7 @@ pub(super) fn materials(
         if id == own && !matches!(node.work, Work::Source(_) | Work::Packages(_)) {
             continue;
         }
-        for mut material in of_cell(cx, node, settled)? {
+        for mut material in of_cell(cx, node, result)? {
             if id == own || runtime.contains(&id) {
                 material.role = Role::Shipped;
             }
@@ -87,9 +87,9 @@ pub(super) fn materials(
     Ok(found.into_values().collect())
 }
 
-fn of_cell(cx: &Context, node: &plan::Node, settled: &Settled) -> Result<Vec<Material>, Fault> {
-    let step = Material { name: node.label(), tree: settled.usable(), ..Material::default() };
-    let (Work::Source(_) | Work::Packages(_), [hit]) = (&node.work, &settled.hits[..]) else {
+fn of_cell(cx: &Context, node: &plan::Node, result: &Settled) -> Result<Vec<Material>, Fault> {
+    let step = Material { name: node.label(), tree: result.usable(), ..Material::default() };
+    let (Work::Source(_) | Work::Packages(_), [hit]) = (&node.work, &result.hits[..]) else {
         return Ok(vec![step]);
     };
     let derivation = cx.store.record(hit)?.0.derivation().map_err(Fault::machine)?;

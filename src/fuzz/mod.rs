@@ -12,7 +12,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use mutate::Random;
+pub(crate) use mutate::Random;
 
 /// The inputs of a routine run, which are always the same.
 const QUICK: usize = 300;

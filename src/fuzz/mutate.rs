@@ -33,19 +33,23 @@ const SIGNS: [&str; 28] = [
 ];
 
 /// SplitMix64, so that a seed means the same whatever the version of any library.
-pub(super) struct Random(u64);
+pub(crate) struct Random(u64);
 
 impl Random {
-    pub(super) fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         Self(seed)
     }
 
-    /// 0 if `end` is.
-    pub(super) fn below(&mut self, end: usize) -> usize {
+    pub(crate) fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) % end.max(1) as u64) as usize
+        mixed ^ mixed >> 31
+    }
+
+    /// A number below `end`, or 0 if `end` is 0.
+    pub(super) fn below(&mut self, end: usize) -> usize {
+        (self.bits() % end.max(1) as u64) as usize
     }
 
     fn pick<'a, T>(&mut self, items: &'a [T]) -> &'a T {

@@ -26,10 +26,10 @@ pub(crate) struct Entry {
     /// It rests on an incremental build, and so never leaves this store.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) incremental: bool,
-    /// A bench has some.
+    /// Empty unless the step is a bench.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) benchmarks: Vec<Samples>,
-    /// A test has one.
+    /// `None` unless the step is a test.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) test: Option<TestResult>,
 }
@@ -40,7 +40,7 @@ pub(crate) struct Commit {
     pub(crate) date: Time,
     #[serde(default)]
     pub(crate) dirty: bool,
-    /// The last part of the git source's address. Nothing for the project's own repository.
+    /// The last part of the git source's address. `None` for the project's own repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) repository: Option<String>,
     /// The axes of that source. They chose the commit, so they are no part of a configuration.
@@ -54,13 +54,13 @@ pub(crate) struct TestResult {
     /// False also for a timeout, which its counts do not show.
     pub(crate) ok: bool,
     pub(crate) counts: Counts,
-    /// Those that failed, were flaky, or passed unexpectedly.
+    /// The cases that failed, were flaky, or passed unexpectedly.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) cases: BTreeMap<String, Outcome>,
 }
 
 impl Entry {
-    /// Leaves out the values, which need not survive a trip through text to the last bit.
+    /// Tells entries apart. It leaves out measured values, which can lose a bit when stored as text.
     pub(super) fn identity(&self) -> Digest {
         let cell: BTreeMap<_, _> = self.cell.iter().collect();
         let commit = self.commit.as_ref().map(|commit| &commit.id);

@@ -15,13 +15,13 @@ pub(crate) struct Filter {
     pub(crate) commits: Vec<String>,
     pub(crate) since: Option<Time>,
     pub(crate) until: Option<Time>,
-    /// Of benchmarks, and of the test cases that an entry names.
+    /// The names of benchmarks, and of the test cases that an entry names.
     pub(crate) names: GlobSet,
     pub(crate) metrics: Vec<String>,
 }
 
 impl Filter {
-    /// What is wanted of `entry`, if anything.
+    /// Returns `entry` with only its matching benchmarks and cases, or `None` if nothing matches.
     pub(super) fn apply(&self, mut entry: Entry) -> Option<Entry> {
         let commit = entry.commit.as_ref().map_or("", |commit| &commit.id);
         let wanted = allows(&self.references, |named| named.selects(&entry.step, &entry.cell))

@@ -56,7 +56,7 @@ impl fmt::Display for Time {
     }
 }
 
-/// As a person gives one: a day, a whole time, or how long ago.
+/// Parses what a person types: a day, a whole time, or how long ago.
 impl FromStr for Time {
     type Err = &'static str;
 

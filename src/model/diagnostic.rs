@@ -70,6 +70,8 @@ impl fmt::Debug for Span {
     }
 }
 
+pub(crate) type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
 /// A mistake in a recipe or a reference. It displays as one line; [`Diagnostic::render`] tells all.
 #[derive(Clone, Debug)]
 pub(crate) struct Diagnostic(Box<Details>);

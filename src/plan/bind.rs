@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::tree::TreePath;
 use crate::recipe::{
     Axis, AxisValue, Cell, DiffSpec, Kind, Link, Pick, Project, Reference, Role, Step, StepId,
@@ -25,8 +25,8 @@ impl Binding {
         Self { step, picks, partitions: Cell::default() }
     }
 
-    /// As on the command line, where an axis that is not named means all its values.
-    pub(super) fn of_target(project: &Project, reference: &Reference) -> Result<Self, Diagnostic> {
+    /// Binds a reference from the command line, where an axis that is not named means all its values.
+    pub(super) fn of_target(project: &Project, reference: &Reference) -> Result<Self> {
         bind(project, reference, |_, _| Ok(Pick::All))?.checked(project)
     }
 
@@ -56,7 +56,7 @@ impl Binding {
             .note(format!("the `exclude` at {} leaves it out", step.span_of("exclude")))
     }
 
-    fn checked(self, project: &Project) -> Result<Self, Diagnostic> {
+    fn checked(self, project: &Project) -> Result<Self> {
         if project.step(self.step).excludes(|position| self.value_at(position)) {
             return Err(self.excluded(project));
         }
@@ -98,7 +98,7 @@ impl Holder<'_> {
         }
     }
 
-    pub(super) fn bind(&self, link: &Link) -> Result<Binding, Diagnostic> {
+    pub(super) fn bind(&self, link: &Link) -> Result<Binding> {
         let binding = self.bind_reference(&link.reference).map_err(|error| error.at(&link.span))?;
         let is_source = self.project.step(binding.step).kind == Kind::Source;
         let is_whole_cell = binding.is_single() && link.reference.sub_path.is_empty();
@@ -111,7 +111,7 @@ impl Holder<'_> {
     }
 
     /// The one cell, and the part of its output, that lists the next axis.
-    pub(super) fn bind_listing(&self, written: &Value) -> Result<(Binding, TreePath), Diagnostic> {
+    pub(super) fn bind_listing(&self, written: &Value) -> Result<(Binding, TreePath)> {
         let reference = self.project.listing(self.step, self.values, written)?;
         let binding = self.bind_reference(&reference).map_err(|error| error.at(&written.span))?;
         if !binding.is_single() {
@@ -122,7 +122,7 @@ impl Holder<'_> {
         Ok((binding, reference.sub_path))
     }
 
-    fn bind_reference(&self, reference: &Reference) -> Result<Binding, Diagnostic> {
+    fn bind_reference(&self, reference: &Reference) -> Result<Binding> {
         let binding = bind(self.project, reference, |target, position| {
             self.pick(&target.axes[position].name).ok_or_else(|| self.unbound(target, position))
         })?;
@@ -150,7 +150,7 @@ impl Holder<'_> {
         of: &Link,
         spec: &DiffSpec,
         partitions: &Cell,
-    ) -> Result<Comparison, Diagnostic> {
+    ) -> Result<Comparison> {
         let own = |target: &Step, position: usize| {
             Ok(self.pick(&target.axes[position].name).unwrap_or(Pick::All))
         };
@@ -163,10 +163,8 @@ impl Holder<'_> {
             return Err(of.span.error(text));
         }
         if !of.reference.sub_path.is_empty() {
-            return Err(of
-                .span
-                .error("`of` takes no sub-path")
-                .help("the compared step names its file with `metrics`"));
+            let help = "the compared step names its file with `metrics`";
+            return Err(of.span.error("`of` takes no sub-path").help(help));
         }
         let along = self.compared_axis(target, &binding, spec)?;
         let shown = self.partition_axes(target, &binding, spec, along)?;
@@ -193,15 +191,10 @@ impl Holder<'_> {
             side.picks[along] = Pick::One(value.clone());
             Ok(side)
         });
-        Ok(Comparison { sides: sides.collect::<Result<_, Diagnostic>>()?, shown })
+        Ok(Comparison { sides: sides.collect::<Result<_>>()?, shown })
     }
 
-    fn compared_axis(
-        &self,
-        target: &Step,
-        binding: &Binding,
-        spec: &DiffSpec,
-    ) -> Result<usize, Diagnostic> {
+    fn compared_axis(&self, target: &Step, binding: &Binding, spec: &DiffSpec) -> Result<usize> {
         let (axis, span) = (&spec.axis, self.step.span_of("axis"));
         let position = target.position(axis).ok_or_else(|| no_such_axis(target, axis).at(span))?;
         if binding.picks[position] != Pick::All {
@@ -217,7 +210,7 @@ impl Holder<'_> {
         binding: &Binding,
         spec: &DiffSpec,
         along: usize,
-    ) -> Result<Vec<usize>, Diagnostic> {
+    ) -> Result<Vec<usize>> {
         let span = self.step.span_of("group");
         let mut grouped = Vec::new();
         for axis in &spec.group {
@@ -239,8 +232,8 @@ impl Holder<'_> {
 fn bind(
     project: &Project,
     reference: &Reference,
-    unnamed: impl Fn(&Step, usize) -> Result<Pick, Diagnostic>,
-) -> Result<Binding, Diagnostic> {
+    unnamed: impl Fn(&Step, usize) -> Result<Pick>,
+) -> Result<Binding> {
     let id = project.step_named(&reference.name)?;
     let step = project.step(id);
     let mut partitions = Vec::new();

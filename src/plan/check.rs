@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::bind::Holder;
 use super::published::Published;
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::Result;
 use crate::recipe::{
     Axis, AxisValue, Cell, Domain, Project, Role, Spec, Step, StepId, UNKNOWN, Unevaluated,
 };
@@ -17,7 +17,7 @@ use crate::recipe::{
 const FIRST_CELLS: usize = 256;
 
 /// Returns the steps that may be part of a cycle.
-pub(super) fn check(project: &Project, published: &[Published]) -> Result<Vec<StepId>, Diagnostic> {
+pub(super) fn check(project: &Project, published: &[Published]) -> Result<Vec<StepId>> {
     let mut named = Vec::new();
     for (_, step) in project.steps() {
         let mut steps = Vec::new();
@@ -32,10 +32,7 @@ pub(super) fn check(project: &Project, published: &[Published]) -> Result<Vec<St
 }
 
 /// Calls `visit` for the cells that stand for the step. A listed axis has just [`AxisValue::unknown`].
-fn for_sample(
-    step: &Step,
-    mut visit: impl FnMut(&[Arc<AxisValue>]) -> Result<(), Diagnostic>,
-) -> Result<(), Diagnostic> {
+fn for_sample(step: &Step, mut visit: impl FnMut(&[Arc<AxisValue>]) -> Result<()>) -> Result<()> {
     let domain = |axis: &Arc<Axis>| match axis.written() {
         Some(values) => values.values().cloned().collect(),
         None => vec![Arc::new(AxisValue::unknown())],
@@ -64,7 +61,7 @@ fn for_sample(
 }
 
 /// Adds the steps that the cell names to `named`.
-fn check_cell(holder: Holder<'_>, named: &mut Vec<StepId>) -> Result<(), Diagnostic> {
+fn check_cell(holder: Holder<'_>, named: &mut Vec<StepId>) -> Result<()> {
     let Holder { project, step, values } = holder;
     for (position, axis) in step.axes.iter().enumerate() {
         if let Domain::Listed(written) = &axis.domain {
@@ -80,7 +77,7 @@ fn check_cell(holder: Holder<'_>, named: &mut Vec<StepId>) -> Result<(), Diagnos
     check_links(holder, named).map_err(|error| holder.context(error))
 }
 
-fn check_links(holder: Holder<'_>, named: &mut Vec<StepId>) -> Result<(), Diagnostic> {
+fn check_links(holder: Holder<'_>, named: &mut Vec<StepId>) -> Result<()> {
     let spec = unless_guess(holder.project.spec(holder.step, holder.values))?;
     let links = unless_guess(holder.project.links(holder.step, holder.values))?.unwrap_or_default();
     for link in links.iter().filter(|link| !link.reference.name.contains(UNKNOWN)) {
@@ -97,7 +94,7 @@ fn check_links(holder: Holder<'_>, named: &mut Vec<StepId>) -> Result<(), Diagno
     Ok(())
 }
 
-fn unless_guess<T>(result: Result<T, Unevaluated>) -> Result<Option<T>, Diagnostic> {
+fn unless_guess<T>(result: Result<T, Unevaluated>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(Unevaluated { is_guess: true, .. }) => Ok(None),

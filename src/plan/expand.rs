@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::bind::{Binding, Comparison, Holder};
 use super::select::{Instance, ListId, Selection, Selector};
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::recipe::{DiffSpec, Link, Spec};
 
 /// A cell on its way into the graph.
@@ -44,18 +44,14 @@ impl Expansion {
         group.and_then(|index| self.links.get(index)).unwrap_or(&self.links[0])
     }
 
-    pub(super) fn of(selector: &mut Selector, instance: &Instance) -> Result<Self, Diagnostic> {
+    pub(super) fn of(selector: &mut Selector, instance: &Instance) -> Result<Self> {
         let project = selector.project;
         let holder =
             Holder { project, step: project.step(instance.step), values: &instance.values };
         Self::in_holder(selector, holder, instance).map_err(|error| holder.context(error))
     }
 
-    fn in_holder(
-        selector: &mut Selector,
-        holder: Holder,
-        instance: &Instance,
-    ) -> Result<Self, Diagnostic> {
+    fn in_holder(selector: &mut Selector, holder: Holder, instance: &Instance) -> Result<Self> {
         let spec = holder.project.spec(holder.step, holder.values)?;
         let links = holder.project.links(holder.step, holder.values)?;
         let mut expansion = Self {
@@ -85,7 +81,7 @@ impl Expansion {
         selector: &mut Selector,
         comparison: &Comparison,
         diff: &DiffSpec,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<()> {
         let mut first_lack = None;
         for side in &comparison.sides {
             let selection = selector.select(side)?;

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use super::expand::{Expansion, Group};
 use super::graph::{Diff, Edge, Graph, Input, Node, NodeId, Partition, Script, Work};
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::tree::Name;
 use crate::recipe::{Cell, DiffSpec, Link, Project, Role, ScriptSpec, Spec, encode};
 
@@ -19,7 +19,7 @@ pub(super) fn assemble(
     graph: &Graph,
     expansion: &Expansion,
     ids: &[NodeId],
-) -> Result<Node, Diagnostic> {
+) -> Result<Node> {
     let instance = &expansion.instance;
     let step = project.step(instance.step);
     let work = match &expansion.spec {
@@ -32,7 +32,7 @@ pub(super) fn assemble(
 }
 
 /// The folder that stands for a value: the value itself if it can be a file's name, else percent-encoded.
-pub(crate) fn folder_name(value: &str) -> Result<Name, Diagnostic> {
+pub(crate) fn folder_name(value: &str) -> Result<Name> {
     let is_dots = || value.bytes().all(|byte| byte == b'.');
     let encoded = || if is_dots() { value.replace('.', "%2E").into() } else { encode(value) };
     Name::new(value.as_bytes()).or_else(|_| Name::new(encoded().as_bytes())).map_err(|error| {
@@ -45,7 +45,7 @@ fn script(
     spec: &Arc<ScriptSpec>,
     expansion: &Expansion,
     ids: &[NodeId],
-) -> Result<Script, Diagnostic> {
+) -> Result<Script> {
     let (mut root, mut runtime, mut inputs, mut revision) =
         (Vec::new(), Vec::new(), BTreeMap::new(), None);
     for (link, group) in expansion.links.iter().zip(&expansion.groups) {
@@ -66,12 +66,7 @@ fn script(
     })
 }
 
-fn input(
-    link: &Link,
-    group: &Group,
-    expansion: &Expansion,
-    ids: &[NodeId],
-) -> Result<Input, Diagnostic> {
+fn input(link: &Link, group: &Group, expansion: &Expansion, ids: &[NodeId]) -> Result<Input> {
     let edge = |child: usize| Edge { node: ids[child], sub_path: link.reference.sub_path.clone() };
     if group.varying.is_empty() {
         return Ok(Input::One(edge(group.children.start)));

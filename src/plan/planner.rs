@@ -13,7 +13,7 @@ use super::published::{Published, identity};
 use super::select::{Awaited, Instance, List, ListId, Lists, Selection, Selector, State};
 use super::target::{Blocked, Listing, Progress, Selected, Target};
 use super::{check, node};
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::tree::TreePath;
 use crate::recipe::{Cell, MAX_CELLS, Project, Step, StepId, too_many_cells};
 
@@ -40,15 +40,12 @@ struct Pass {
 
 impl<'p> Planner<'p> {
     /// Checks every step of the project, whether or not a target will need it.
-    pub(crate) fn new(project: &'p Project) -> Result<Self, Diagnostic> {
+    pub(crate) fn new(project: &'p Project) -> Result<Self> {
         Self::with_published(project, &[])
     }
 
     /// Like `new`, but takes the `published` cells as they are, and leaves their steps unchecked.
-    pub(crate) fn with_published(
-        project: &'p Project,
-        published: &[Published],
-    ) -> Result<Self, Diagnostic> {
+    pub(crate) fn with_published(project: &'p Project, published: &[Published]) -> Result<Self> {
         // Steps that name each other need not be a cycle: stage 2 of a compiler names stage 1. Only their cells show it.
         let mut trial = Self::unchecked(project, published);
         for step in check::check(project, published)? {
@@ -91,7 +88,7 @@ impl<'p> Planner<'p> {
     }
 
     /// Plans all of the targets that the listings supplied so far allow.
-    pub(crate) fn advance(&mut self, targets: &[Target]) -> Result<Progress, Diagnostic> {
+    pub(crate) fn advance(&mut self, targets: &[Target]) -> Result<Progress> {
         self.states.retain(|_, state| matches!(state, State::Planned(_)));
         self.lists.lacking.clear();
         let mut pass = Pass::default();
@@ -113,7 +110,7 @@ impl<'p> Planner<'p> {
         })
     }
 
-    fn plan_target(&mut self, target: &Target, pass: &mut Pass) -> Result<(), Diagnostic> {
+    fn plan_target(&mut self, target: &Target, pass: &mut Pass) -> Result<()> {
         let project = self.project;
         match target {
             Target::Kind(kind) => {
@@ -138,7 +135,7 @@ impl<'p> Planner<'p> {
         selection: Selection,
         (sub_path, fully_named): (&TreePath, bool),
         pass: &mut Pass,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<()> {
         for instance in &selection.cells {
             match self.plan(instance)? {
                 Ok(node) => {
@@ -157,7 +154,7 @@ impl<'p> Planner<'p> {
 
     /// Plans the cells that write the lacking lists, and tells for each list which output it waits for:
     /// its own, or that of a list which its cell lacks in turn.
-    fn plan_lacking_lists(&mut self) -> Result<IndexMap<ListId, Edge>, Diagnostic> {
+    fn plan_lacking_lists(&mut self) -> Result<IndexMap<ListId, Edge>> {
         let mut outcomes = IndexMap::new();
         while let Some(&id) = self.lists.lacking.get_index(outcomes.len()) {
             let List { instance, sub_path, .. } = self.lists.get(id).clone();
@@ -176,7 +173,7 @@ impl<'p> Planner<'p> {
     }
 
     /// The node of a cell, or the list that it waits for. Depth first, on a stack of its own: a chain can be long.
-    fn plan(&mut self, instance: &Instance) -> Result<Awaited<NodeId>, Diagnostic> {
+    fn plan(&mut self, instance: &Instance) -> Result<Awaited<NodeId>> {
         let mut stack: Vec<(Expansion, Vec<NodeId>)> = Vec::new();
         let mut next = instance.clone();
         loop {
@@ -216,7 +213,7 @@ impl<'p> Planner<'p> {
         published.flatten().map(State::Planned).or_else(|| self.states.get(instance).copied())
     }
 
-    fn open(&mut self, instance: Instance) -> Result<Expansion, Diagnostic> {
+    fn open(&mut self, instance: Instance) -> Result<Expansion> {
         if self.states.len() >= MAX_CELLS {
             return Err(too_many_cells().at(self.project.step(instance.step).span_of("matrix")));
         }
@@ -225,11 +222,7 @@ impl<'p> Planner<'p> {
         Ok(expansion)
     }
 
-    fn close(
-        &mut self,
-        expansion: &Expansion,
-        ids: &[NodeId],
-    ) -> Result<Awaited<NodeId>, Diagnostic> {
+    fn close(&mut self, expansion: &Expansion, ids: &[NodeId]) -> Result<Awaited<NodeId>> {
         let outcome = match expansion.blocked {
             Some(list) => Err(list),
             None => Ok(self.add_node(expansion, ids)?),
@@ -239,7 +232,7 @@ impl<'p> Planner<'p> {
         Ok(outcome)
     }
 
-    fn add_node(&mut self, expansion: &Expansion, ids: &[NodeId]) -> Result<NodeId, Diagnostic> {
+    fn add_node(&mut self, expansion: &Expansion, ids: &[NodeId]) -> Result<NodeId> {
         self.edges += ids.iter().map(|&id| 1 + self.graph[id].runtime().len()).sum::<usize>();
         if self.edges > MAX_EDGES {
             let error = "the cells of this project name each other more than 10,000,000 times";

@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::bind::{Binding, Holder, lists_itself};
 use super::graph::{Edge, Graph, NodeId};
 use super::target::Listing;
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::tree::TreePath;
 use crate::recipe::{
     Axis, AxisValue, AxisValues, Cell, Domain, MAX_CELLS, Project, StepId, too_many_cells,
@@ -99,7 +99,7 @@ pub(super) struct Selection {
     pub blocked: Vec<(Vec<Arc<AxisValue>>, ListId)>,
     /// A value that was asked for and that a list does not have. Another list of that axis may.
     missing: Option<(Arc<Axis>, String, Arc<AxisValues>)>,
-    /// One less than the combinations that have been started on.
+    /// How many combinations have been started, beyond the first.
     forks: usize,
 }
 
@@ -119,7 +119,7 @@ impl Selection {
 
 impl Selector<'_> {
     /// Like [`Self::select`], for a reference that must mean something.
-    pub(super) fn select_some(&mut self, binding: &Binding) -> Result<Selection, Diagnostic> {
+    pub(super) fn select_some(&mut self, binding: &Binding) -> Result<Selection> {
         let selection = self.select(binding)?;
         if selection.is_empty() {
             Err(selection.why_empty(binding, self.project))
@@ -128,7 +128,7 @@ impl Selector<'_> {
         }
     }
 
-    pub(super) fn select(&mut self, binding: &Binding) -> Result<Selection, Diagnostic> {
+    pub(super) fn select(&mut self, binding: &Binding) -> Result<Selection> {
         let mut selection = Selection::default();
         self.extend(binding, &mut Vec::new(), &mut selection)?;
         Ok(selection)
@@ -140,7 +140,7 @@ impl Selector<'_> {
         binding: &Binding,
         values: &mut Vec<Arc<AxisValue>>,
         selection: &mut Selection,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<()> {
         let step = self.project.step(binding.step);
         // Asked at every level, so that nothing is run to list the values of excluded cells.
         let value_at =
@@ -182,11 +182,7 @@ impl Selector<'_> {
     }
 
     /// The values of the `axis` that follows those of `holder`, or the list that they wait for.
-    fn domain(
-        &mut self,
-        holder: Holder<'_>,
-        axis: &Arc<Axis>,
-    ) -> Result<Awaited<Arc<AxisValues>>, Diagnostic> {
+    fn domain(&mut self, holder: Holder<'_>, axis: &Arc<Axis>) -> Result<Awaited<Arc<AxisValues>>> {
         let written = match &axis.domain {
             Domain::Written(values) => return Ok(Ok(Arc::clone(values))),
             Domain::Listed(written) => written,
@@ -213,7 +209,7 @@ impl Selector<'_> {
     }
 
     /// Returns `None` if the list has not been supplied.
-    fn list_values(&mut self, id: ListId) -> Result<Option<Arc<AxisValues>>, Diagnostic> {
+    fn list_values(&mut self, id: ListId) -> Result<Option<Arc<AxisValues>>> {
         if let Some(known) = &self.lists.known[id.0] {
             return Ok(Some(Arc::clone(known)));
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::graph::{Edge, NodeId};
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::Result;
 use crate::model::tree::{Name, TreePath};
 use crate::recipe::{Cell, Kind, Reference};
 
@@ -16,13 +16,13 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    pub(crate) fn parse(text: &str) -> Result<Self, Diagnostic> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         Reference::parse(text)
             .map(Self::Reference)
             .map_err(|error| error.note(format!("in the reference `{text}`")))
     }
 
-    /// Leaves the target naming whole outputs.
+    /// Removes the sub-path and returns it, so that the target names whole outputs.
     pub(crate) fn take_sub_path(&mut self) -> TreePath {
         match self {
             Self::Kind(_) => TreePath::default(),

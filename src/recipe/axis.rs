@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::value::Value;
-use crate::model::diagnostic::{Diagnostic, Span};
+use crate::model::diagnostic::{Diagnostic, Result, Span};
 
 /// The name of the stand-in for a value that only a step's output can tell.
 pub(crate) const UNKNOWN: &str = "\u{1}unknown\u{1}";
@@ -61,7 +61,7 @@ impl Axis {
     }
 
     /// Refuses a value that the recipe alone shows not to exist.
-    pub(crate) fn check_value(&self, value: &str) -> Result<(), Diagnostic> {
+    pub(crate) fn check_value(&self, value: &str) -> Result<()> {
         match self.written() {
             Some(values) if !values.contains_key(value) && !value.contains(UNKNOWN) => {
                 Err(self.no_such_value(value, values))
@@ -91,7 +91,7 @@ impl AxisValue {
     pub(super) fn entry(
         name: &str,
         attributes: Vec<(String, Value)>,
-    ) -> Result<(Arc<str>, Arc<Self>), Diagnostic> {
+    ) -> Result<(Arc<str>, Arc<Self>)> {
         if name.is_empty() {
             return Err(Diagnostic::new("a value of an axis cannot be empty").help(
                 "give it a name, and an attribute that is empty: `plain = { flag = \"\" }`",

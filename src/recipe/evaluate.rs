@@ -16,7 +16,7 @@ use super::scope::Scope;
 use super::spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec, Xfail};
 use super::step::Step;
 use super::value::{Data, Entry, Value};
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::digest::Digest;
 use crate::model::system::System;
 use crate::model::tree::Name;
@@ -68,7 +68,7 @@ impl Project {
         step: &Step,
         values: &[Arc<AxisValue>],
         written: &Value,
-    ) -> Result<Reference, Diagnostic> {
+    ) -> Result<Reference> {
         Scope::new(&self.vars, &step.axes, values).reference(written)
     }
 
@@ -77,7 +77,7 @@ impl Project {
         step: &Step,
         values: &[Arc<AxisValue>],
         shared: &std::sync::OnceLock<T>,
-        read: impl FnOnce(&Fields<'_>) -> Result<T, Diagnostic>,
+        read: impl FnOnce(&Fields<'_>) -> Result<T>,
     ) -> Result<T, Unevaluated> {
         if let Some(known) = shared.get() {
             return Ok(known.clone());
@@ -92,7 +92,7 @@ impl Project {
 }
 
 impl<'a> Fields<'a> {
-    fn source(&self) -> Result<Source, Diagnostic> {
+    fn source(&self) -> Result<Source> {
         let origin = self.origin()?;
         let is_debian = matches!(origin, Origin::Debian { .. });
         Ok(Source {
@@ -106,7 +106,7 @@ impl<'a> Fields<'a> {
         })
     }
 
-    fn origin(&self) -> Result<Origin, Diagnostic> {
+    fn origin(&self) -> Result<Origin> {
         if let Some(path) = self.one("path", Text::host_path)? {
             return Ok(Origin::Path(path));
         }
@@ -132,7 +132,7 @@ impl<'a> Fields<'a> {
         Ok(Origin::Url { mirrors, sha256: self.required("sha256", sha256)? })
     }
 
-    fn packages(&self, system: &System) -> Result<Packages, Diagnostic> {
+    fn packages(&self, system: &System) -> Result<Packages> {
         Ok(Packages {
             suite: self.required("suite", Text::word)?,
             install: self.set("install", Text::word)?,
@@ -141,7 +141,7 @@ impl<'a> Fields<'a> {
         })
     }
 
-    fn script(&self, system: &System) -> Result<ScriptSpec, Diagnostic> {
+    fn script(&self, system: &System) -> Result<ScriptSpec> {
         let positive = |text: Text<'a>| text.up_to(MAX_COUNT);
         Ok(ScriptSpec {
             run: self.run()?,
@@ -166,7 +166,7 @@ impl<'a> Fields<'a> {
         })
     }
 
-    fn diff(&self) -> Result<DiffSpec, Diagnostic> {
+    fn diff(&self) -> Result<DiffSpec> {
         let heads = match self.step.field("head") {
             Some(_) => without_repeats(self.list("head", Text::string)?),
             None => vec!["head".to_owned()],
@@ -183,7 +183,7 @@ impl<'a> Fields<'a> {
         })
     }
 
-    fn links(&self) -> Result<Vec<Link>, Diagnostic> {
+    fn links(&self) -> Result<Vec<Link>> {
         let mut links = Vec::new();
         for (key, role) in [("root", Role::Root), ("runtime", Role::Runtime)] {
             let Some(list) = self.value(key) else { continue };
@@ -212,12 +212,12 @@ impl<'a> Fields<'a> {
         Ok(links)
     }
 
-    fn link(&self, role: Role, value: &'a Value) -> Result<Link, Diagnostic> {
+    fn link(&self, role: Role, value: &'a Value) -> Result<Link> {
         let reference = self.scope.reference(value)?;
         Ok(Link { role, reference, span: self.scope.resolve(value)?.span.clone() })
     }
 
-    fn run(&self) -> Result<Arc<str>, Diagnostic> {
+    fn run(&self) -> Result<Arc<str>> {
         match self.value("run") {
             Some(Value { data: Data::Text(script), .. }) => Ok(Arc::clone(script)),
             Some(other) => Err(other
@@ -227,14 +227,13 @@ impl<'a> Fields<'a> {
         }
     }
 
-    fn shell(&self) -> Result<Option<Vec<String>>, Diagnostic> {
+    fn shell(&self) -> Result<Option<Vec<String>>> {
         let Some(value) = self.value("shell") else { return Ok(None) };
         let words: Vec<String> = match &value.data {
             Data::Text(line) if line.contains(['"', '\'', '\\']) => {
-                return Err(value
-                    .span
-                    .error("`shell` is split at spaces, and quotes mean nothing in it")
-                    .help("write the words as a list: `[\"bash\", \"-eu\"]`"));
+                let error =
+                    value.span.error("`shell` is split at spaces, and quotes mean nothing in it");
+                return Err(error.help("write the words as a list: `[\"bash\", \"-eu\"]`"));
             }
             Data::Text(line) => line.split_whitespace().map(str::to_owned).collect(),
             _ => self.list("shell", Text::string)?,
@@ -245,7 +244,7 @@ impl<'a> Fields<'a> {
         Ok(Some(words))
     }
 
-    fn input_name(&self, wanted: &Text<'_>) -> Result<Name, Diagnostic> {
+    fn input_name(&self, wanted: &Text<'_>) -> Result<Name> {
         let inputs = self.step.field("inputs").map_or(Ok(&[][..]), Value::entries)?;
         let is_input = inputs.iter().any(|input| input.key == wanted.text);
         let name = Name::new(wanted.text.as_bytes()).ok().filter(|_| is_input);
@@ -259,9 +258,9 @@ impl<'a> Fields<'a> {
     fn table<T>(
         &self,
         key: &str,
-        check: impl Fn(&Entry) -> Result<(), Diagnostic>,
-        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
-    ) -> Result<BTreeMap<String, T>, Diagnostic> {
+        check: impl Fn(&Entry) -> Result<()>,
+        read: impl Fn(Text<'a>) -> Result<T>,
+    ) -> Result<BTreeMap<String, T>> {
         let mut table = BTreeMap::new();
         for entry in self.value(key).map_or(Ok(&[][..]), Value::entries)? {
             self.scope.take_guessed();
@@ -271,7 +270,7 @@ impl<'a> Fields<'a> {
         Ok(table)
     }
 
-    fn xfail(&self) -> Result<Vec<Xfail>, Diagnostic> {
+    fn xfail(&self) -> Result<Vec<Xfail>> {
         let Some(list) = self.value("xfail") else { return Ok(Vec::new()) };
         let mut matching = Vec::new();
         for table in self.scope.items(list)? {
@@ -309,7 +308,7 @@ fn without_repeats(items: Vec<String>) -> Vec<String> {
 }
 
 /// The URL to use, and the text as written. As for git, `host:path` is remote and all else without a scheme is a path.
-fn repository(text: Text<'_>) -> Result<(String, String), Diagnostic> {
+fn repository(text: Text<'_>) -> Result<(String, String)> {
     let written = text.text.to_string();
     if written.split('/').next().is_some_and(|first| first.contains(':')) {
         return Ok((text.word()?, written));
@@ -318,7 +317,7 @@ fn repository(text: Text<'_>) -> Result<(String, String), Diagnostic> {
     Ok((path.map_err(|_| Diagnostic::new("the path of a repository must be UTF-8"))?, written))
 }
 
-fn mirror(text: Text<'_>) -> Result<String, Diagnostic> {
+fn mirror(text: Text<'_>) -> Result<String> {
     // With the recipe's folder as the base, `file:a.tar` is relative as any other path is.
     let base = Url::from_directory_path(&text.origin.span.file.dir)
         .ok()
@@ -329,31 +328,31 @@ fn mirror(text: Text<'_>) -> Result<String, Diagnostic> {
     }
 }
 
-fn sha256(text: Text<'_>) -> Result<Digest, Diagnostic> {
+fn sha256(text: Text<'_>) -> Result<Digest> {
     let digest = text.text.trim().to_ascii_lowercase().parse();
     digest.map_err(|_| text.invalid("64 hexadecimal digits").help("`sha256sum FILE` prints them"))
 }
 
-fn cores(text: Text<'_>) -> Result<Cores, Diagnostic> {
+fn cores(text: Text<'_>) -> Result<Cores> {
     if text.text == "all" {
         return Ok(Cores::All);
     }
     text.up_to(MAX_COUNT).map(Cores::Count).map_err(|error| error.help("\"all\" takes every core"))
 }
 
-fn host_fact(text: Text<'_>) -> Result<(), Diagnostic> {
+fn host_fact(text: Text<'_>) -> Result<()> {
     match &*text.text {
         "cpu" => Ok(()),
         _ => Err(text.invalid("`cpu`").help("labels that a host must offer go in `requires`")),
     }
 }
 
-fn cache_name(text: Text<'_>) -> Result<String, Diagnostic> {
+fn cache_name(text: Text<'_>) -> Result<String> {
     Name::new(text.text.as_bytes()).map_err(|_| text.invalid("a name for a folder"))?;
     text.word()
 }
 
-fn check_variable(entry: &Entry) -> Result<(), Diagnostic> {
+fn check_variable(entry: &Entry) -> Result<()> {
     let Entry { key, key_span, .. } = entry;
     if key.is_empty() || key.contains('=') {
         return Err(key_span.error(format!("`{key}` cannot name an environment variable")));

@@ -10,7 +10,7 @@ use super::reference::relative_path;
 use super::scope::Scope;
 use super::step::Step;
 use super::value::Value;
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::tree::TreePath;
 
 /// A step, seen from one of its cells.
@@ -37,16 +37,12 @@ impl<'a> Fields<'a> {
     pub(super) fn one<T>(
         &self,
         key: &str,
-        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
-    ) -> Result<Option<T>, Diagnostic> {
+        read: impl Fn(Text<'a>) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.value(key).map(|value| Text::read(&self.scope, value, read)).transpose()
     }
 
-    pub(super) fn required<T>(
-        &self,
-        key: &str,
-        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
-    ) -> Result<T, Diagnostic> {
+    pub(super) fn required<T>(&self, key: &str, read: impl Fn(Text<'a>) -> Result<T>) -> Result<T> {
         self.one(key, read)?
             .ok_or_else(|| self.step.span.error(format!("this step has no `{key}`")))
     }
@@ -54,8 +50,8 @@ impl<'a> Fields<'a> {
     pub(super) fn list<T>(
         &self,
         key: &str,
-        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
-    ) -> Result<Vec<T>, Diagnostic> {
+        read: impl Fn(Text<'a>) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.value(key).map_or(Ok(Vec::new()), |value| Text::read_list(&self.scope, value, read))
     }
 
@@ -63,8 +59,8 @@ impl<'a> Fields<'a> {
     pub(super) fn set<T: Ord>(
         &self,
         key: &str,
-        read: impl Fn(Text<'a>) -> Result<T, Diagnostic>,
-    ) -> Result<Vec<T>, Diagnostic> {
+        read: impl Fn(Text<'a>) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let mut items = self.list(key, read)?;
         items.sort_unstable();
         items.dedup();
@@ -76,8 +72,8 @@ impl<'a> Text<'a> {
     pub(super) fn read<T>(
         scope: &Scope<'a>,
         value: &'a Value,
-        read: impl Fn(Self) -> Result<T, Diagnostic>,
-    ) -> Result<T, Diagnostic> {
+        read: impl Fn(Self) -> Result<T>,
+    ) -> Result<T> {
         let text = scope.text(value)?;
         let origin = scope.resolve(value)?;
         read(Self { text, origin }).map_err(|error| error.at(&origin.span))
@@ -87,8 +83,8 @@ impl<'a> Text<'a> {
     pub(super) fn read_list<T>(
         scope: &Scope<'a>,
         value: &'a Value,
-        read: impl Fn(Self) -> Result<T, Diagnostic>,
-    ) -> Result<Vec<T>, Diagnostic> {
+        read: impl Fn(Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let read = |item: Self| if item.text.is_empty() { Ok(None) } else { read(item).map(Some) };
         let items = scope.items(value)?.into_iter();
         items.filter_map(|item| Self::read(scope, item, read).transpose()).collect()
@@ -101,12 +97,12 @@ impl<'a> Text<'a> {
         }
     }
 
-    pub(super) fn string(self) -> Result<String, Diagnostic> {
+    pub(super) fn string(self) -> Result<String> {
         Ok(self.text.into_owned())
     }
 
     /// A name that is handed to other programs, which must not take it for an option or for two names.
-    pub(super) fn word(self) -> Result<String, Diagnostic> {
+    pub(super) fn word(self) -> Result<String> {
         if self.text.is_empty() || self.text.starts_with('-') {
             return Err(self.invalid("a name"));
         }
@@ -117,25 +113,25 @@ impl<'a> Text<'a> {
         self.string()
     }
 
-    pub(super) fn boolean(self) -> Result<bool, Diagnostic> {
+    pub(super) fn boolean(self) -> Result<bool> {
         self.text.parse().map_err(|_| self.invalid("`true` or `false`"))
     }
 
-    pub(super) fn count(self) -> Result<u32, Diagnostic> {
+    pub(super) fn count(self) -> Result<u32> {
         self.text.parse().map_err(|_| self.invalid("a whole number"))
     }
 
     /// A count from 1 to `most`.
-    pub(super) fn up_to(self, most: u32) -> Result<u32, Diagnostic> {
+    pub(super) fn up_to(self, most: u32) -> Result<u32> {
         let count = self.text.parse().ok().filter(|count| (1..=most).contains(count));
         count.ok_or_else(|| self.invalid(&format!("a number from 1 to {most}")))
     }
 
-    pub(super) fn parse<T: FromStr<Err: Display>>(self) -> Result<T, Diagnostic> {
+    pub(super) fn parse<T: FromStr<Err: Display>>(self) -> Result<T> {
         self.text.parse().map_err(|error: T::Err| Diagnostic::new(error.to_string()))
     }
 
-    pub(super) fn duration(self) -> Result<Duration, Diagnostic> {
+    pub(super) fn duration(self) -> Result<Duration> {
         const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
         // `M` would be months, which nobody means by "20M".
         let duration =
@@ -146,7 +142,7 @@ impl<'a> Text<'a> {
     }
 
     /// `"0.5%"` is 0.005.
-    pub(super) fn percentage(self) -> Result<f64, Diagnostic> {
+    pub(super) fn percentage(self) -> Result<f64> {
         let percent =
             self.text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
         let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);
@@ -155,26 +151,26 @@ impl<'a> Text<'a> {
             .ok_or_else(|| self.invalid("a percentage").help("write it like \"0.5%\""))
     }
 
-    pub(super) fn glob(self) -> Result<String, Diagnostic> {
+    pub(super) fn glob(self) -> Result<String> {
         globset::Glob::new(&self.text)
             .map_err(|error| self.invalid("a glob").note(error.kind().to_string()))?;
         self.string()
     }
 
     /// A path on this machine, relative to the file in which it is written.
-    pub(super) fn host_path(self) -> Result<PathBuf, Diagnostic> {
+    pub(super) fn host_path(self) -> Result<PathBuf> {
         if self.text.is_empty() {
             return Err(self.invalid("a path").help("the recipe's own folder is \".\""));
         }
         Ok(self.origin.span.file.dir.join(&*self.text).components().collect())
     }
 
-    pub(super) fn tree_path(self) -> Result<TreePath, Diagnostic> {
+    pub(super) fn tree_path(self) -> Result<TreePath> {
         relative_path(&self.text)
     }
 
     /// A file that the script writes, with or without `/out/` before it.
-    pub(super) fn output_file(self) -> Result<TreePath, Diagnostic> {
+    pub(super) fn output_file(self) -> Result<TreePath> {
         let inside = self.text.strip_prefix("/out/").unwrap_or(&self.text);
         let path = relative_path(inside)?;
         if path.is_empty() || inside.starts_with('/') {

@@ -8,12 +8,12 @@ use globset::Glob;
 use toml::Spanned;
 use toml::de::DeTable;
 
-use crate::model::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::model::diagnostic::{Diagnostic, Result, SourceFile, Span};
 
 const MAX_BYTES: u64 = 16 << 20;
 
 /// Reads a recipe. However an editor marked its encoding or ended its lines, the text is the same.
-pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
+pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>> {
     let name = path.strip_prefix(project).unwrap_or(path).display().to_string();
     let bytes = read_bounded(path)
         .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", path.display())))?;
@@ -34,7 +34,7 @@ pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>, Diagn
     Ok(file)
 }
 
-pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Spanned<DeTable<'_>>, Diagnostic> {
+pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Spanned<DeTable<'_>>> {
     DeTable::parse(&file.text).map_err(|error| {
         let range = error.span().unwrap_or(0..0);
         let before = &file.text[..file.text.floor_char_boundary(range.start)];
@@ -76,7 +76,7 @@ fn read_bounded(path: &Path) -> io::Result<Option<Vec<u8>>> {
 /// The files that an `include` pattern names, in order. A name without wildcards is kept even if it is missing.
 ///
 /// Each part is matched on its own, so that `*/*.toml` beside a huge checkout lists two levels and no more.
-pub(super) fn matching(dir: &Path, pattern: &str) -> Result<Vec<PathBuf>, Diagnostic> {
+pub(super) fn matching(dir: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     let is_wild = |text: &str| text.contains(['*', '?', '[', '{']);
     if !is_wild(pattern) {
         return Ok(vec![dir.join(pattern).components().collect()]);
@@ -108,7 +108,7 @@ pub(super) fn matching(dir: &Path, pattern: &str) -> Result<Vec<PathBuf>, Diagno
 }
 
 /// Wildcards pass over hidden names, and over frit's own copies of outputs.
-fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>> {
     if !folder.is_dir() {
         return Ok(Vec::new());
     }

@@ -7,7 +7,7 @@ use super::axis::{Axis, AxisValue, AxisValues, MAX_CELLS, too_many_cells};
 use super::members::Members;
 use super::reference::HOLE;
 use super::value::{Data, Value};
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::tree::Name;
 
 /// The size of the largest JSON file that can list an axis.
@@ -19,7 +19,7 @@ type Attributes = Vec<(String, Value)>;
 
 impl Axis {
     /// The values that the entries of a folder give.
-    pub(crate) fn values_from_entries(&self, entries: &[Name]) -> Result<AxisValues, Diagnostic> {
+    pub(crate) fn values_from_entries(&self, entries: &[Name]) -> Result<AxisValues> {
         let value = |entry: &Name| {
             let not_utf8 = |_| {
                 Diagnostic::new(format!("the name `{entry}` is not UTF-8, so it cannot be a value"))
@@ -30,7 +30,7 @@ impl Axis {
     }
 
     /// The values that a JSON file gives.
-    pub(crate) fn values_from_json(&self, bytes: &[u8]) -> Result<AxisValues, Diagnostic> {
+    pub(crate) fn values_from_json(&self, bytes: &[u8]) -> Result<AxisValues> {
         if bytes.len() as u64 > MAX_LISTING_BYTES {
             return Err(Diagnostic::new("a file that lists an axis may hold at most 64 MiB"));
         }
@@ -48,7 +48,7 @@ impl Axis {
     fn collect(
         &self,
         listed: impl ExactSizeIterator<Item = Result<(String, Attributes), Diagnostic>>,
-    ) -> Result<AxisValues, Diagnostic> {
+    ) -> Result<AxisValues> {
         if listed.len() == 0 {
             let text = format!("the axis `{}` has no values: its list has no entries", self.name);
             return Err(Diagnostic::new(text));
@@ -68,7 +68,7 @@ impl Axis {
         Ok(values)
     }
 
-    fn item(&self, item: &RawValue) -> Result<(String, Attributes), Diagnostic> {
+    fn item(&self, item: &RawValue) -> Result<(String, Attributes)> {
         if !item.get().starts_with('{') {
             return Ok((scalar(item)?, Vec::new()));
         }
@@ -80,7 +80,7 @@ impl Axis {
     }
 
     /// Members that are neither text nor lists of text are passed over: the file may serve other readers too.
-    fn attributes(&self, object: &RawValue) -> Result<Attributes, Diagnostic> {
+    fn attributes(&self, object: &RawValue) -> Result<Attributes> {
         let Members(members) = parse(object)?;
         let value = |data| Value { span: self.span.clone(), data };
         let plain = |raw| Ok(value(Data::Plain(scalar(raw)?.into())));
@@ -91,7 +91,7 @@ impl Axis {
             } else if let Ok(items) = parse::<Vec<&RawValue>>(raw)
                 && items.iter().all(|item| is_scalar(item))
             {
-                let items = items.into_iter().map(plain).collect::<Result<_, Diagnostic>>()?;
+                let items = items.into_iter().map(plain).collect::<Result<_>>()?;
                 attributes.push((key, value(Data::List(items))));
             }
         }
@@ -104,7 +104,7 @@ fn is_scalar(raw: &RawValue) -> bool {
 }
 
 /// A string's text, or a number or boolean as the file spells it.
-fn scalar(raw: &RawValue) -> Result<String, Diagnostic> {
+fn scalar(raw: &RawValue) -> Result<String> {
     if !is_scalar(raw) {
         return Err(Diagnostic::new("the list holds something that cannot be a value").help(FORMS));
     }
@@ -113,7 +113,7 @@ fn scalar(raw: &RawValue) -> Result<String, Diagnostic> {
     Ok(text)
 }
 
-fn without_nul(text: &str) -> Result<&str, Diagnostic> {
+fn without_nul(text: &str) -> Result<&str> {
     if text.contains(HOLE) {
         Err(Diagnostic::new("a string in the list holds a NUL character"))
     } else {
@@ -121,7 +121,7 @@ fn without_nul(text: &str) -> Result<&str, Diagnostic> {
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T, Diagnostic> {
+fn parse<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T> {
     serde_json::from_str(raw.get())
         .map_err(|_| Diagnostic::new("this JSON file is not a list of values").help(FORMS))
 }

@@ -17,13 +17,13 @@ use super::scope::Scope;
 use super::spec::Kind;
 use super::step::{Axes, Step, StepId};
 use super::value::{Data, Entry, Reader, Value, check_identifier};
-use crate::model::diagnostic::{Diagnostic, SourceFile};
+use crate::model::diagnostic::{Diagnostic, Result, SourceFile};
 
 const FORMAT: u32 = 1;
 
 impl Project {
     /// Reads the project in `dir`, with `sets` in the place of the defaults of those variables.
-    pub(crate) fn load(dir: &Path, sets: &[(String, String)]) -> Result<Self, Diagnostic> {
+    pub(crate) fn load(dir: &Path, sets: &[(String, String)]) -> Result<Self> {
         let dir = absolute(dir)?;
         let name = dir.file_name().map_or("project".into(), |name| name.to_string_lossy().into());
         let project = Self { name, files: vec![dir.join(PROJECT_FILE)], dir, ..Self::default() };
@@ -44,7 +44,7 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn load(mut self) -> Result<Project, Diagnostic> {
+    fn load(mut self) -> Result<Project> {
         // Reading the first file adds the others.
         let mut next = 0;
         while let Some(path) = self.project.files.get(next) {
@@ -62,7 +62,7 @@ impl Loader<'_> {
         Ok(self.project)
     }
 
-    fn read_file(&mut self, file: &Arc<SourceFile>, is_top: bool) -> Result<(), Diagnostic> {
+    fn read_file(&mut self, file: &Arc<SourceFile>, is_top: bool) -> Result<()> {
         let document = file::parse(file)?;
         let document = document.get_ref();
         let mut reader = Reader { file: Arc::clone(file), vars: self.shared_vars.clone() };
@@ -90,11 +90,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn read_vars(
-        &mut self,
-        reader: &mut Reader,
-        table: &Spanned<DeValue<'_>>,
-    ) -> Result<(), Diagnostic> {
+    fn read_vars(&mut self, reader: &mut Reader, table: &Spanned<DeValue<'_>>) -> Result<()> {
         let table = reader.table(table)?;
         // All names first, so that one variable can name another in any order.
         let names = table.keys().map(|name| name.get_ref().to_string());
@@ -113,7 +109,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn read_settings(&mut self, table: &Value) -> Result<(), Diagnostic> {
+    fn read_settings(&mut self, table: &Value) -> Result<()> {
         let Project { dir, name, system, files, caches, trust, vars, .. } = &mut self.project;
         let scope = Scope::new(vars, &[], &[]);
         for Entry { key, key_span, value } in table.entries()? {
@@ -142,12 +138,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    fn read_steps(
-        &mut self,
-        document: &DeTable<'_>,
-        reader: &Reader,
-        axes: &Axes,
-    ) -> Result<(), Diagnostic> {
+    fn read_steps(&mut self, document: &DeTable<'_>, reader: &Reader, axes: &Axes) -> Result<()> {
         let mut written = Vec::new();
         for kind in Kind::ALL {
             if let Some(section) = document.get(kind.as_str()) {
@@ -164,11 +155,10 @@ impl Loader<'_> {
             }
             if let Some(first) = names.insert(Arc::clone(&step.name), StepId(steps.len())) {
                 let first = &steps[first.0];
-                return Err(step
-                    .span
-                    .error(format!("two steps are named `{}`", step.name))
-                    .note(format!("the other is the {} step at {}", first.kind, first.span))
-                    .help("names are unique in a project, across kinds and files"));
+                let error = step.span.error(format!("two steps are named `{}`", step.name));
+                let note = format!("the other is the {} step at {}", first.kind, first.span);
+                let help = "names are unique in a project, across kinds and files";
+                return Err(error.note(note).help(help));
             }
             steps.push(step);
         }
@@ -177,22 +167,18 @@ impl Loader<'_> {
 }
 
 /// Comes before all else: a newer format may well have keys that this version would call mistakes.
-fn check_format(document: &DeTable<'_>, reader: &Reader) -> Result<(), Diagnostic> {
+fn check_format(document: &DeTable<'_>, reader: &Reader) -> Result<()> {
     let Some(format) = document.get("project").and_then(|project| project.get_ref().get("format"))
     else {
         return Ok(());
     };
     let format = reader.value(format)?;
-    match Text::read(&Scope::new(&[], &[], &[]), &format, Text::count)? {
-        FORMAT => Ok(()),
-        other => Err(format
-            .span
-            .error(format!("this frit reads recipes of format {FORMAT}, not {other}"))
-            .help("use a newer frit")),
-    }
+    let found = Text::read(&Scope::new(&[], &[], &[]), &format, Text::count)?;
+    let text = format!("this frit reads recipes of format {FORMAT}, not {found}");
+    if found == FORMAT { Ok(()) } else { Err(format.span.error(text).help("use a newer frit")) }
 }
 
-fn check_sections(document: &DeTable<'_>, reader: &Reader, is_top: bool) -> Result<(), Diagnostic> {
+fn check_sections(document: &DeTable<'_>, reader: &Reader, is_top: bool) -> Result<()> {
     let sections = || ["project", "vars", "axes"].into_iter().chain(Kind::ALL.map(Kind::as_str));
     for key in document.keys() {
         let name: &str = key.get_ref();
@@ -223,11 +209,11 @@ fn overridden(default: &Value, text: &str) -> Data {
     }
 }
 
-fn project_name(name: Text<'_>) -> Result<String, Diagnostic> {
+fn project_name(name: Text<'_>) -> Result<String> {
     if name.text.is_empty() { Err(name.invalid("a name")) } else { name.string() }
 }
 
-fn cache(location: Text<'_>) -> Result<String, Diagnostic> {
+fn cache(location: Text<'_>) -> Result<String> {
     if location.text.contains("://") {
         return location.string();
     }
@@ -235,7 +221,7 @@ fn cache(location: Text<'_>) -> Result<String, Diagnostic> {
     path.map_err(|_| Diagnostic::new("the path of a cache must be UTF-8"))
 }
 
-fn included(dir: &Path, pattern: &Text<'_>) -> Result<Vec<PathBuf>, Diagnostic> {
+fn included(dir: &Path, pattern: &Text<'_>) -> Result<Vec<PathBuf>> {
     let paths = file::matching(dir, &pattern.text)?;
     let Some(missing) = paths.iter().find(|path| !path.is_file()) else { return Ok(paths) };
     let missing = missing.strip_prefix(dir).unwrap_or(missing);

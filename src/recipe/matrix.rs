@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::axis::{Axis, AxisValue, AxisValues, Domain};
 use super::scope::Scope;
 use super::value::{Data, Entry, Value, check_identifier};
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::Result;
 
-pub(super) fn parse_axis(entry: Entry, vars: &[Value]) -> Result<Axis, Diagnostic> {
+pub(super) fn parse_axis(entry: Entry, vars: &[Value]) -> Result<Axis> {
     let Entry { key, key_span, value } = entry;
     check_identifier(&key, &key_span, "an axis")?;
     if key == "vars" {
@@ -35,7 +35,7 @@ pub(super) fn parse_axis(entry: Entry, vars: &[Value]) -> Result<Axis, Diagnosti
     Ok(Axis { name: key.into(), span: key_span, domain: Domain::Written(Arc::new(values)) })
 }
 
-fn plain_values<'a>(scope: &Scope<'a>, list: &'a Value) -> Result<AxisValues, Diagnostic> {
+fn plain_values<'a>(scope: &Scope<'a>, list: &'a Value) -> Result<AxisValues> {
     // Two variables may well be equal, as base and head often are; the same text twice is a mistake.
     let is_literal = matches!(&list.data, Data::List(items) if items.iter().all(|item| !matches!(item.data, Data::Template(_))));
     let mut values = AxisValues::default();
@@ -54,7 +54,7 @@ fn plain_values<'a>(scope: &Scope<'a>, list: &'a Value) -> Result<AxisValues, Di
     Ok(values)
 }
 
-fn attributed_value(entry: &Entry) -> Result<(Arc<str>, Arc<AxisValue>), Diagnostic> {
+fn attributed_value(entry: &Entry) -> Result<(Arc<str>, Arc<AxisValue>)> {
     let name = &entry.key;
     let written = entry.value.entries().map_err(|error| {
         error.help(format!("write `{name} = {{ attribute = ... }}`, or `{name} = {{}}` for a value without attributes"))
@@ -80,7 +80,7 @@ impl Pattern {
         scope: &Scope<'a>,
         table: &'a Value,
         axes: &[Arc<Axis>],
-    ) -> Result<Self, Diagnostic> {
+    ) -> Result<Self> {
         let mut conditions = Vec::new();
         for Entry { key, key_span, value } in table.entries()? {
             let position = axes.iter().position(|axis| *axis.name == **key).ok_or_else(|| {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::step::{Step, StepId};
 use super::value::Value;
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::system::System;
 
 /// The file that makes a folder a project.
@@ -32,7 +32,7 @@ pub(crate) struct Project {
 
 impl Project {
     /// The nearest folder at or above `start` that holds a `frit.toml`.
-    pub(crate) fn find(start: &Path) -> Result<PathBuf, Diagnostic> {
+    pub(crate) fn find(start: &Path) -> Result<PathBuf> {
         let start = absolute(start)?;
         let found = start.ancestors().find(|dir| dir.join(PROJECT_FILE).exists());
         found.map(Path::to_owned).ok_or_else(|| {
@@ -51,7 +51,7 @@ impl Project {
         &self.steps[id.0]
     }
 
-    pub(crate) fn step_named(&self, name: &str) -> Result<StepId, Diagnostic> {
+    pub(crate) fn step_named(&self, name: &str) -> Result<StepId> {
         self.names.get(name).copied().ok_or_else(|| {
             let steps = self.steps.iter().map(|step| &*step.name);
             Diagnostic::new(format!("no step is named `{name}`")).suggest(name, "steps", steps)
@@ -59,7 +59,7 @@ impl Project {
     }
 }
 
-pub(super) fn absolute(dir: &Path) -> Result<PathBuf, Diagnostic> {
+pub(super) fn absolute(dir: &Path) -> Result<PathBuf> {
     dir.canonicalize().map_err(|error| {
         Diagnostic::new(format!("cannot open the folder {}: {error}", dir.display()))
     })

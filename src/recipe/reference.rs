@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use percent_encoding::percent_decode_str;
 
 use super::cell::{Cell, encode};
-use crate::model::diagnostic::Diagnostic;
+use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::tree::TreePath;
 
 /// Stands where an expression was, so that its value cannot change how a reference parses.
@@ -31,12 +31,12 @@ pub(crate) enum Pick {
 }
 
 impl Reference {
-    pub(crate) fn parse(text: &str) -> Result<Self, Diagnostic> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         Self::parse_with(text, Vec::new())
     }
 
     /// Parses `text`, and then puts one of the `fillings` in the place of each [`HOLE`].
-    pub(super) fn parse_with(text: &str, fillings: Vec<String>) -> Result<Self, Diagnostic> {
+    pub(super) fn parse_with(text: &str, fillings: Vec<String>) -> Result<Self> {
         let mut filler = Filler(fillings.into_iter());
         let (head, sub_path) = text.split_once('/').unwrap_or((text, ""));
         let (name, selection) =
@@ -103,7 +103,7 @@ impl Filler {
         filled
     }
 
-    fn selector(&mut self, text: &str) -> Result<(String, Pick), Diagnostic> {
+    fn selector(&mut self, text: &str) -> Result<(String, Pick)> {
         let parts =
             text.split_once('=').filter(|(axis, value)| !axis.is_empty() && !value.is_empty());
         let Some((axis, value)) = parts else {
@@ -117,7 +117,7 @@ impl Filler {
     }
 }
 
-fn decode(value: &str) -> Result<Cow<'_, str>, Diagnostic> {
+fn decode(value: &str) -> Result<Cow<'_, str>> {
     let is_escape = |rest: &str| {
         rest.get(..2)
             .is_some_and(|hex| hex != "00" && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
@@ -131,7 +131,7 @@ fn decode(value: &str) -> Result<Cow<'_, str>, Diagnostic> {
 }
 
 /// A path inside a tree. `.` and repeated or outer slashes mean nothing.
-pub(super) fn relative_path(text: &str) -> Result<TreePath, Diagnostic> {
+pub(super) fn relative_path(text: &str) -> Result<TreePath> {
     TreePath::parse(text)
         .map_err(|error| Diagnostic::new(format!("`{text}` is not a path inside a tree: {error}")))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::axis::{Axis, AxisValue};
 use super::reference::{HOLE, Reference};
 use super::value::{Data, Part, Value};
-use crate::model::diagnostic::{Diagnostic, Span};
+use crate::model::diagnostic::{Diagnostic, Result, Span};
 
 /// Variables and attributes may hold expressions of their own, to this depth.
 const MAX_DEPTH: usize = 16;
@@ -60,7 +60,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Follows a string that is exactly one expression to the value that it names.
-    pub(super) fn resolve(&self, mut value: &'a Value) -> Result<&'a Value, Diagnostic> {
+    pub(super) fn resolve(&self, mut value: &'a Value) -> Result<&'a Value> {
         for _ in 0..MAX_DEPTH {
             let Data::Template(parts) = &value.data else { return Ok(value) };
             let [part] = parts.as_slice() else { return Ok(value) };
@@ -72,7 +72,7 @@ impl<'a> Scope<'a> {
         Err(too_deep(&value.span))
     }
 
-    pub(super) fn text(&self, value: &'a Value) -> Result<Cow<'a, str>, Diagnostic> {
+    pub(super) fn text(&self, value: &'a Value) -> Result<Cow<'a, str>> {
         if let Data::Text(text) | Data::Plain(text) = &value.data {
             return Ok(Cow::Borrowed(text));
         }
@@ -82,14 +82,14 @@ impl<'a> Scope<'a> {
     }
 
     /// The items of a list, with lists that expressions name spliced in. One value is a list of one.
-    pub(super) fn items(&self, value: &'a Value) -> Result<Vec<&'a Value>, Diagnostic> {
+    pub(super) fn items(&self, value: &'a Value) -> Result<Vec<&'a Value>> {
         let mut items = Vec::new();
         self.splice(&mut items, value, 0)?;
         Ok(items)
     }
 
     /// Parses a reference, and only then fills in its expressions.
-    pub(super) fn reference(&self, value: &'a Value) -> Result<Reference, Diagnostic> {
+    pub(super) fn reference(&self, value: &'a Value) -> Result<Reference> {
         let value = self.resolve(value)?;
         let mut skeleton = String::new();
         let mut fillings = Vec::new();
@@ -116,12 +116,7 @@ impl<'a> Scope<'a> {
         Reference::parse_with(&skeleton, fillings).map_err(|error| error.at(&value.span))
     }
 
-    fn splice(
-        &self,
-        items: &mut Vec<&'a Value>,
-        value: &'a Value,
-        depth: usize,
-    ) -> Result<(), Diagnostic> {
+    fn splice(&self, items: &mut Vec<&'a Value>, value: &'a Value, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
             return Err(too_deep(&value.span));
         }
@@ -138,7 +133,7 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    fn append(&self, out: &mut String, value: &'a Value, depth: usize) -> Result<(), Diagnostic> {
+    fn append(&self, out: &mut String, value: &'a Value, depth: usize) -> Result<()> {
         match &value.data {
             Data::Text(text) | Data::Plain(text) => self.push(out, text, &value.span),
             Data::Template(_) if depth > MAX_DEPTH => Err(too_deep(&value.span)),
@@ -155,7 +150,7 @@ impl<'a> Scope<'a> {
         part: &'a Part,
         span: &Span,
         depth: usize,
-    ) -> Result<(), Diagnostic> {
+    ) -> Result<()> {
         match self.meaning(part, span)? {
             Meaning::Text(text) => self.push(out, text, span),
             Meaning::Value(Value { data: Data::List(_), span: list }) => Err(span
@@ -165,13 +160,13 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn push(&self, out: &mut String, text: &str, span: &Span) -> Result<(), Diagnostic> {
+    fn push(&self, out: &mut String, text: &str, span: &Span) -> Result<()> {
         self.spend(ITEM_BYTES + text.len(), span)?;
         out.push_str(text);
         Ok(())
     }
 
-    fn spend(&self, bytes: usize, span: &Span) -> Result<(), Diagnostic> {
+    fn spend(&self, bytes: usize, span: &Span) -> Result<()> {
         self.spent.set(self.spent.get() + bytes);
         if self.spent.get() > MAX_BYTES {
             return Err(span.error("the expressions of one cell yield more than 64 MiB"));
@@ -179,7 +174,7 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    fn meaning(&self, part: &'a Part, span: &Span) -> Result<Meaning<'a>, Diagnostic> {
+    fn meaning(&self, part: &'a Part, span: &Span) -> Result<Meaning<'a>> {
         match part {
             Part::Literal(text) | Part::Quoted(text) => Ok(Meaning::Text(text)),
             Part::Var(index) => Ok(Meaning::Value(&self.vars[*index])),
@@ -201,7 +196,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn axis_value(&self, axis: &str, span: &Span) -> Result<&'a AxisValue, Diagnostic> {
+    fn axis_value(&self, axis: &str, span: &Span) -> Result<&'a AxisValue> {
         let Some(position) = self.axes.iter().position(|known| &*known.name == axis) else {
             let error = span.error(format!("the axis `{axis}` has no value here"));
             let names = self.axes.iter().map(|known| &*known.name);

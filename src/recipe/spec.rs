@@ -114,7 +114,7 @@ pub(crate) struct Packages {
     pub base: bool,
 }
 
-/// A `fetch`, `build`, `test` or `bench` step, less the keys that name other steps.
+/// A `fetch`, `build`, `test` or `bench` step, without the keys that name other steps.
 /// Keys that its kind does not have are at their defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ScriptSpec {
@@ -182,7 +182,7 @@ pub(crate) struct Xfail {
     pub reason: String,
 }
 
-/// A `diff` step, less the step that it compares.
+/// A `diff` step, without the step that it compares.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct DiffSpec {
     pub axis: String,

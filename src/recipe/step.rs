@@ -14,7 +14,7 @@ use super::matrix::Pattern;
 use super::scope::Scope;
 use super::spec::{Kind, Spec};
 use super::value::{OPEN, Reader, Value};
-use crate::model::diagnostic::{Diagnostic, Span, quoted};
+use crate::model::diagnostic::{Diagnostic, Result, Span, quoted};
 
 /// Far more than a matrix needs; it bounds the recursion over one.
 const MAX_AXES: usize = 64;
@@ -48,7 +48,7 @@ impl Step {
         reader: &Reader,
         axes: &Axes,
         vars: &[Value],
-    ) -> Result<Self, Diagnostic> {
+    ) -> Result<Self> {
         let span = reader.span(name);
         let name: &str = name.get_ref();
         check_name(name).map_err(|error| error.at(&span))?;
@@ -117,7 +117,7 @@ impl Step {
         written.fold(1, |count, values| count.saturating_mul(values.len()))
     }
 
-    fn check_presence(&self) -> Result<(), Diagnostic> {
+    fn check_presence(&self) -> Result<()> {
         let lacks = |key: &&&str| self.field(key).is_none();
         let missing = |key: &str| {
             let known = keys::of_kind(self.kind).find(|known| known.name == key);
@@ -144,16 +144,14 @@ impl Step {
             if let Some(key) = keys.find(|key| !lacks(key)) {
                 let help =
                     if key == other { choices() } else { format!("`{key}` goes with `{other}`") };
-                return Err(self
-                    .span_of(key)
-                    .error(format!("`{key}` does not go with `{origin}`"))
-                    .help(help));
+                let text = format!("`{key}` does not go with `{origin}`");
+                return Err(self.span_of(key).error(text).help(help));
             }
         }
         needs.iter().find(lacks).map_or(Ok(()), |key| Err(missing(key)))
     }
 
-    fn read_matrix(&self, known: &Axes, vars: &[Value]) -> Result<Vec<Arc<Axis>>, Diagnostic> {
+    fn read_matrix(&self, known: &Axes, vars: &[Value]) -> Result<Vec<Arc<Axis>>> {
         let Some(matrix) = self.field("matrix") else { return Ok(Vec::new()) };
         if matrix.find_table().is_some() {
             return Err(matrix.expected("a list of axes").help(
@@ -181,7 +179,7 @@ impl Step {
         Ok(axes)
     }
 
-    fn read_exclude(&self, vars: &[Value]) -> Result<Vec<Pattern>, Diagnostic> {
+    fn read_exclude(&self, vars: &[Value]) -> Result<Vec<Pattern>> {
         let Some(exclude) = self.field("exclude") else { return Ok(Vec::new()) };
         let scope = Scope::new(vars, &[], &[]);
         let mut patterns = Vec::new();
@@ -196,7 +194,7 @@ impl Step {
 }
 
 /// A name must survive in a reference, in a shell's argument and as a folder under `frit-out`.
-fn check_name(name: &str) -> Result<(), Diagnostic> {
+fn check_name(name: &str) -> Result<()> {
     const MAX_BYTES: usize = 200;
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     if name.starts_with(is_word)
@@ -225,11 +223,7 @@ fn unknown_key(kind: Kind, step: &str, key: &str, value: &DeValue<'_>) -> Diagno
     }
 }
 
-fn refuse_expression(
-    key: &str,
-    value: &Spanned<DeValue<'_>>,
-    reader: &Reader,
-) -> Result<(), Diagnostic> {
+fn refuse_expression(key: &str, value: &Spanned<DeValue<'_>>, reader: &Reader) -> Result<()> {
     match value.get_ref() {
         DeValue::Array(items) => {
             items.iter().try_for_each(|item| refuse_expression(key, item, reader))

@@ -7,7 +7,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::reference::HOLE;
-use crate::model::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::model::diagnostic::{Diagnostic, Result, SourceFile, Span};
 
 pub(super) const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
@@ -51,7 +51,7 @@ pub(super) enum Part {
 }
 
 impl Value {
-    pub(super) fn entries(&self) -> Result<&[Entry], Diagnostic> {
+    pub(super) fn entries(&self) -> Result<&[Entry]> {
         match &self.data {
             Data::Table(entries) => Ok(entries),
             _ => Err(self.expected("a table")),
@@ -90,21 +90,18 @@ impl Reader {
         Span::new(&self.file, spanned.span())
     }
 
-    pub(super) fn table<'a, 'i>(
-        &self,
-        toml: &'a Spanned<DeValue<'i>>,
-    ) -> Result<&'a DeTable<'i>, Diagnostic> {
+    pub(super) fn table<'a, 'i>(&self, toml: &'a Spanned<DeValue<'i>>) -> Result<&'a DeTable<'i>> {
         match toml.get_ref() {
             DeValue::Table(table) => Ok(table),
-            DeValue::Array(_) if self.span(toml).text().starts_with("[[") => Err(self
-                .span(toml)
-                .error("expected a table, found a list of tables")
-                .help("use single brackets")),
+            DeValue::Array(_) if self.span(toml).text().starts_with("[[") => {
+                let error = self.span(toml).error("expected a table, found a list of tables");
+                Err(error.help("use single brackets"))
+            }
             _ => Err(self.value(toml)?.expected("a table")),
         }
     }
 
-    pub(super) fn value(&self, toml: &Spanned<DeValue<'_>>) -> Result<Value, Diagnostic> {
+    pub(super) fn value(&self, toml: &Spanned<DeValue<'_>>) -> Result<Value> {
         let span = self.span(toml);
         let data = match toml.get_ref() {
             DeValue::String(text) => self.string(text).map_err(|error| error.at(&span))?,
@@ -120,7 +117,7 @@ impl Reader {
         Ok(Value { span, data })
     }
 
-    pub(super) fn entries(&self, table: &DeTable<'_>) -> Result<Vec<Entry>, Diagnostic> {
+    pub(super) fn entries(&self, table: &DeTable<'_>) -> Result<Vec<Entry>> {
         let entry = |(key, value): (&Spanned<toml::de::DeString<'_>>, _)| {
             let key_span = self.span(key);
             if key.get_ref().contains(OPEN) || key.get_ref().contains(HOLE) {
@@ -131,7 +128,7 @@ impl Reader {
         table.iter().map(entry).collect()
     }
 
-    fn string(&self, text: &str) -> Result<Data, Diagnostic> {
+    fn string(&self, text: &str) -> Result<Data> {
         if text.contains(HOLE) {
             return Err(Diagnostic::new("a string cannot hold a NUL character"));
         }
@@ -153,7 +150,7 @@ impl Reader {
         Ok(Data::Template(parts))
     }
 
-    fn expression(&self, text: &str) -> Result<Part, Diagnostic> {
+    fn expression(&self, text: &str) -> Result<Part> {
         if let Some(quoted) = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
             return Ok(Part::Quoted(quoted.to_owned()));
         }
@@ -182,7 +179,7 @@ pub(super) fn is_identifier(text: &str) -> bool {
 }
 
 /// Refuses a key that an expression could not name.
-pub(super) fn check_identifier(key: &str, span: &Span, what: &str) -> Result<(), Diagnostic> {
+pub(super) fn check_identifier(key: &str, span: &Span, what: &str) -> Result<()> {
     if is_identifier(key) {
         return Ok(());
     }

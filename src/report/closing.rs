@@ -16,7 +16,7 @@ use crate::runs::{CellOutcome, Outcomes};
 const MOST_CELLS: usize = 10;
 pub(super) const MOST_CASES: usize = 10;
 
-/// Of a log that is not a terminal.
+/// The width that grids get when standard error is not a terminal.
 const PIPE_WIDTH: usize = 160;
 
 pub(crate) fn closing(outcomes: &Outcomes) -> String {

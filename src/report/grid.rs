@@ -14,7 +14,7 @@ const GAP: &str = "   ";
 /// The cells of one test step.
 pub(crate) struct Grid<'a> {
     pub(crate) step: &'a str,
-    /// One with no name, for a step with fewer than two axes.
+    /// The values of the last axis. A step with fewer than two axes has one column, with no name.
     pub(crate) columns: IndexSet<&'a str>,
     /// By the values of the other axes, then by column.
     pub(crate) rows: IndexMap<Vec<&'a str>, IndexMap<&'a str, &'a CellOutcome>>,
@@ -33,7 +33,7 @@ pub(crate) fn grids(outcomes: &Outcomes) -> Vec<Grid<'_>> {
     grids.into_values().collect()
 }
 
-/// What a cell says, in a few words.
+/// A cell's result, in a few words.
 pub(crate) fn caption(entry: &CellOutcome) -> String {
     let counts = entry.tests.filter(|_| !entry.cases.is_empty());
     match (entry.status, counts) {

@@ -56,18 +56,18 @@ pub(crate) fn history_csv(entries: &[Entry], out: &mut dyn Write) -> io::Result<
         let commit = entry.commit.as_ref();
         let start = [
             entry.date.to_string(),
-            commit.map(|commit| inert(&commit.id)).unwrap_or_default(),
+            commit.map(|commit| as_text(&commit.id)).unwrap_or_default(),
             commit.map(|commit| commit.date.to_string()).unwrap_or_default(),
             commit.map(|commit| commit.dirty.to_string()).unwrap_or_default(),
-            inert(&entry.series),
-            inert(&entry.machine),
-            inert(&entry.step),
-            inert(&entry.cell.to_string()),
+            as_text(&entry.series),
+            as_text(&entry.machine),
+            as_text(&entry.step),
+            as_text(&entry.cell.to_string()),
         ];
         let measured = entry.benchmarks.iter().map(|it| {
-            let [name, tags, metric] = [&*it.name, &it.tags.to_string(), &it.metric].map(inert);
+            let [name, tags, metric] = [&*it.name, &it.tags.to_string(), &it.metric].map(as_text);
             let value = it.median().map(|median| median.to_string()).unwrap_or_default();
-            let unit = inert(it.unit.as_deref().unwrap_or_default());
+            let unit = as_text(it.unit.as_deref().unwrap_or_default());
             [name, tags, metric, value, unit, it.rounds.len().to_string()]
         });
         for rest in measured.chain(entry.test.iter().flat_map(test_rows)) {
@@ -79,7 +79,7 @@ pub(crate) fn history_csv(entries: &[Entry], out: &mut dyn Write) -> io::Result<
 
 fn test_rows(TestResult { ok, counts, cases }: &TestResult) -> Vec<[String; 6]> {
     let row = |name: &str, metric: &str, value: usize| {
-        [name, "", metric, &value.to_string(), "", ""].map(inert)
+        [name, "", metric, &value.to_string(), "", ""].map(as_text)
     };
     let totals = [
         ("ok", usize::from(*ok)),
@@ -98,14 +98,14 @@ fn test_rows(TestResult { ok, counts, cases }: &TestResult) -> Vec<[String; 6]> 
     totals.into_iter().map(|(metric, count)| row("", metric, count)).chain(cases).collect()
 }
 
-/// A spreadsheet takes a field that starts with an apostrophe as text, never as a formula.
-fn inert(text: &str) -> String {
+/// Puts an apostrophe before text that a spreadsheet would take for a formula.
+fn as_text(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     let needs_mark = is_formula || text.starts_with(['\t', '\r', '\n']);
     if needs_mark { format!("'{text}") } else { text.into() }
 }
 
-/// Keeps the kind of an I/O error, by which a closed pipe is known.
+/// Converts the error and keeps its kind, so that the caller can tell a closed pipe.
 fn cause(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(inner) => io::Error::new(inner.kind(), inner.to_string()),

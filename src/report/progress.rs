@@ -13,9 +13,9 @@ use crate::model::event::{Event, Status};
 use crate::results::printable;
 use crate::sync::locked;
 
-/// Work that ends sooner gets no line of its own while it lasts.
+/// On a terminal, work gets a live line once it has taken this long.
 const WORTH_SHOWING: Duration = Duration::from_millis(300);
-/// In a pipe, so that a CI log says what a long silence is spent on.
+/// In a pipe, a step that takes this long gets a line, so that a CI log explains its silence.
 const WORTH_LOGGING: Duration = Duration::from_secs(5);
 const MOST_LINES: usize = 12;
 

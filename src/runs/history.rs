@@ -31,20 +31,18 @@ pub(crate) fn add_to_history(cx: &Context, run: &Run, series: &str) -> Result<()
 }
 
 fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
-    let has_run = |settled: &Settled| settled.status == Status::Ran || settled.span.is_some();
+    let has_run = |result: &Settled| result.status == Status::Ran || result.span.is_some();
     let tests = run.settled().filter(|(_, node, it)| node.kind == Kind::Test && has_run(it));
     // Equal test cells run once, and the result is that of each.
-    let tested: foldhash::HashSet<_> = tests.filter_map(|(_, _, settled)| settled.key).collect();
+    let tested: foldhash::HashSet<_> = tests.filter_map(|(_, _, result)| result.key).collect();
     let own_commit = LazyCell::new(|| source::checked_out(&cx.project.dir, cx.events).map(commit));
     let (date, mut entries) = (Time::now(), Vec::new());
-    for (id, node, settled) in run.settled() {
-        let Some(machine) = settled.host() else { continue };
+    for (id, node, result) in run.settled() {
+        let Some(machine) = result.host() else { continue };
         let (benchmarks, test) = match node.kind {
-            Kind::Bench if settled.status == Status::Ran => {
-                (measurements(cx, node, settled)?, None)
-            }
-            Kind::Test if settled.key.is_some_and(|key| tested.contains(&key)) => {
-                (Vec::new(), Some(test_result(settled)))
+            Kind::Bench if result.status == Status::Ran => (measurements(cx, node, result)?, None),
+            Kind::Test if result.key.is_some_and(|key| tested.contains(&key)) => {
+                (Vec::new(), Some(test_result(result)))
             }
             _ => continue,
         };
@@ -55,9 +53,9 @@ fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
             step: node.name.to_string(),
             cell: node.cell.clone(),
             commit: source_commit(run, id).or_else(|| Option::clone(&own_commit)),
-            key: settled.key,
-            seconds: settled.seconds,
-            incremental: settled.tainted,
+            key: result.key,
+            seconds: result.seconds,
+            incremental: result.tainted,
             benchmarks,
             test,
         });
@@ -65,8 +63,8 @@ fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
     Ok(entries)
 }
 
-fn measurements(cx: &Context, node: &Node, settled: &Settled) -> Result<Vec<Samples>, Fault> {
-    let Some(hit) = settled.hits.first() else { return Ok(Vec::new()) };
+fn measurements(cx: &Context, node: &Node, result: &Settled) -> Result<Vec<Samples>, Fault> {
+    let Some(hit) = result.hits.first() else { return Ok(Vec::new()) };
     // A worker's output is still in the cache.
     let whole = tree::Node::Dir(hit.output);
     if !cx.store.holds(&whole)? {
@@ -75,13 +73,13 @@ fn measurements(cx: &Context, node: &Node, settled: &Settled) -> Result<Vec<Samp
     Ok(samples(&Measured::new(node, hit.output).read(cx.store)?))
 }
 
-fn test_result(settled: &Settled) -> TestResult {
-    let cases = settled.tests.iter().flat_map(|judged| &judged.cases);
+fn test_result(result: &Settled) -> TestResult {
+    let cases = result.tests.iter().flat_map(|judged| &judged.cases);
     let notable = cases
         .filter(|case| matches!(case.outcome, Outcome::Failed | Outcome::Flaky | Outcome::Xpass));
     TestResult {
-        ok: settled.usable().is_some(),
-        counts: counts_of(settled),
+        ok: result.usable().is_some(),
+        counts: counts_of(result),
         cases: notable.map(|case| (case.name.clone(), case.outcome)).collect(),
     }
 }

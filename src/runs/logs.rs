@@ -15,7 +15,7 @@ use crate::store::{Hit, Store};
 
 const BYTES_OF_A_FAILURE: u64 = 32 * 1024;
 
-/// One run of a script, or of one of its shards.
+/// The log of one run of a script, or of one of its shards.
 #[derive(Serialize)]
 pub(crate) struct Log {
     pub(crate) step: String,
@@ -26,7 +26,7 @@ pub(crate) struct Log {
     pub(crate) failure: Option<String>,
     /// False if the step has changed since.
     pub(crate) current: bool,
-    /// One for each try, the last one last.
+    /// The log of each try, in order.
     #[serde(skip)]
     pub(crate) tries: Vec<File>,
     /// The texts of the tries, once a caller has read them.
@@ -98,9 +98,9 @@ fn tries(store: &Store, notes: Digest) -> Result<Vec<File>, Fault> {
 }
 
 /// The last lines of the log of the shard that failed. Returns `None` if the store lacks it.
-pub(super) fn end_of_log(store: &Store, settled: &Settled) -> Option<String> {
+pub(super) fn end_of_log(store: &Store, result: &Settled) -> Option<String> {
     let failed = |hit: &&Hit| store.failure(hit.key).is_ok_and(|failure| failure.is_some());
-    let hit = settled.hits.iter().find(failed).or(settled.hits.first())?;
+    let hit = result.hits.iter().find(failed).or(result.hits.first())?;
     let file = tries(store, hit.notes).ok()?.pop()?;
     let (mut log, mut bytes) = (store.open_file(&file).ok()?, Vec::new());
     log.seek(SeekFrom::Start(file.size.saturating_sub(BYTES_OF_A_FAILURE))).ok()?;

@@ -23,7 +23,7 @@ struct Stored<O, D, T> {
     outcomes: O,
     /// For each step, what `--json` leaves out.
     details: Vec<D>,
-    /// For each step.
+    /// For each step, the summary of its diff, if it is one.
     summaries: Vec<Option<Arc<Summary>>>,
     timelines: T,
 }

@@ -154,24 +154,24 @@ impl CellOutcome {
         }
     }
 
-    fn of(run: &Run, node: &Node, settled: &Settled, store: &Store) -> Self {
-        let by_cases = settled.tests.as_ref().and_then(|judged| judged.failure(0));
+    fn of(run: &Run, node: &Node, result: &Settled, store: &Store) -> Self {
+        let by_cases = result.tests.as_ref().and_then(|judged| judged.failure(0));
         let explains = |fault: &Fault| by_cases.is_some_and(|why| fault.message.ends_with(&why));
-        let log = (settled.status == Status::Failed).then(|| end_of_log(store, settled)).flatten();
+        let log = (result.status == Status::Failed).then(|| end_of_log(store, result)).flatten();
         Self {
-            cut_short: settled.fault.as_ref().is_some_and(|fault| !explains(fault)),
-            key: settled.key,
-            output: settled.output,
-            host: settled.host().map(str::to_owned),
-            seconds: settled.seconds,
-            tests: (node.kind == Kind::Test).then(|| counts_of(settled)),
-            summary: settled.summary.clone(),
-            error: settled.fault.clone(),
-            needs: settled.needs.clone(),
-            because: settled.because.map(|input| run.graph[input].label()),
-            cases: settled.tests.as_ref().map(|judged| judged.cases.clone()).unwrap_or_default(),
+            cut_short: result.fault.as_ref().is_some_and(|fault| !explains(fault)),
+            key: result.key,
+            output: result.output,
+            host: result.host().map(str::to_owned),
+            seconds: result.seconds,
+            tests: (node.kind == Kind::Test).then(|| counts_of(result)),
+            summary: result.summary.clone(),
+            error: result.fault.clone(),
+            needs: result.needs.clone(),
+            because: result.because.map(|input| run.graph[input].label()),
+            cases: result.tests.as_ref().map(|judged| judged.cases.clone()).unwrap_or_default(),
             log: log.unwrap_or_default(),
-            ..Self::bare(&node.name, node.cell.clone(), node.kind, settled.status)
+            ..Self::bare(&node.name, node.cell.clone(), node.kind, result.status)
         }
     }
 
@@ -196,8 +196,8 @@ impl CellOutcome {
 }
 
 /// A test with no report is one case, which its exit status decides.
-pub(super) fn counts_of(settled: &Settled) -> Counts {
-    match (&settled.tests, settled.status) {
+pub(super) fn counts_of(result: &Settled) -> Counts {
+    match (&result.tests, result.status) {
         (Some(judged), _) => judged.counts,
         (None, Status::Ran | Status::Cached | Status::Fetched) => {
             Counts { passed: 1, ..Counts::default() }

@@ -33,15 +33,15 @@ pub(crate) struct Span {
 impl Timeline {
     /// Returns `None` if nothing ran.
     pub(super) fn of(run: &Run) -> Option<Self> {
-        run.settled().find_map(|(_, _, settled)| settled.span)?;
+        run.settled().find_map(|(_, _, result)| result.span)?;
         let path = critical_path(run);
-        let spans = run.settled().filter_map(|(id, node, settled)| {
-            let (start, end) = settled.span?;
+        let spans = run.settled().filter_map(|(id, node, result)| {
+            let (start, end) = result.span?;
             Some(Span {
                 label: node.label(),
                 kind: node.kind,
-                status: settled.status,
-                host: settled.host().map(str::to_owned),
+                status: result.status,
+                host: result.host().map(str::to_owned),
                 start,
                 end,
                 lane: 0,

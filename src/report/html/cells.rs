@@ -11,7 +11,7 @@ use crate::results::diff::Summary;
 use crate::results::{JudgedCase, Outcome, plain};
 use crate::runs::{CellOutcome, Outcomes};
 
-/// Of one cell. A suite that fails as a whole must not make the page too large to open.
+/// The cases shown for one cell. Without a limit, a suite that fails whole could choke a browser.
 const MOST_CASES: usize = 500;
 const EARLIER_RESULTS: usize = 40;
 
@@ -19,7 +19,7 @@ const EARLIER_RESULTS: usize = 40;
 pub(super) struct Cells<'a> {
     grids: Vec<Grid<'a>>,
     diffs: Vec<Diff<'a>>,
-    /// Those that are no tests, and have no summary.
+    /// The failed cells that neither a grid nor a diff shows.
     failures: Vec<Cell<'a>>,
 }
 
@@ -44,7 +44,7 @@ struct Cell<'a> {
     label: String,
     verdict: String,
     log: String,
-    /// Those that did not simply pass, bad news first.
+    /// The cases that did not simply pass, bad news first.
     cases: Vec<&'a JudgedCase>,
     cases_left_out: usize,
     earlier: Vec<Earlier<'a>>,

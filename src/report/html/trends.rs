@@ -17,12 +17,12 @@ pub(super) struct Trend<'a> {
     benchmarks: Vec<Column<'a>>,
 }
 
-/// One entry of the history, less its values.
+/// One entry of the history, without its values.
 #[derive(Serialize)]
 struct BenchRun<'a> {
     commit: Option<&'a str>,
     dirty: bool,
-    /// Of the commit, or else of the run.
+    /// The commit's date, or the run's if there is no commit.
     date: Time,
     series: &'a str,
     machine: &'a str,
@@ -38,7 +38,7 @@ struct Column<'a> {
     better: Better,
     /// One for each run. Seven digits are more than a plot can show.
     medians: Vec<Option<f32>>,
-    /// By run, for the newest of each line.
+    /// The value of each round, by run. Only the newest run of each plotted line has them.
     rounds: BTreeMap<usize, &'a [f64]>,
 }
 

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::highlights::{Comparator, EXAMPLES, TOP, by_amount, by_percent, first};
-use super::total::{Direction, Tally};
+use super::total::Tally;
 use super::{Change, Highlights, Ranking, RowName, Total, listing};
 use crate::model::id::quoted;
 use crate::results::input::{Error, Version};
 use crate::results::metrics::{Row, Series};
-use crate::results::{Labels, Metrics, Number, Scale};
+use crate::results::{Conclusion, Labels, Metrics, Number, Scale};
 
 /// What a summary needs to know of one comparison. It stays small however many rows there are, and
 /// names no step, axis or value, so that it can be cached by the digests of its sides alone.
@@ -130,12 +130,12 @@ impl<'a> Matched<'a> {
                 continue;
             };
             is_matched[index] = true;
-            let direction = Direction::of(base.value, head.value, scale.better);
-            tally.count(base.value, head.value, direction);
-            match direction {
-                Direction::Improved => self.improved.push(Pair { name, tags, base, head }),
-                Direction::Regressed => self.regressed.push(Pair { name, tags, base, head }),
-                Direction::Same => {}
+            let conclusion = Conclusion::of((head.value - base.value).to_f64(), 0.0, scale.better);
+            tally.count(base.value, head.value, conclusion);
+            match conclusion {
+                Conclusion::Improved => self.improved.push(Pair { name, tags, base, head }),
+                Conclusion::Regressed => self.regressed.push(Pair { name, tags, base, head }),
+                Conclusion::Same | Conclusion::NotEnoughData => {}
             }
         }
         for ((name, _), is_matched) in base_rows.into_iter().flatten().zip(is_matched) {

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::compare::Rounds;
 use super::summary::PartitionTotals;
-use super::{Benchmark, Comparison, Failure, Partition, Subject, Summary, Total};
+use super::total::Tally;
+use super::{Benchmark, Comparison, Failure, Partition, Subject, Summary};
 use crate::results::stats::{self, LEVEL, LogRatios};
-use crate::results::{Conclusion, Estimate, Labels, Number, Scale, median};
+use crate::results::{Estimate, Labels, Scale, median};
 
 /// How one partition fared against one head.
 #[derive(Debug)]
@@ -14,7 +15,7 @@ pub(crate) struct Compared {
     /// The partition's axes, those of its group among them.
     pub(crate) cell: Labels,
     pub(crate) head: String,
-    /// Or why there is none.
+    /// The comparison, or why it failed.
     pub(crate) partition: Result<Partition, String>,
 }
 
@@ -166,26 +167,11 @@ impl Comparison {
             head_rounds,
         };
         for totals in [&mut self.totals, &mut own.totals] {
-            count_benchmark(totals.entry(pending.metric.clone()).or_default(), &benchmark);
+            let (total, mut tally) =
+                (totals.entry(pending.metric.clone()).or_default(), Tally::default());
+            tally.count(benchmark.base.into(), benchmark.head.into(), estimate.verdict);
+            total.add(&tally.finish(&total.scale));
         }
         self.benchmarks.push(benchmark);
-    }
-}
-
-fn count_benchmark(total: &mut Total, benchmark: &Benchmark) {
-    let (base, head) = (Number::from(benchmark.base), Number::from(benchmark.head));
-    total.base = total.base + base;
-    total.head = total.head + head;
-    match benchmark.estimate.verdict {
-        Conclusion::Improved => {
-            total.improved += 1;
-            total.improved_by = total.improved_by + (head - base).abs();
-        }
-        Conclusion::Regressed => {
-            total.regressed += 1;
-            total.regressed_by = total.regressed_by + (head - base).abs();
-        }
-        Conclusion::Same => total.same += 1,
-        Conclusion::NotEnoughData => {}
     }
 }

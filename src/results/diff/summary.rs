@@ -60,7 +60,7 @@ pub(crate) struct Comparison {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PartitionTotals {
-    /// Its axes, less those of the group.
+    /// Its axes, without those of the group.
     pub(crate) partition: Labels,
     pub(crate) totals: Totals,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::results::number::Sum;
-use crate::results::{Better, Estimate, Number, Scale};
+use crate::results::{Conclusion, Estimate, Number, Scale};
 
 /// Totals for each tag, and in it for each value.
 pub(crate) type TagTotals = BTreeMap<String, BTreeMap<String, Total>>;
@@ -65,24 +65,7 @@ impl Total {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Direction {
-    Improved,
-    Regressed,
-    Same,
-}
-
-impl Direction {
-    pub(super) fn of(base: Number, head: Number, better: Better) -> Self {
-        match better.worsening((head - base).to_f64()) {
-            worse if worse > 0.0 => Self::Regressed,
-            worse if worse < 0.0 => Self::Improved,
-            _ => Self::Same,
-        }
-    }
-}
-
-/// A [`Total`] in the making.
+/// Collects the rows of a [`Total`], so that its sums do not depend on their order.
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) counts: Total,
@@ -93,19 +76,20 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub(super) fn count(&mut self, base: Number, head: Number, direction: Direction) {
+    pub(super) fn count(&mut self, base: Number, head: Number, conclusion: Conclusion) {
         self.base.add(base);
         self.head.add(head);
-        match direction {
-            Direction::Improved => {
+        match conclusion {
+            Conclusion::Improved => {
                 self.counts.improved += 1;
                 self.improved_by.add((head - base).abs());
             }
-            Direction::Regressed => {
+            Conclusion::Regressed => {
                 self.counts.regressed += 1;
                 self.regressed_by.add((head - base).abs());
             }
-            Direction::Same => self.counts.same += 1,
+            Conclusion::Same => self.counts.same += 1,
+            Conclusion::NotEnoughData => {}
         }
     }
 

@@ -69,7 +69,7 @@ impl<'a> Table<'a> {
         Err(input.error(1, problem))
     }
 
-    /// The rows with their line numbers, less blank ones and repeats of the header.
+    /// The rows with their line numbers, without blank ones and repeats of the header.
     fn rows(&self) -> impl Iterator<Item = (usize, StringRecord)> {
         let mut lines = LineCounter::new(self.text);
         records(&self.text[self.body..], self.delimiter)

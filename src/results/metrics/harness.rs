@@ -29,15 +29,6 @@ struct Document<'a> {
     metadata: PyperfMetadata,
 }
 
-/// The samples of one metric of one benchmark.
-struct Samples {
-    name: String,
-    metric: &'static str,
-    unit: &'static str,
-    line: usize,
-    values: Vec<f64>,
-}
-
 /// Goes by the first key, so that a file that breaks off is still reported in its own terms. A row
 /// of frit's own format may start with any key, so that is ruled out first.
 pub(super) fn recognise(input: Input<'_>) -> Option<Harness> {
@@ -62,19 +53,22 @@ pub(super) fn read(harness: Harness, input: Input<'_>, metrics: &mut Metrics) ->
     let input = Input { text: &text, ..input };
     let document: Document<'_> =
         serde_json::from_str(&text).map_err(|error| input.json_error(1, &error))?;
-    let found = match harness {
-        Harness::Pyperf => pyperf(input, &document)?,
-        Harness::GoogleBenchmark => google_benchmark(input, &document)?,
-        Harness::Hyperfine => hyperfine(input, &document)?,
-    };
-    for Samples { name, metric, unit, line, values } in found {
+    let mut add = |line, name: &str, (metric, unit), samples| {
         let series = metrics.series_index(metric, Labels::default());
-        let fields =
-            Fields { line, name: &name, samples: values, unit: Some(unit), ..Fields::default() };
-        metrics.insert(series, fields)?;
+        metrics
+            .insert(series, Fields { line, name, samples, unit: Some(unit), ..Fields::default() })
+    };
+    match harness {
+        Harness::Pyperf => pyperf(input, &document, &mut add),
+        Harness::GoogleBenchmark => google_benchmark(input, &document, &mut add),
+        Harness::Hyperfine => (entries::<HyperfineResult>(input, &document)?.into_iter())
+            .try_for_each(|(line, it)| add(line, &it.command, ("time", SECONDS), it.times)),
     }
-    Ok(())
 }
+
+/// Adds a row, given its line, its name, its metric and unit, and its samples.
+type Add<'a> =
+    &'a mut dyn FnMut(usize, &str, (&'static str, &'static str), Vec<f64>) -> Result<(), Error>;
 
 /// The document's entries, each with the line that it starts on.
 fn entries<T: DeserializeOwned>(
@@ -112,20 +106,20 @@ struct PyperfRun {
     values: Vec<f64>,
 }
 
-fn pyperf(input: Input<'_>, document: &Document<'_>) -> Result<Vec<Samples>, Error> {
+fn pyperf(input: Input<'_>, document: &Document<'_>, add: Add) -> Result<(), Error> {
     let shared = &document.metadata;
-    let samples = |(line, benchmark): (usize, PyperfBenchmark)| {
+    for (line, benchmark) in entries::<PyperfBenchmark>(input, document)? {
         let own = benchmark.metadata;
-        let (metric, unit) = match own.unit.as_deref().or(shared.unit.as_deref()) {
+        let metric = match own.unit.as_deref().or(shared.unit.as_deref()) {
             None | Some("second") => ("time", SECONDS),
             Some("byte") => ("memory", "bytes"),
             Some(_) => ("count", ""),
         };
         let name = own.name.or_else(|| shared.name.clone()).unwrap_or_default();
         let values = benchmark.runs.into_iter().flat_map(|run| run.values).collect();
-        Samples { name, metric, unit, line, values }
-    };
-    Ok(entries(input, document)?.into_iter().map(samples).collect())
+        add(line, &name, metric, values)?;
+    }
+    Ok(())
 }
 
 #[derive(Deserialize)]
@@ -141,8 +135,8 @@ struct GoogleRun {
     skipped: bool,
 }
 
-fn google_benchmark(input: Input<'_>, document: &Document<'_>) -> Result<Vec<Samples>, Error> {
-    let mut found: Map<(String, &str), Samples> = Map::default();
+fn google_benchmark(input: Input<'_>, document: &Document<'_>, add: Add) -> Result<(), Error> {
+    let mut found: Map<(String, &str), (usize, Vec<f64>)> = Map::default();
     for (line, run) in entries::<GoogleRun>(input, document)? {
         let name = run.run_name.unwrap_or(run.name);
         if let Some(message) = run.error_message {
@@ -162,28 +156,17 @@ fn google_benchmark(input: Input<'_>, document: &Document<'_>) -> Result<Vec<Sam
             other => return Err(input.error(line, format!("`{other}` is not a unit of time"))),
         };
         for (metric, time) in [("time", run.real_time), ("cpu_time", run.cpu_time)] {
-            let new =
-                || Samples { name: name.clone(), metric, unit: SECONDS, line, values: Vec::new() };
-            let samples = found.entry((name.clone(), metric)).or_insert_with(new);
-            samples.values.push(time.unwrap_or(f64::NAN) / per_second);
+            let (_, samples) = found.entry((name.clone(), metric)).or_insert((line, Vec::new()));
+            samples.push(time.unwrap_or(f64::NAN) / per_second);
         }
     }
-    Ok(found.into_values().collect())
+    found.into_iter().try_for_each(|((name, metric), (line, samples))| {
+        add(line, &name, (metric, SECONDS), samples)
+    })
 }
 
 #[derive(Deserialize)]
 struct HyperfineResult {
     command: String,
     times: Vec<f64>,
-}
-
-fn hyperfine(input: Input<'_>, document: &Document<'_>) -> Result<Vec<Samples>, Error> {
-    let samples = |(line, result): (usize, HyperfineResult)| Samples {
-        name: result.command,
-        metric: "time",
-        unit: SECONDS,
-        line,
-        values: result.times,
-    };
-    Ok(entries(input, document)?.into_iter().map(samples).collect())
 }

@@ -72,7 +72,7 @@ pub(crate) struct Measurement<'a> {
     pub(crate) samples: &'a [f64],
 }
 
-/// A row as a reader found it, less its metric and tags.
+/// A row as a reader found it, without its metric and tags.
 #[derive(Default)]
 pub(super) struct Fields<'a> {
     pub line: usize,

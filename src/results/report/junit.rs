@@ -1,4 +1,4 @@
-//! Reads JUnit XML, in the dialects of lit, CPython, pytest, CTest, nextest and their kin.
+//! Reads JUnit XML, in the dialects of lit, CPython, pytest, CTest, nextest and others.
 
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};

@@ -51,6 +51,17 @@ pub(crate) enum Conclusion {
     NotEnoughData,
 }
 
+impl Conclusion {
+    /// A change of no more than `margin` counts as none.
+    pub(super) fn of(change: f64, margin: f64, better: Better) -> Self {
+        match better.worsening(change) {
+            worse if worse > margin => Self::Regressed,
+            worse if worse < -margin => Self::Improved,
+            _ => Self::Same,
+        }
+    }
+}
+
 /// One benchmark's logarithms of head over base, by round.
 #[derive(Debug, Clone)]
 pub(super) struct LogRatios {
@@ -173,11 +184,7 @@ fn test(
         estimate.interval = Some([ratio(centre - margin), ratio(centre + margin)]);
         estimate.p =
             Some(if centre == 0.0 { 1.0 } else { two_sided_p(centre / error, noise.freedom) });
-        estimate.verdict = match better.worsening(centre) {
-            worse if worse > margin => Conclusion::Regressed,
-            worse if worse < -margin => Conclusion::Improved,
-            _ => Conclusion::Same,
-        };
+        estimate.verdict = Conclusion::of(centre, margin, better);
     }
     estimate
 }
