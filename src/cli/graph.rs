@@ -8,7 +8,7 @@ use crate::report::Drawing;
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    outline: outline::Args,
+    outline: outline::OutlineArgs,
     /// The language of the drawing
     #[arg(long, value_enum, default_value_t = Format::Dot)]
     format: Format,

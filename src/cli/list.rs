@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::options::Common;
-use super::outline::{Args, Outline};
+use super::outline::{Outline, OutlineArgs};
 use super::{Result, output};
 use crate::model::system::System;
 use crate::plan::{Blocked, Node, Work};
@@ -32,7 +32,7 @@ struct Entry<'a> {
     partitions: Vec<String>,
 }
 
-pub(super) fn run(common: &Common, args: &Args) -> Result {
+pub(super) fn run(common: &Common, args: &OutlineArgs) -> Result {
     let Outline { graph, selected, blocked } = Outline::of(common, args)?;
     let list = List {
         steps: selected.iter().map(|selected| Entry::of(&graph[selected.node])).collect(),

@@ -69,7 +69,7 @@ enum Command {
     /// Compare a base with a head, and print the summary
     Diff(build::Args),
     /// List the cells of steps
-    List(outline::Args),
+    List(outline::OutlineArgs),
     /// Draw the steps and what they need
     Graph(graph::Args),
     /// Show what would run and what is cached

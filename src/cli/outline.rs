@@ -9,7 +9,7 @@ use crate::results::printable;
 use crate::schedule::Goal;
 
 #[derive(clap::Args)]
-pub(super) struct Args {
+pub(super) struct OutlineArgs {
     /// NAME[:axis=value,...] [default: every step]
     #[arg(value_name = "REFERENCE")]
     references: Vec<String>,
@@ -29,7 +29,7 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    pub(super) fn of(common: &Common, args: &Args) -> Result<Self> {
+    pub(super) fn of(common: &Common, args: &OutlineArgs) -> Result<Self> {
         let kinds = if args.kind.is_empty() { &Kind::ALL[..] } else { &args.kind };
         let targets = session::targets(&args.references, kinds)?;
         if args.discover {
