@@ -34,8 +34,6 @@ impl InitPool {
         let launcher = Command::new("/proc/self/exe")
             .arg0(launcher::NAME)
             .env_clear()
-            // Or mimalloc, if the program uses it, takes 2 MiB at once, and every fork maps that.
-            .env("MIMALLOC_ARENA_EAGER_COMMIT", "0")
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
