@@ -36,7 +36,6 @@ mod supervisor;
 mod syscall;
 mod wire;
 
-#[allow(deprecated)]
 pub use allocator::ExceptInLauncher;
 pub use cgroup::memory_limits_work;
 pub use error::Error;
