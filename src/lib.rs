@@ -16,6 +16,7 @@ mod model;
 mod outputs;
 mod pinning;
 mod plan;
+mod realize;
 mod recipe;
 mod report;
 mod results;

@@ -44,7 +44,7 @@ pub(crate) fn pin_all(
         return Ok(run);
     }
     // A cell that did not get as far as its key may have a pin that looks unused.
-    if run.blocked.is_empty() && run.settled().all(|(_, _, result)| result.usable().is_some()) {
+    if run.blocked.is_empty() && run.results().all(|(_, _, result)| result.usable().is_some()) {
         match cx.sources.prune_lock()? {
             0 => {}
             1 => cx.events.note("removed 1 unused pin"),

@@ -9,7 +9,7 @@ use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault};
 use crate::plan::{self, Target};
 use crate::recipe::Kind;
-use crate::schedule::{Context, Goal, Options, Run, Settled};
+use crate::schedule::{CellResult, Context, Goal, Options, Run};
 
 /// How many commits are looked up for each one that is tried. A look-up costs a few requests.
 const MOST_LOOKS: usize = 256;
@@ -84,7 +84,7 @@ impl Trials<'_> {
             return Err(Error::Shown(Blame::Machine));
         }
         let (mark, reason) = mark(&run);
-        let has_run = |result: &&Settled| {
+        let has_run = |result: &&CellResult| {
             matches!(result.status, Status::Ran | Status::Failed) && !result.hits.is_empty()
         };
         let builds = builds(&run).filter(has_run).count();
@@ -113,19 +113,19 @@ impl Trials<'_> {
         };
         run.recipe_error.is_some()
             || run.faults.iter().any(|fault| fault.blame != Blame::Step)
-            || run.settled().any(|(_, node, result)| {
+            || run.results().any(|(_, node, result)| {
                 result.fault.as_ref().is_some_and(|fault| !is_excused(node, fault))
             })
     }
 }
 
-fn builds(run: &Run) -> impl Iterator<Item = &Settled> {
-    run.settled().filter(|(_, node, _)| node.kind == Kind::Build).map(|(_, _, result)| result)
+fn builds(run: &Run) -> impl Iterator<Item = &CellResult> {
+    run.results().filter(|(_, node, _)| node.kind == Kind::Build).map(|(_, _, result)| result)
 }
 
 /// A commit is bad only if the step's own script failed, or its gate tripped on complete results.
 fn mark(run: &Run) -> (Mark, Option<String>) {
-    let describe = |node: &plan::Node, result: &Settled| {
+    let describe = |node: &plan::Node, result: &CellResult| {
         Some(format!("`{}` failed: {}", node.label(), result.fault.as_ref()?))
     };
     let own = run.selected.iter().find_map(|one| {
@@ -139,7 +139,7 @@ fn mark(run: &Run) -> (Mark, Option<String>) {
     if own.is_some() {
         return (Mark::Bad, own);
     }
-    let of_input = run.settled().find_map(|(_, node, result)| describe(node, result));
+    let of_input = run.results().find_map(|(_, node, result)| describe(node, result));
     match of_input.or(run.faults.first().map(Fault::to_string)) {
         None => (Mark::Good, None),
         reason => (Mark::Skipped, reason),

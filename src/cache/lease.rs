@@ -14,7 +14,7 @@ use super::backend::Condition;
 use super::error::{Error, Result, quoted};
 use super::layout::{self, VERSION};
 use super::remote::{self, Fetched, Remote};
-use super::{Caches, nonce};
+use super::{Caches, locked, nonce};
 use crate::model::digest::Digest;
 use crate::store::Hit;
 
@@ -47,6 +47,8 @@ pub(crate) enum Leased {
     Held(Lease),
     /// Another machine has built it meanwhile, and its record is in the store.
     Built(Hit),
+    /// The machine of this name is building it.
+    Busy(String),
 }
 
 /// Renews itself, and is released when dropped. It is empty where no lease could be had.
@@ -110,24 +112,23 @@ fn write(remote: &Remote, name: &str, state: &State, when: Condition) -> Result<
     Ok(ours.then(|| remote::unchanged(present.as_ref())))
 }
 
-/// Waits until the lease is absent, released or dead, or `keep_waiting` says no; gives what is there.
-fn outwait(
-    remote: &Remote,
-    name: &str,
-    time: Duration,
-    mut keep_waiting: impl FnMut(&State) -> bool,
-) -> Result<Option<Fetched>> {
-    let (mut last, mut since) = (Vec::new(), Instant::now());
-    let mut pause = Duration::from_millis(50);
+/// The bytes that a waiter last saw in a lease, and since when.
+pub(super) type Sighting = Option<(Vec<u8>, Instant)>;
+
+/// The state in `present`, unless the lease is released or has not been renewed for `time`.
+fn live(present: Option<&Fetched>, last: &mut Sighting, time: Duration) -> Option<State> {
+    let (state, bytes) = (State::held_in(present)?, &present?.bytes);
+    last.take_if(|(seen, _)| seen != bytes);
+    let (_, since) = last.get_or_insert_with(|| (bytes.clone(), Instant::now()));
+    (since.elapsed() < time).then_some(state)
+}
+
+/// Waits until `gc`'s lease is absent, released or dead, and gives what is there.
+fn outwait_sweep(remote: &Remote, time: Duration) -> Result<Option<Fetched>> {
+    let (mut last, mut pause) = (None, Duration::from_millis(50));
     loop {
-        let present = remote.get(name)?;
-        let Some((state, fetched)) = State::held_in(present.as_ref()).zip(present.as_ref()) else {
-            return Ok(present);
-        };
-        if fetched.bytes != last {
-            (last, since) = (fetched.bytes.clone(), Instant::now());
-        }
-        if since.elapsed() >= time || !keep_waiting(&state) {
+        let present = remote.get(layout::SWEEP)?;
+        if live(present.as_ref(), &mut last, time).is_none() {
             return Ok(present);
         }
         remote.sleep(pause)?;
@@ -141,37 +142,51 @@ fn new_state(holder: String, signer: Option<&str>) -> State {
 }
 
 impl Caches<'_> {
-    /// Blocks while another machine builds `key`, and tells `on_wait` which one.
-    pub(crate) fn lease(&self, key: Digest, cell: &str, on_wait: &dyn Fn(&str)) -> Result<Leased> {
+    /// Takes the lease of `key`, unless another machine holds it or has built the key meanwhile.
+    /// `since` is as for `lookup_since`.
+    pub(crate) fn lease(&self, key: Digest, cell: &str, since: u64) -> Result<Leased> {
         let remote = self.first()?;
-        let leased = self.contend(remote, key, on_wait);
+        let leased = self.contend(remote, key, since);
         let leased = self.tolerate(remote, &format!("the lease of `{cell}`"), leased)?;
         Ok(leased.unwrap_or(Leased::Held(Lease::default())))
     }
 
-    fn contend(&self, remote: &Arc<Remote>, key: Digest, on_wait: &dyn Fn(&str)) -> Result<Leased> {
-        let name = layout::lease(key);
-        let mut awaited = None;
+    /// Whether a machine that is worth waiting for still holds the lease of `key`.
+    pub(crate) fn is_leased(&self, key: Digest) -> Result<bool> {
+        let remote = self.first()?;
+        let holder = self.tolerate(remote, "a lease", self.holder(remote, key))?;
+        Ok(holder.and_then(|(_, state)| state).is_some_and(|state| self.is_awaited(&state)))
+    }
+
+    /// The lease's object, and its state if it has a live holder.
+    fn holder(&self, remote: &Remote, key: Digest) -> Result<(Option<Fetched>, Option<State>)> {
+        let present = remote.get(&layout::lease(key))?;
+        let mut seen = locked(&self.seen);
+        let state = live(present.as_ref(), seen.leases.entry(key).or_default(), self.lease_time);
+        Ok((present, state))
+    }
+
+    /// There is no point in waiting for a record that would then be refused.
+    fn is_awaited(&self, state: &State) -> bool {
+        state.signer.as_deref().is_some_and(|key| self.keys.trusts(key))
+    }
+
+    fn contend(&self, remote: &Arc<Remote>, key: Digest, since: u64) -> Result<Leased> {
         loop {
-            let mut stranger = false;
-            let seen = outwait(remote, &name, self.lease_time, |state| {
-                // There is no point in waiting for a record that would then be refused.
-                stranger = !state.signer.as_deref().is_some_and(|key| self.keys.trusts(key));
-                if !stranger && awaited.replace(state.nonce.clone()).as_ref() != Some(&state.nonce)
-                {
-                    on_wait(&quoted(&state.holder));
-                }
-                !stranger
-            })?;
+            let (present, holder) = self.holder(remote, key)?;
+            if let Some(state) = holder.as_ref().filter(|state| self.is_awaited(state)) {
+                return Ok(Leased::Busy(quoted(&state.holder)));
+            }
             // A holder pushes before it releases, so with this order no finished build is missed.
-            if let Some(hit) = self.lookup(key)? {
+            if let Some(hit) = self.lookup_since(key, since)? {
                 return Ok(Leased::Built(hit));
             }
-            if stranger {
+            if holder.is_some() {
                 return Ok(Leased::Held(Lease::default()));
             }
             let state = new_state(self.settings.host_name(), self.keys.public());
-            match Lease::take(remote, &name, state, seen.as_ref(), self.lease_time)? {
+            let name = layout::lease(key);
+            match Lease::take(remote, &name, state, present.as_ref(), self.lease_time)? {
                 Some(lease) => return Ok(Leased::Held(lease)),
                 None => remote.sleep(Duration::from_millis(20))?,
             }
@@ -184,13 +199,13 @@ impl Caches<'_> {
 pub(super) struct Epoch(Option<Vec<u8>>);
 
 /// Waits until no `gc` is deleting.
-pub(super) fn settled(remote: &Remote, time: Duration) -> Result<Epoch> {
-    let mut present = outwait(remote, layout::SWEEP, time, |_| true)?;
+pub(super) fn after_sweep(remote: &Remote, time: Duration) -> Result<Epoch> {
+    let mut present = outwait_sweep(remote, time)?;
     if let Some(dead) = State::held_in(present.as_ref()) {
         // Released in its holder's name, so that nobody else has to wait it out.
         let released = State { released: true, ..dead }.encode();
         remote.put(layout::SWEEP, released, &remote::unchanged(present.as_ref()))?;
-        present = outwait(remote, layout::SWEEP, time, |_| true)?;
+        present = outwait_sweep(remote, time)?;
     }
     Ok(Epoch(present.map(|fetched| fetched.bytes)))
 }
@@ -199,7 +214,7 @@ pub(super) fn settled(remote: &Remote, time: Duration) -> Result<Epoch> {
 pub(super) fn sweep(remote: &Arc<Remote>, holder: &str) -> Result<Lease> {
     let time = time()?;
     loop {
-        let seen = outwait(remote, layout::SWEEP, time, |_| true)?;
+        let seen = outwait_sweep(remote, time)?;
         let state = new_state(holder.to_owned(), None);
         match Lease::take(remote, layout::SWEEP, state, seen.as_ref(), time)? {
             Some(lease) => return Ok(lease),

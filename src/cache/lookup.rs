@@ -26,10 +26,17 @@ pub(super) struct Found {
 impl Caches<'_> {
     /// Asks the caches in order. The record and its listings enter the store, and no file does.
     pub(crate) fn lookup(&self, key: Digest) -> Result<Option<Hit>> {
+        self.lookup_since(key, 0)
+    }
+
+    /// Like `lookup`, but passes over a record that was finished before `since`, in seconds from 1970.
+    pub(crate) fn lookup_since(&self, key: Digest, since: u64) -> Result<Option<Hit>> {
         for remote in &self.remotes {
             let look = || {
                 let Some(found) = self.find(remote, key)? else { return Ok(None) };
-                if locked(&self.seen).refused.contains(&found.entry.signature) {
+                if found.record.finished < since
+                    || locked(&self.seen).refused.contains(&found.entry.signature)
+                {
                     return Ok(None);
                 }
                 self.adopt(found).map(Some)

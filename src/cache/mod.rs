@@ -19,10 +19,10 @@ pub(crate) mod layout;
 mod lease;
 mod list;
 mod lookup;
+mod mailbox;
 mod manifest;
 mod parallel;
 mod push;
-mod relay;
 mod remote;
 #[cfg(test)]
 mod tests;
@@ -40,9 +40,9 @@ use foldhash::{HashMap, HashSet};
 pub(crate) use keys::Keys;
 pub(crate) use lease::{Lease, Leased};
 use lookup::Found;
+pub(crate) use mailbox::Sealed;
 use manifest::Places;
 pub(crate) use push::Pushed;
-pub(crate) use relay::Sealed;
 use remote::Remote;
 
 use crate::model::digest::Digest;
@@ -89,6 +89,7 @@ struct Seen {
     refused: HashSet<String>,
     /// So that threads that want the same files take turns, and download them once.
     turns: HashMap<Digest, Arc<Mutex<()>>>,
+    leases: HashMap<Digest, lease::Sighting>,
     warned: HashSet<String>,
 }
 

@@ -56,6 +56,12 @@ impl Caches<'_> {
         }
     }
 
+    /// Removes the record of `key` from the first cache. `gc` removes its files in time.
+    pub(crate) fn withdraw(&self, key: Digest) -> Result<()> {
+        locked(&self.seen).entries.remove(&key);
+        self.first()?.delete(&layout::record(key))
+    }
+
     fn came_from_first(&self, hit: &Hit) -> bool {
         let seen = locked(&self.seen);
         seen.entries.get(&hit.key).is_some_and(|found| {
@@ -75,7 +81,7 @@ impl Caches<'_> {
             if !sent {
                 return Ok(found);
             }
-            let now = lease::settled(remote, self.lease_time)?;
+            let now = lease::after_sweep(remote, self.lease_time)?;
             *locked(&self.sweep) = Some(now.clone());
             // To lose the record as a whole is no damage, only retention.
             if now == epoch || !remote.exists(&layout::record(hit.key))? {
@@ -119,7 +125,7 @@ impl Caches<'_> {
         let mut known = locked(&self.sweep);
         match &*known {
             Some(epoch) => Ok(epoch.clone()),
-            None => Ok(known.insert(lease::settled(remote, self.lease_time)?).clone()),
+            None => Ok(known.insert(lease::after_sweep(remote, self.lease_time)?).clone()),
         }
     }
 

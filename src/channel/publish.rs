@@ -8,7 +8,7 @@ use crate::model::fault::Fault;
 use crate::model::tree::TreePath;
 use crate::plan::{self, Edge, Input, NodeId, Target, Work};
 use crate::recipe::{Kind, Origin};
-use crate::schedule::{Context, Goal, Run, Settled};
+use crate::schedule::{CellResult, Context, Goal, Run};
 use crate::source;
 
 /// Builds the targets and their runtimes. The first pass only looks, so that uncommitted sources
@@ -47,7 +47,7 @@ fn runtimes(run: &Run) -> BTreeSet<NodeId> {
 }
 
 fn refuse_uncommitted(cx: &Context, run: &Run) -> Result {
-    for (_, node, result) in run.settled() {
+    for (_, node, result) in run.results() {
         let Work::Source(source) = &node.work else { continue };
         let what = match (&source.origin, result.usable()) {
             _ if result.revision.as_ref().is_some_and(|revision| revision.dirty) => {
@@ -113,12 +113,12 @@ pub(crate) fn publication(cx: &Context, run: &Run) -> Result<Publication> {
             record: record.ok_or_else(incomplete)?,
         })
     };
-    let pin = |(_, node, result): (_, &plan::Node, &Settled)| {
+    let pin = |(_, node, result): (_, &plan::Node, &CellResult)| {
         let commit = result.revision.as_ref().map(|revision| revision.commit.clone());
         let is_pinned = matches!(node.kind, Kind::Source | Kind::Packages | Kind::Fetch);
         let tree = result.output.filter(|_| is_pinned).map(|output| output.to_string());
         Some((node.label(), commit.or(tree)?))
     };
-    let pins = run.settled().filter_map(pin).collect();
+    let pins = run.results().filter_map(pin).collect();
     Ok(Publication { cells: ids.iter().map(cell).collect::<Result<_>>()?, pins })
 }

@@ -3,17 +3,16 @@
 use super::build::{self, Args};
 use super::options::Common;
 use super::{Result, output};
-use crate::exec::Measured;
 use crate::recipe::Kind;
 use crate::results::diff::describe_rounds;
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let (session, run) = build::bring_up_to_date(common, args, Kind::Bench)?;
-    for (_, node, settled) in run.settled().filter(|_| !common.json) {
+    for (_, node, settled) in run.results().filter(|_| !common.json) {
         if let (Kind::Bench, Some(measured), Some(host)) =
             (node.kind, settled.usable(), settled.host())
         {
-            let rounds = Measured::new(node, measured).read(&session.store)?;
+            let rounds = crate::schedule::measured(node, measured).read(&session.store)?;
             output::print(&describe_rounds(&format!("{}, on {host}", node.label()), &rounds))?;
         }
     }

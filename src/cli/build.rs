@@ -10,7 +10,6 @@ use crate::outputs::Copies;
 use crate::plan::Target;
 use crate::recipe::Kind;
 use crate::schedule::{Context, Goal, Run};
-use crate::store::Recall;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -42,17 +41,16 @@ pub(super) fn run(common: &Common, args: &Args, kind: Kind) -> Result {
 
 pub(super) fn bring_up_to_date(common: &Common, args: &Args, kind: Kind) -> Result<(Session, Run)> {
     let (out, all) = (args.out.as_deref(), args.references.is_empty());
-    let (session, (recall, copies)) = Session::open_with(common, |store, project| {
+    let (session, copies) = Session::open_with(common, |store, project| {
         let are_wanted = kind != Kind::Test || out.is_some();
-        let recall = store.recall(project);
-        Ok((recall, are_wanted.then(|| Copies::open(store, project, out, all)).transpose()?))
+        Ok(are_wanted.then(|| Copies::open(store, project, out, all)).transpose()?)
     })?;
     let session = session.reporting(&args.reports, args.run_id.as_deref())?;
     let targets = session::targets(&args.references, &[kind])?;
     let run = session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
         let mut run = match copies {
-            Some(copies) => deliver(&session, cx, &targets, recall, copies)?,
-            None => session.schedule_with(cx, &targets, Goal::Results, recall)?,
+            Some(copies) => deliver(&session, cx, &targets, copies)?,
+            None => session.schedule(cx, &targets, Goal::Results)?,
         };
         let recorded = crate::runs::add_to_history(cx, &run, &args.series);
         run.faults.extend(recorded.err());
@@ -62,15 +60,9 @@ pub(super) fn bring_up_to_date(common: &Common, args: &Args, kind: Kind) -> Resu
 }
 
 /// Runs the targets, and copies their outputs.
-fn deliver(
-    session: &Session,
-    cx: &Context,
-    targets: &[Target],
-    recall: Recall,
-    copies: Copies,
-) -> Result<Run> {
+fn deliver(session: &Session, cx: &Context, targets: &[Target], copies: Copies) -> Result<Run> {
     let goal = Goal::Bytes(&|node, path, part| copies.is_due(node, path, part));
-    let mut run = session.schedule_with(cx, targets, goal, recall)?;
+    let mut run = session.schedule(cx, targets, goal)?;
     if !cx.events.is_interrupted() {
         let copied = copies.write(cx.store, &run);
         run.faults.extend(copied.err());

@@ -7,7 +7,7 @@ use super::options::Common;
 use super::{Result, output, session};
 use crate::cache::{Caches, Keys};
 use crate::farm::live::{self, Tail};
-use crate::farm::{self, Engine, Member, Queued, Roster};
+use crate::farm::{self, Engine, Queued, Roster, WorkerInfo};
 use crate::model::event::Events;
 use crate::model::fault::Fault;
 use crate::results::printable;
@@ -70,7 +70,7 @@ fn status(engine: &Engine, caches: &Caches, keys: &Keys, json: bool) -> Result {
             let _ = writeln!(text, "  {}", printable(format!("{name:width$}  {about}").trim_end()));
         }
     };
-    let about = |worker: &Member| {
+    let about = |worker: &WorkerInfo| {
         let trust = if keys.trusts(&worker.key) { "" } else { "; its key is not trusted here" };
         format!("{} cores, {}{trust}", worker.cores, worker.offers())
     };
@@ -87,8 +87,8 @@ fn follow(engine: &Engine, caches: &Caches, reference: &str) -> Result {
     if let Some(exact) = named.iter().position(|step| step.step == reference) {
         named = vec![named.swap_remove(exact)];
     }
-    let order = match &named[..] {
-        [only] => only.order,
+    let request = match &named[..] {
+        [only] => only.request,
         [] => {
             let fault = Fault::step(format!("`{reference}` is neither queued nor running"));
             return Err(fault.help(format!("if it has ended, see `frit log {reference}`")).into());
@@ -99,8 +99,8 @@ fn follow(engine: &Engine, caches: &Caches, reference: &str) -> Result {
         }
     };
     let mut shown = 0;
-    while queue(engine)?.iter().any(|step| step.order == order) {
-        if let Some(tail) = Tail::read(caches, order)? {
+    while queue(engine)?.iter().any(|step| step.request == request) {
+        if let Some(tail) = Tail::read(caches, request)? {
             shown = show(&tail, shown)?;
         }
         std::thread::sleep(live::INTERVAL / 2);

@@ -30,7 +30,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         pin_all(cx, !common.locked, |targets, goal| session.schedule(cx, targets, goal))
     })?;
     // Only `fetch` steps are in the run, and its "nothing to do" would be wrong if other pins are new.
-    if !common.json && run.blame().is_none() && run.settled().next().is_none() {
+    if !common.json && run.blame().is_none() && run.results().next().is_none() {
         output::tell("frit.lock is up to date\n");
         return Ok(());
     }

@@ -40,6 +40,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use options::Common;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{filter, fmt};
 
 use crate::model::error::{Error, Result};
 use crate::model::fault::Fault;
@@ -134,9 +136,8 @@ pub(crate) fn main() -> ExitCode {
             error.exit()
         }
     };
-    crate::sys::allow_many_files();
-    if let Err(error) = crate::sync::start_threads() {
-        return ExitCode::from(output::error(error.into(), common.json));
+    if let Err(error) = prepare() {
+        return ExitCode::from(output::error(error, common.json));
     }
     let result = match command {
         Command::Init(args) => init::run(&common, &args),
@@ -171,6 +172,23 @@ pub(crate) fn main() -> ExitCode {
         Command::Doctor => doctor::run(&common),
     };
     ExitCode::from(result.map_or_else(|error| output::error(error, common.json), |()| 0))
+}
+
+/// Sets up what every command shares. `FRIT_LOG=debug` shows each decision about a key.
+fn prepare() -> Result {
+    crate::sys::allow_many_files();
+    crate::sync::start_threads()?;
+    let level = std::env::var("FRIT_LOG").unwrap_or_default();
+    if !level.is_empty() {
+        let bad = |_| Fault::user(format!("FRIT_LOG is `{level}`")).help("write `debug`");
+        let level: tracing::Level = level.trim().parse().map_err(bad)?;
+        // Only frit's own lines: those of its HTTP clients could hold credentials.
+        let own = filter::Targets::new().with_target("frit", level);
+        let lines = fmt::layer().with_writer(std::io::stderr).with_timer(fmt::time::uptime());
+        // It fails only in a program that calls `frit::main` and has a subscriber of its own.
+        let _ = tracing_subscriber::registry().with(own).with(lines.with_target(false)).try_init();
+    }
+    Ok(())
 }
 
 /// Moves the command ahead of the options before it. Given a repeatable option on both sides of

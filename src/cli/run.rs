@@ -3,14 +3,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use frit_sandbox::{Exit, Mount};
-
 use super::Result;
 use super::one_cell::{only_cell, pass_on};
 use super::options::{Common, Running};
 use super::session::{self, Session};
-use crate::exec::{Attached, Job};
-use crate::model::derivation::Script;
+use crate::exec::{Entry, Job, SandboxExecutor};
+use crate::model::derivation::{Derivation, Script};
 use crate::model::fault::Fault;
 use crate::model::tree::Node;
 use crate::plan::{Input, Selected, Work};
@@ -53,7 +51,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
 }
 
 /// The root is the output over its runtime, or over the root that built it if it has no runtime.
-fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> Result<Exit> {
+fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> Result<u8> {
     let mut script = Script::default();
     let mut beneath: &[Input] = &[];
     if let Work::Script(planned) = &run.graph[selected.node].work {
@@ -65,12 +63,10 @@ fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> R
         .chain([&own])
         .map(|layer| run.layer(cx.store, layer))
         .collect::<std::result::Result<_, _>>()?;
-    let attached = Attached::default();
-    let job = Job::new(&script, &attached, &cx.project.name, cx.options.cores);
-    let mut stage = cx.runner.stage(&job)?;
+    let mut job = Job::new(String::new(), Derivation::Script(script.into()));
+    job.limits.cores = cx.options.cores;
     // A program that was installed with the prefix /out looks for its files there.
-    let source = cx.store.checkout(&Node::Dir(run.layer(cx.store, &own)?))?;
-    stage.spec.mounts.push(Mount::Bind { source, target: "/out".into(), writable: false });
-    stage.spec.argv = argv;
-    Ok(cx.runner.enter_attended(&stage.spec)?)
+    let out = Some(cx.store.checkout(&Node::Dir(run.layer(cx.store, &own)?))?);
+    let sandbox = SandboxExecutor::new(cx.store, &cx.project.name, cx.events, cx.stop);
+    Ok(sandbox.enter(&job, Entry { argv, out, ..Entry::default() }, |_| ())?)
 }

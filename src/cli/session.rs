@@ -10,18 +10,19 @@ use super::options::{Common, Running, with_variable};
 use super::reports::Reports;
 use super::{Error, Result, output};
 use crate::cache::{self, Caches, Keys};
-use crate::exec::{Host, Runner};
+use crate::exec::{Host, SandboxExecutor};
 use crate::farm::Farm;
 use crate::model::event::Events;
 use crate::model::fault::{Blame, Fault};
 use crate::plan::Target;
+use crate::realize::Realizer;
 use crate::recipe::{Kind, Project};
 use crate::report::{self, Progress};
 use crate::runs::{Outcomes, SavedRuns};
 use crate::schedule::{self, Context, Goal, Run};
 use crate::settings::Settings;
 use crate::source::{self, Sources};
-use crate::store::{Recall, Store};
+use crate::store::Store;
 use crate::sys;
 use crate::sys::signals;
 
@@ -170,11 +171,7 @@ impl Session {
     }
 
     pub(super) fn options(&self, running: &Running) -> Result<schedule::Options> {
-        let local = [
-            (self.common.offline, "--offline"),
-            (running.check, "--check"),
-            (running.incremental, "--incremental"),
-        ];
+        let local = [(self.common.offline, "--offline"), (running.incremental, "--incremental")];
         if let (Some(_), Some((_, flag))) =
             (running.farm(), local.iter().find(|(is_set, _)| *is_set))
         {
@@ -232,18 +229,22 @@ impl Session {
     ) -> Result<T> {
         let Self { common, settings, project, store, keys, events, .. } = self;
         let caches = &self.caches(options.push)?;
-        let connect = |farm| Farm::connect(farm, settings, caches, keys, events);
+        let stop = &events.token().child();
+        let connect = |farm| Farm::connect(farm, settings, caches, keys, events, stop);
         let farm = options.farm.as_ref().map(connect).transpose()?;
         let farm = farm.as_ref();
         let mut options = options.clone();
         let channels = with_variable(&common.channel, "FRIT_CHANNEL");
         crate::channel::apply(&channels, project, caches, events, &mut options)?;
         let options = &options;
-        let sources =
-            &Sources::new(store, settings, events.clone(), &project.dir, &project.files, pinning)?;
         let host = &Host::new(settings, &with_variable(&common.label, "FRIT_LABEL"))
             .emulating(options.emulate);
-        let runner = &Runner::new(store, events.clone());
+        let realizer = &Realizer::new(store, caches, keys, events, stop, &host.name);
+        let (dir, files) = (&project.dir, &project.files);
+        let sources =
+            &Sources::new(store, realizer, settings, events.clone(), dir, files, pinning)?;
+        let sandbox = SandboxExecutor::new(store, &project.name, events, stop);
+        let executor = &(Arc::new(sandbox) as schedule::SharedExecutor);
         use_it(&Context {
             project,
             store,
@@ -251,9 +252,11 @@ impl Session {
             caches,
             keys,
             host,
-            runner,
+            realizer,
+            executor,
             farm,
             events,
+            stop,
             options,
         })
     }
@@ -271,22 +274,11 @@ impl Session {
     }
 
     pub(super) fn schedule(&self, cx: &Context, targets: &[Target], goal: Goal) -> Result<Run> {
-        self.schedule_with(cx, targets, goal, cx.store.recall(&cx.project.dir))
-    }
-
-    /// For a caller that has begun to read the index ahead.
-    pub(super) fn schedule_with(
-        &self,
-        cx: &Context,
-        targets: &[Target],
-        goal: Goal,
-        recall: Recall,
-    ) -> Result<Run> {
-        let run = schedule::run::<Error>(cx, targets, goal, recall);
+        let run = schedule::run::<Error>(cx, targets, goal);
         self.progress.clear();
         let mut run = run?;
         match run.recipe_error.take() {
-            Some(error) if run.settled().next().is_none() => Err(error.into()),
+            Some(error) if run.results().next().is_none() => Err(error.into()),
             recipe_error => Ok(Run { recipe_error, ..run }),
         }
     }

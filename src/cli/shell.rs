@@ -3,18 +3,16 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 
-use frit_sandbox::Mount;
-
 use super::one_cell::{only_cell, pass_on};
 use super::options::{Common, Running};
 use super::session::{self, Session};
 use super::{Result, output};
-use crate::exec::{Job, Lasting, Wreck};
+use crate::exec::{Entry, FailedBuildDir, Job, Limits, SandboxExecutor};
 use crate::model::derivation::{Derivation, Script};
 use crate::model::fault::Fault;
 use crate::plan::{self, Work};
 use crate::results::printable;
-use crate::schedule::{Context, Goal};
+use crate::schedule::{self, Context, Goal};
 
 /// bash if the root has it, for its line editing.
 const SHELL: [&str; 3] =
@@ -76,44 +74,50 @@ fn enter(cx: &Context, args: &Args, node: &plan::Node, label: &str, script: &Scr
     let Work::Script(planned) = &node.work else {
         unreachable!("only scripts have a script's derivation")
     };
-    if let lacking @ [_, ..] = &cx.host.lacks(node.kind, &planned.spec)[..] {
+    let wanted = schedule::requirements(node.kind, &planned.spec);
+    if let lacking @ [_, ..] = &cx.host.lacks(&wanted)[..] {
         return Err(Fault::machine(format!(
             "`{label}` needs {}, which this host lacks",
             lacking.join(", ")
         ))
         .into());
     }
-    let wreck = args.failed.then(|| wreck(cx, label, script)).transpose()?;
-    let attached = cx.host.attach(&planned.spec)?;
-    let cores = planned.spec.cores.of(cx.options.cores);
-    let job = Job::new(script, &attached, &cx.project.name, cores).following(&planned.spec);
-    let job = Job { timeout: None, lasting: Lasting::Nothing, ..job };
-    let _devices = cx.runner.hold_devices(&attached)?;
-    let mut stage = cx.runner.stage(&job)?;
-    if let Some(wreck) = &wreck {
-        stage.spec.mounts.push(Mount::Bind {
-            source: wreck.build(),
-            target: "/build".into(),
-            writable: true,
-        });
-    }
-    let command = stage.spec.argv.join(" ".as_ref());
-    stage.spec.argv =
-        if args.command.is_empty() { SHELL.map(Into::into).into() } else { args.command.clone() };
-    if std::io::stdin().is_terminal() {
-        stage.spec.env.extend(std::env::var_os("TERM").map(|term| ("TERM".into(), term)));
+    let failed = args.failed.then(|| failed_build(cx, label, script)).transpose()?;
+    let job = Job {
+        limits: Limits { timeout: None, ..schedule::limits(&planned.spec, cx.options.cores) },
+        attached: cx.host.attach(&wanted)?,
+        ..Job::new(label.to_owned(), Derivation::Script(script.clone().into()))
+    };
+    let _devices = cx.realizer.hold_devices(&[&job])?;
+    let is_terminal = std::io::stdin().is_terminal();
+    let term = std::env::var_os("TERM").filter(|_| is_terminal);
+    let entry = Entry {
+        argv: if args.command.is_empty() {
+            SHELL.map(Into::into).into()
+        } else {
+            args.command.clone()
+        },
+        env: Vec::from_iter(term.map(|term| ("TERM".into(), term))),
+        build: failed.as_ref().map(FailedBuildDir::build),
+        out: None,
+    };
+    let greet = |command: &[OsString]| {
+        let command = command.join(" ".as_ref());
         let hint = format!(
             "in the sandbox of {label}; `{}` runs its script, and nothing here is recorded",
             command.display()
         );
-        output::tell(&format!("{}\n", printable(&hint)));
-    }
-    pass_on(cx.runner.enter_attended(&stage.spec)?)
+        if is_terminal {
+            output::tell(&format!("{}\n", printable(&hint)));
+        }
+    };
+    let sandbox = SandboxExecutor::new(cx.store, &cx.project.name, cx.events, cx.stop);
+    pass_on(sandbox.enter(&job, entry, greet)?)
 }
 
-fn wreck(cx: &Context, label: &str, script: &Script) -> Result<Wreck> {
-    let wreck = Wreck::open(cx.store, cx.cell_id(label))?;
-    match wreck.script() {
+fn failed_build(cx: &Context, label: &str, script: &Script) -> Result<FailedBuildDir> {
+    let kept = FailedBuildDir::open(cx.store, cx.cell_id(label))?;
+    match kept.script() {
         None => {
             let fault =
                 Fault::user(format!("no failure of `{label}` has left a /build on this machine"));
@@ -126,5 +130,5 @@ fn wreck(cx: &Context, label: &str, script: &Script) -> Result<Wreck> {
         ),
         Some(_) => {}
     }
-    Ok(wreck)
+    Ok(kept)
 }

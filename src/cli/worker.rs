@@ -11,9 +11,9 @@ use machine::{Machine, Offer};
 use super::options::Common;
 use super::{Result, session};
 use crate::cache::Keys;
-use crate::exec::Runner;
+use crate::exec::SandboxExecutor;
 use crate::farm::worker::{Config, Worker};
-use crate::farm::{self, Engine, Member};
+use crate::farm::{self, Engine, WorkerInfo};
 use crate::model::fault::Blame;
 use crate::model::size::ByteSize;
 use crate::sync::CancelToken;
@@ -44,15 +44,15 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     let engine = Engine::open(&args.farm, &machine.settings)?;
     machine.caches("")?;
     // A worker that can run nothing would fail every step in the queue.
-    Runner::new(&machine.store, machine.events.clone()).start_sandbox()?;
+    SandboxExecutor::new(&machine.store, "", &machine.events, machine.events.token()).start()?;
     if let Err(status) = engine.greet()
         && !farm::is_transient(&status)
     {
         return Err(engine.fault(&status).into());
     }
     let key = machine.keys.public().unwrap_or_default();
-    let member = Member::of(&machine.host, machine.cores, key)?;
-    let Member { name, cores, key, .. } = &member;
+    let member = WorkerInfo::of(&machine.host, machine.cores, key)?;
+    let WorkerInfo { name, cores, key, .. } = &member;
     let offers = member.offers();
     machine.events.note(format!("{name} offers {offers} and {cores} cores, and signs as {key}"));
     let config = Config {
@@ -62,5 +62,5 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         act_options: machine.act_options(),
     };
     let worker = Worker::new(config, engine, &machine.store, &machine.events);
-    Ok(worker.run(|| machine.caches(""), || must_drain.is_cancelled())?)
+    Ok(worker.run(|| machine.caches(""), &must_drain)?)
 }

@@ -7,8 +7,6 @@ use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
 use crate::model::tree::{Dir, Name, Node, TreePath};
-use crate::plan::{self, Work};
-use crate::recipe::Kind;
 use crate::results::diff::{self, Compared, Side, Subject, Summary};
 use crate::results::{self, Labels, Metrics};
 use crate::store::{self, Store};
@@ -38,20 +36,13 @@ pub(crate) struct Measured {
 }
 
 impl Measured {
-    pub(crate) fn new(cell: &plan::Node, output: Digest) -> Self {
-        let spec = match &cell.work {
-            Work::Script(script) => Some(&script.spec),
-            _ => None,
-        };
-        let named = spec.and_then(|spec| spec.metrics.as_ref());
-        Self {
-            label: cell.label(),
-            output,
-            metrics: named.map_or(DEFAULT_METRICS.into(), |path| {
-                path.to_path_buf().to_string_lossy().into_owned()
-            }),
-            rounds: spec.filter(|_| cell.kind == Kind::Bench).map(|spec| spec.rounds),
-        }
+    pub(crate) fn new(
+        label: String,
+        output: Digest,
+        metrics: Option<String>,
+        rounds: Option<u32>,
+    ) -> Self {
+        Self { label, output, metrics: metrics.unwrap_or(DEFAULT_METRICS.into()), rounds }
     }
 
     /// One file for each round of a bench, and else just one. The store must hold them.
@@ -85,7 +76,7 @@ pub(super) fn read_metrics(
     }
 }
 
-/// Nothing if the path leads to no plain file, or through a link.
+/// `None` if the path leads to no plain file, or through a link.
 fn file_at(
     store: &Store,
     output: Digest,
@@ -107,11 +98,7 @@ pub(crate) struct Compare {
 }
 
 impl Compare {
-    pub(crate) fn is(builtin: &Builtin) -> bool {
-        builtin.tool == COMPARE
-    }
-
-    /// Nothing unless this frit would have made just that derivation. `label` names an input.
+    /// `None` unless this version of frit would have made that very derivation. `label` names an input.
     pub(crate) fn from_derivation(
         builtin: &Builtin,
         label: impl Fn(&Node) -> String,

@@ -1,23 +1,16 @@
-//! Carries out one derivation.
+//! Runs jobs. An [`Executor`] knows no graph, recipe or cache: it is told all that it needs.
 
-mod attempts;
-mod bench;
-mod check;
-mod device;
 mod diff;
-mod host;
-mod kept;
-mod machine;
-mod root;
-mod runner;
-mod waiting;
+mod executor;
+mod job;
+mod linux;
+pub(crate) mod machine_lock;
+mod needs;
+mod rounds;
+mod tries;
 
-pub(crate) use attempts::{Verdict, judge_report, run_with_retries};
-pub(crate) use bench::measure;
-pub(crate) use check::describe_differences;
 pub(crate) use diff::{Compare, Measured, Merge, Part, read_summary};
-pub(crate) use host::{Attached, EMULATOR, Host};
-pub(crate) use kept::Wreck;
-pub(crate) use machine::{MachineShare, WholeMachine};
-pub(crate) use runner::{Attempt, Job, Lasting, Runner};
-pub(crate) use waiting::poll;
+pub(crate) use executor::{Execution, Executor, InProcess, OnPhase, Verdict};
+pub(crate) use job::{InputRef, InputSource, Job, Limits, Persistence, Policy};
+pub(crate) use linux::{Attached, EMULATOR, Entry, FailedBuildDir, Host, SandboxExecutor};
+pub(crate) use needs::{Requirements, Resources};

@@ -15,7 +15,7 @@ use crate::model::fault::Fault;
 use crate::model::tree::{Name, Node, TreePath};
 use crate::plan::{self, Edge, Input, NodeId, Work};
 use crate::recipe::{Cell, Kind};
-use crate::schedule::{Context, Run, Settled, UNKNOWN};
+use crate::schedule::{CellResult, Context, Run, UNKNOWN};
 
 fn inputs_of(past: &Past) -> BTreeMap<String, Node> {
     Deserialize::deserialize(&past.fields["inputs"]).unwrap_or_default()
@@ -49,7 +49,7 @@ impl<'a> Causes<'a, '_> {
             Some((label, _)) if node.kind != Kind::Diff => label.to_owned(),
             _ => node.label(),
         };
-        let is_open = self.run.cell(id).and_then(Settled::usable).is_none();
+        let is_open = self.run.cell(id).and_then(CellResult::usable).is_none();
         let now = task.map(|(_, derivation)| fields::of(&derivation.encode()));
         let (same, other): (Vec<Past>, _) = (self.earlier.of(&label)?.into_iter())
             .partition(|past| now.as_ref().is_some_and(|now| fields::are_alike(&past.fields, now)));

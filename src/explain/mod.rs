@@ -17,7 +17,7 @@ use crate::model::fault::Fault;
 use crate::model::tree::Node;
 use crate::plan::{Edge, NodeId};
 use crate::recipe::Kind;
-use crate::schedule::{Context, Run, Settled};
+use crate::schedule::{CellResult, Context, Run};
 
 /// Explains the selected cells of `run`, which is a look with `Options::explain`.
 /// With `only`, earlier results are taken from there alone.
@@ -33,7 +33,8 @@ pub(crate) fn explain(
         cx.events.note(format!("the cells of `{}` wait for `{lister}`", blocked.label()));
         cells.insert(blocked.on.node);
     }
-    let (earlier, unknown) = (&mut EarlierResults::new(cx, only)?, Settled::new(Status::Skipped));
+    let (earlier, unknown) =
+        (&mut EarlierResults::new(cx, only)?, CellResult::new(Status::Skipped));
     let explain_cell = |id: NodeId| {
         let (node, result) = (&run.graph[id], run.cell(id).unwrap_or(&unknown));
         let mut causes = Causes { cx, run, earlier, followed: Default::default() };
@@ -53,7 +54,7 @@ pub(crate) fn explain(
     cells.into_iter().map(explain_cell).collect()
 }
 
-fn summary(run: &Run, id: NodeId, result: &Settled) -> String {
+fn summary(run: &Run, id: NodeId, result: &CellResult) -> String {
     let because = result.because.map(|input| run.graph[input].label());
     match (result.status, because, &result.fault) {
         (Status::Cached | Status::Ran, ..) => "is up to date".into(),

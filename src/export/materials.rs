@@ -12,7 +12,7 @@ use crate::model::fault::Fault;
 use crate::model::record::Record;
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::Origin;
-use crate::schedule::{Context, Run, Settled};
+use crate::schedule::{CellResult, Context, Run};
 use crate::source::without_passwords;
 
 /// A file that has been written, and how its contents came about.
@@ -87,7 +87,7 @@ pub(super) fn materials(
     Ok(found.into_values().collect())
 }
 
-fn of_cell(cx: &Context, node: &plan::Node, result: &Settled) -> Result<Vec<Material>, Fault> {
+fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<Material>, Fault> {
     let step = Material { name: node.label(), tree: result.usable(), ..Material::default() };
     let (Work::Source(_) | Work::Packages(_), [hit]) = (&node.work, &result.hits[..]) else {
         return Ok(vec![step]);

@@ -1,12 +1,12 @@
-//! An order as the engine sees it: a plain command, `frit act FILE`, and that one input file.
+//! A request as the engine sees it: a plain command, `frit act FILE`, and that one input file.
 
 use prost::Message;
 use serde::Serialize;
 use tonic::Status;
 
 use super::engine::Engine;
-use super::order::Order;
-use super::place::Place;
+use super::filter::WorkerFilter;
+use super::protocol::WorkRequest;
 use super::wire::{self, Action, Command, Directory, FileNode, Pair, Platform};
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
@@ -15,26 +15,26 @@ use crate::model::size::ByteSize;
 /// Names the step for those who look at the queue. No program reads it from its environment.
 const STEP: &str = "FRIT_STEP";
 /// gRPC servers refuse a message of over 4 MiB.
-const MAX_ORDER: ByteSize = ByteSize(7 << 19);
+const MAX_REQUEST: ByteSize = ByteSize(7 << 19);
 
 pub(super) struct Packed {
-    pub(super) order: Digest,
+    pub(super) request: Digest,
     pub(super) action: wire::Digest,
     pub(super) blobs: [Vec<u8>; 4],
 }
 
-pub(super) fn pack(order: &Order, place: &Place) -> Result<Packed, Fault> {
-    let file = order.encode();
-    if file.len() as u64 > MAX_ORDER.0 {
-        let problem = format!("its script and list of inputs are over the limit of {MAX_ORDER}");
+pub(super) fn pack(request: &WorkRequest, filter: &WorkerFilter) -> Result<Packed, Fault> {
+    let file = request.encode();
+    if file.len() as u64 > MAX_REQUEST.0 {
+        let problem = format!("its script and list of inputs are over the limit of {MAX_REQUEST}");
         return Err(Fault::machine(problem).help("gather its inputs in several steps"));
     }
     let digest = Digest::of(&file);
     let name = format!("{digest}.json");
-    let platform = Some(Platform { properties: place.properties() });
+    let platform = Some(Platform { properties: filter.properties() });
     let command = Command {
         arguments: vec!["frit".into(), "act".into(), name.clone()],
-        environment_variables: vec![Pair::new(STEP, &order.label())],
+        environment_variables: vec![Pair::new(STEP, &request.label())],
         platform: platform.clone(),
     };
     let root = Directory { files: vec![FileNode { name, digest: Some(wire::Digest::of(&file)) }] };
@@ -42,20 +42,20 @@ pub(super) fn pack(order: &Order, place: &Place) -> Result<Packed, Fault> {
     let action = Action {
         command_digest: Some(wire::Digest::of(&command)),
         input_root_digest: Some(wire::Digest::of(&root)),
-        salt: order.salt.clone().into_bytes(),
+        salt: request.salt.clone().into_bytes(),
         platform,
     };
     let action = action.encode_to_vec();
     Ok(Packed {
-        order: digest,
+        request: digest,
         action: wire::Digest::of(&action),
         blobs: [file, root, command, action],
     })
 }
 
-/// The order in a lease's payload, which is an action or the digest of one. The action's command
+/// The request in a lease's payload, which is an action or the digest of one. The action's command
 /// is never looked at: whatever it says, a worker runs only scripts, and only in its sandbox.
-pub(crate) fn read_order(engine: &Engine, payload: &wire::Any) -> Result<Vec<u8>, Status> {
+pub(crate) fn read_request(engine: &Engine, payload: &wire::Any) -> Result<Vec<u8>, Status> {
     let foreign = || Status::invalid_argument("this worker takes only the actions that frit makes");
     let action = match payload.type_url.ends_with(".Digest") {
         true => Action::decode(&*engine.read_one(payload.unpack())?).ok(),
@@ -72,13 +72,13 @@ pub(crate) fn read_order(engine: &Engine, payload: &wire::Any) -> Result<Vec<u8>
 #[derive(Serialize)]
 pub(crate) struct Queued {
     pub(crate) step: String,
-    /// Nothing while it waits.
+    /// `None` while it waits.
     pub(crate) worker: Option<String>,
     pub(crate) needs: Vec<String>,
     /// How many clients wait for it, or did when they were killed.
     pub(crate) clients: usize,
     #[serde(skip)]
-    pub(crate) order: Digest,
+    pub(crate) request: Digest,
 }
 
 /// Each action once, however many clients wait for it. Those of other tools are left out.
@@ -101,7 +101,7 @@ pub(crate) fn queue(engine: &Engine) -> Result<Vec<Queued>, Status> {
             worker: waiting[0].running_on().map(str::to_owned),
             needs: needs.map(|pair| pair.value).collect(),
             clients: waiting.len(),
-            order: command.arguments.last()?.strip_suffix(".json")?.parse().ok()?,
+            request: command.arguments.last()?.strip_suffix(".json")?.parse().ok()?,
         })
     };
     Ok(open.iter().filter_map(queued).collect())

@@ -1,6 +1,5 @@
-//! Sends orders to the farm, and follows them through outages until there is a reply.
+//! Sends requests to the farm, and follows them through outages until there is a reply.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -9,8 +8,8 @@ use tonic::{Code, Status};
 
 use super::action::{self, Packed};
 use super::engine::{Engine, is_transient};
-use super::order::{Order, Reply};
-use super::place::Place;
+use super::filter::WorkerFilter;
+use super::protocol::{Reply, WorkRequest};
 use super::roster::Roster;
 use super::wire;
 use crate::cache::{Caches, Keys};
@@ -18,14 +17,14 @@ use crate::model::event::Events;
 use crate::model::fault::Fault;
 use crate::results::printable;
 use crate::settings::Settings;
-use crate::sync::locked;
+use crate::sync::{CancelToken, locked};
 
 /// How long the engine or the cache may be away, once they have been reached.
 const OUTAGE: Duration = Duration::from_secs(300);
 /// A stream that has said nothing for this long may be dead, and is opened again.
 const SILENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(200);
-/// Each order that is out holds a thread of the engine. For each kind of place, this many are out
+/// Each request that is out holds a thread of the engine. For each filter, this many are out
 /// beyond those that its workers can run at once.
 const AHEAD: usize = 16;
 
@@ -46,22 +45,23 @@ pub(crate) enum Wait {
 
 pub(crate) struct Farm<'a> {
     engine: Engine,
-    caches: &'a Caches<'a>,
+    pub(super) caches: &'a Caches<'a>,
     keys: &'a Keys,
     events: &'a Events,
     pub(crate) options: Options,
-    cancelled: AtomicBool,
+    /// Withdraws the requests that are out, and any that would go.
+    stop: CancelToken,
     state: Mutex<State>,
     room: Condvar,
 }
 
 struct State {
     roster: Roster,
-    /// Since when each place has been without a worker.
-    vacant: HashMap<Place, Instant>,
+    /// Since when each filter has matched no worker.
+    vacant: HashMap<WorkerFilter, Instant>,
     /// These stay unplaced for the rest of the run, so that the scheduler sees no change of mind.
-    given_up: HashSet<Place>,
-    out: HashMap<Place, usize>,
+    given_up: HashSet<WorkerFilter>,
+    out: HashMap<WorkerFilter, usize>,
     warned_of_outage: bool,
 }
 
@@ -79,6 +79,7 @@ impl<'a> Farm<'a> {
         caches: &'a Caches<'a>,
         keys: &'a Keys,
         events: &'a Events,
+        stop: &CancelToken,
     ) -> Result<Self, Fault> {
         let engine = Engine::open(&options.url, settings)?;
         engine.greet().map_err(|status| engine.fault(&status))?;
@@ -94,17 +95,12 @@ impl<'a> Farm<'a> {
         }
         let (vacant, given_up, out) = Default::default();
         let state = Mutex::new(State { roster, vacant, given_up, out, warned_of_outage: false });
-        let (options, cancelled, room) = (options.clone(), false.into(), Condvar::new());
-        Ok(Self { engine, caches, keys, events, options, cancelled, state, room })
-    }
-
-    /// Withdraws the orders that are out, and any that would go.
-    pub(crate) fn cancel(&self) {
-        self.cancelled.store(true, Ordering::Relaxed);
+        let (options, stop, room) = (options.clone(), stop.clone(), Condvar::new());
+        Ok(Self { engine, caches, keys, events, options, stop, state, room })
     }
 
     /// What no worker has, as far as is known without a request.
-    pub(crate) fn lacks(&self, wanted: &Place) -> Vec<String> {
+    pub(crate) fn lacks(&self, wanted: &WorkerFilter) -> Vec<String> {
         let state = self.state();
         match self.choose(&state, wanted) {
             Some(_) => Vec::new(),
@@ -113,43 +109,46 @@ impl<'a> Farm<'a> {
     }
 
     /// False once waiting for such a worker has no point.
-    pub(crate) fn may_get(&self, wanted: &Place) -> bool {
+    pub(crate) fn may_get(&self, wanted: &WorkerFilter) -> bool {
         wanted.can_exist() && !self.state().given_up.contains(wanted)
     }
 
-    /// Where the step goes. Nothing if no worker for it joins in time.
-    pub(crate) fn await_worker(&self, wanted: &Place, label: &str) -> Result<Option<Place>, Fault> {
-        while !self.is_stopped() {
-            if let Some(place) = self.survey(wanted, label) {
-                return Ok(Some(place));
+    /// Where the step goes. `None` if no worker for it joins in time.
+    pub(crate) fn await_worker(
+        &self,
+        wanted: &WorkerFilter,
+        label: &str,
+    ) -> Result<Option<WorkerFilter>, Fault> {
+        loop {
+            if let Some(filter) = self.look_for_worker(wanted, label) {
+                return Ok(Some(filter));
             }
             if !self.may_get(wanted) {
                 return Ok(None);
             }
-            std::thread::sleep(POLL);
+            self.stop.sleep(POLL)?;
         }
-        Err(Fault::interrupted())
     }
 
-    /// The reply, and where it was made. Nothing if there is no worker for the order.
-    pub(crate) fn run(
+    /// The reply, and where it was made. `None` if there is no worker for the request.
+    pub(super) fn run(
         &self,
-        order: &Order,
-        wanted: &Place,
+        request: &WorkRequest,
+        wanted: &WorkerFilter,
         on_phase: &dyn Fn(Option<&str>),
-    ) -> Result<Option<(Reply, Place)>, Fault> {
-        let label = order.label();
-        let Some(place) = self.await_worker(wanted, &label)? else { return Ok(None) };
-        let packed = action::pack(order, &place)?;
-        let has_worker = || self.survey(wanted, &label).is_some() || self.may_get(wanted);
-        self.take_room(&place)?;
+    ) -> Result<Option<(Reply, WorkerFilter)>, Fault> {
+        let label = request.label();
+        let Some(filter) = self.await_worker(wanted, &label)? else { return Ok(None) };
+        let packed = action::pack(request, &filter)?;
+        let has_worker = || self.look_for_worker(wanted, &label).is_some() || self.may_get(wanted);
+        self.take_room(&filter)?;
         let followed = self.follow_through_outages(&packed, &has_worker, on_phase);
-        *self.state().out.entry(place.clone()).or_default() -= 1;
+        *self.state().out.entry(filter.clone()).or_default() -= 1;
         self.room.notify_all();
         match followed? {
             Followed::Done(operation) => {
-                let reply = Reply::open(&self.output_of(*operation)?, self.keys, packed.order)?;
-                Ok(Some((reply, place)))
+                let reply = Reply::open(&self.output_of(*operation)?, self.keys, packed.request)?;
+                Ok(Some((reply, filter)))
             }
             Followed::NoWorker => Ok(None),
             Followed::Stopped => Err(Fault::interrupted()),
@@ -160,21 +159,17 @@ impl<'a> Farm<'a> {
         locked(&self.state)
     }
 
-    fn is_stopped(&self) -> bool {
-        self.cancelled.load(Ordering::Relaxed) || self.events.is_interrupted()
-    }
-
-    fn choose(&self, state: &State, wanted: &Place) -> Option<Place> {
+    fn choose(&self, state: &State, wanted: &WorkerFilter) -> Option<WorkerFilter> {
         if !wanted.can_exist() || state.given_up.contains(wanted) {
             return None;
         }
-        let unlisted = || Place { emulated: false, ..wanted.clone() };
+        let unlisted = || WorkerFilter { emulated: false, ..wanted.clone() };
         let chosen = wanted.choose(&state.roster.workers);
         chosen.or_else(|| (self.options.wait == Wait::Forever).then(unlisted))
     }
 
     /// Looks for a worker in a recent roster, and keeps the time for which there has been none.
-    fn survey(&self, wanted: &Place, label: &str) -> Option<Place> {
+    fn look_for_worker(&self, wanted: &WorkerFilter, label: &str) -> Option<WorkerFilter> {
         self.refresh_roster();
         let mut state = self.state();
         let chosen = self.choose(&state, wanted);
@@ -217,13 +212,13 @@ impl<'a> Farm<'a> {
         }
     }
 
-    fn take_room(&self, place: &Place) -> Result<(), Fault> {
+    fn take_room(&self, filter: &WorkerFilter) -> Result<(), Fault> {
         let mut state = self.state();
-        while !self.is_stopped() {
-            let suited = state.roster.workers.iter().filter(|worker| place.suits(worker));
+        while !self.stop.is_cancelled() {
+            let suited = state.roster.workers.iter().filter(|worker| filter.suits(worker));
             let cores: usize = suited.map(|worker| worker.cores as usize).sum();
             let limit = if self.options.wait == Wait::Forever { usize::MAX } else { cores + AHEAD };
-            let out = state.out.entry(place.clone()).or_default();
+            let out = state.out.entry(filter.clone()).or_default();
             if *out < limit {
                 *out += 1;
                 return Ok(());
@@ -245,18 +240,19 @@ impl<'a> Farm<'a> {
                 Ok(followed) => break followed,
                 Err(status) => status,
             };
-            // An engine that came back without its database gets the order again.
+            // An engine that came back without its database gets the request again.
             let forgot = status.code() == Code::NotFound && watch.operation.take().is_some();
             if !forgot && (!is_transient(&status) || watch.heard.elapsed() > OUTAGE + SILENCE) {
                 return Err(self.engine.fault(&status));
             }
-            if self.is_stopped() {
-                break Followed::Stopped;
-            }
-            if !std::mem::replace(&mut self.state().warned_of_outage, true) {
+            if !self.stop.is_cancelled()
+                && !std::mem::replace(&mut self.state().warned_of_outage, true)
+            {
                 self.events.warn(format!("{}; trying again", self.engine.fault(&status)));
             }
-            std::thread::sleep(Duration::from_secs(1));
+            if self.stop.sleep(Duration::from_secs(1)).is_err() {
+                break Followed::Stopped;
+            }
         };
         if let (Followed::NoWorker | Followed::Stopped, Some(name)) = (&followed, &watch.operation)
         {
@@ -287,7 +283,8 @@ impl<'a> Farm<'a> {
                     (watch.operation, watch.heard) = (Some(operation.name), Instant::now());
                 }
                 // Only an operation whose name is known can be withdrawn.
-                if self.is_stopped() && (watch.operation.is_some() || opened.elapsed() > 10 * POLL)
+                if self.stop.is_cancelled()
+                    && (watch.operation.is_some() || opened.elapsed() > 10 * POLL)
                 {
                     return Ok(Followed::Stopped);
                 }

@@ -8,7 +8,6 @@ use http::header::{AUTHORIZATION, HeaderValue};
 use http::uri::PathAndQuery;
 use http_body_util::BodyExt;
 use prost::Message;
-use tokio::runtime::Runtime;
 use tonic::client::Grpc;
 use tonic::{Code, Status, Streaming};
 use tonic_prost::ProstCodec;
@@ -19,6 +18,7 @@ use crate::cache::token_for;
 use crate::model::fault::Fault;
 use crate::results::printable;
 use crate::settings::Settings;
+use crate::sync::runtime;
 
 /// How long the answer to a call may take.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -40,7 +40,6 @@ pub(crate) struct Engine {
     pub(crate) origin: String,
     pub(crate) instance: String,
     grpc: Grpc<Transport>,
-    runtime: Runtime,
 }
 
 impl Engine {
@@ -60,9 +59,7 @@ impl Engine {
             token: token_for(&url, settings)?,
         };
         let grpc = Grpc::with_origin(transport, origin.parse().map_err(Fault::user)?);
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        Ok(Self { origin, instance: url.path().trim_matches('/').to_owned(), grpc, runtime })
+        Ok(Self { origin, instance: url.path().trim_matches('/').to_owned(), grpc })
     }
 
     /// Fails unless it answers, and knows the instance.
@@ -122,7 +119,7 @@ impl Engine {
     }
 
     /// The engine's own cache is skipped: it cannot know a worker's drivers.
-    pub(super) fn execute(&self, action: wire::Digest) -> Result<Updates<'_>, Status> {
+    pub(super) fn execute(&self, action: wire::Digest) -> Result<Updates, Status> {
         let request = wire::ExecuteRequest {
             instance_name: self.instance.clone(),
             skip_cache_lookup: true,
@@ -131,7 +128,7 @@ impl Engine {
         self.subscribe(EXECUTE, request)
     }
 
-    pub(super) fn rejoin(&self, operation: &str) -> Result<Updates<'_>, Status> {
+    pub(super) fn rejoin(&self, operation: &str) -> Result<Updates, Status> {
         self.subscribe(WAIT, wire::Named { name: operation.to_owned() })
     }
 
@@ -173,7 +170,7 @@ impl Engine {
             Err(Status::cancelled("the worker stopped waiting"))
         };
         let answer = self.unary(method, request, Duration::from_secs(20));
-        self.runtime.block_on(async {
+        runtime().block_on(async {
             tokio::select! { a = answer => a, a = given_up => a }
         })
     }
@@ -183,7 +180,7 @@ impl Engine {
         Q: Message + 'static,
         A: Message + Default + 'static,
     {
-        self.runtime.block_on(self.unary(method, request, limit))
+        runtime().block_on(self.unary(method, request, limit))
     }
 
     async fn unary<Q, A>(
@@ -206,26 +203,23 @@ impl Engine {
         &self,
         method: &'static str,
         request: impl Message + 'static,
-    ) -> Result<Updates<'_>, Status> {
+    ) -> Result<Updates, Status> {
         let (mut grpc, path) = (self.grpc.clone(), PathAndQuery::from_static(method));
         let answer =
             grpc.server_streaming(tonic::Request::new(request), path, ProstCodec::default());
-        let stream = self.runtime.block_on(within(PATIENCE, answer))?;
-        Ok(Updates { stream, runtime: &self.runtime })
+        let stream = runtime().block_on(within(PATIENCE, answer))?;
+        Ok(Updates(stream))
     }
 }
 
 /// What the engine says of one operation, as it goes on.
-pub(super) struct Updates<'a> {
-    stream: Streaming<Operation>,
-    runtime: &'a Runtime,
-}
+pub(super) struct Updates(Streaming<Operation>);
 
-impl Updates<'_> {
-    /// Nothing if there is no news within `time`.
+impl Updates {
+    /// `None` if there is no news within `time`.
     pub(super) fn next(&mut self, time: Duration) -> Result<Option<Operation>, Status> {
-        let next = async { tokio::time::timeout(time, self.stream.message()).await };
-        match self.runtime.block_on(next) {
+        let next = async { tokio::time::timeout(time, self.0.message()).await };
+        match runtime().block_on(next) {
             Ok(news) => news?.map(Some).ok_or_else(|| Status::unavailable("it hung up")),
             Err(_) => Ok(None),
         }

@@ -34,21 +34,21 @@ impl Tail {
         Ok(Self { version: VERSION, offset, bytes })
     }
 
-    pub(crate) fn post(&self, caches: &Caches, order: Digest) -> Result<(), Fault> {
+    pub(crate) fn post(&self, caches: &Caches, request: Digest) -> Result<(), Fault> {
         let heading = serde_json::to_vec(self).map_err(Fault::machine)?;
-        Ok(caches.post_notice(&notice(order), [&heading, &b"\n"[..], &self.bytes].concat())?)
+        Ok(caches.post_notice(&notice(request), [&heading, &b"\n"[..], &self.bytes].concat())?)
     }
 
-    pub(crate) fn read(caches: &Caches, order: Digest) -> Result<Option<Self>, Fault> {
+    pub(crate) fn read(caches: &Caches, request: Digest) -> Result<Option<Self>, Fault> {
         let decode = |notice: Vec<u8>| {
             let end = notice.iter().position(|&byte| byte == b'\n')?;
             let tail: Self = serde_json::from_slice(&notice[..end]).ok()?;
             (tail.version == VERSION).then(|| Self { bytes: notice[end + 1..].to_vec(), ..tail })
         };
-        Ok(caches.notice(&notice(order))?.and_then(decode))
+        Ok(caches.notice(&notice(request))?.and_then(decode))
     }
 }
 
-fn notice(order: Digest) -> String {
-    format!("log of {order}")
+fn notice(request: Digest) -> String {
+    format!("log of {request}")
 }

@@ -1,23 +1,22 @@
-//! Carries out derivations on other machines, through a server of the Remote Execution API v2.
+//! Carries out jobs on other machines, through a server of the Remote Execution API v2.
 //!
 //! That server, the *engine*, queues, matches hosts and retries lost work. All that it carries is
-//! an [`Order`] one way and a signed [`Reply`] back. Files and records travel through the cache.
+//! a work request one way and a signed reply back. Files and records travel through the cache.
 
 mod action;
 mod client;
 mod engine;
+mod executor;
+mod filter;
 pub(crate) mod live;
-mod order;
-mod place;
-mod receipt;
+mod protocol;
 mod roster;
-pub(crate) mod wire;
+mod wire;
 pub(crate) mod worker;
 
-pub(crate) use action::{Queued, queue, read_order};
+pub(crate) use action::{Queued, queue};
 pub(crate) use client::{Farm, Options, Wait};
 pub(crate) use engine::{Engine, is_transient};
-pub(crate) use order::{Answer, Order, Piece, Reply, Step, parcel};
-pub(crate) use place::Place;
-pub(crate) use receipt::{Receipt, accept};
-pub(crate) use roster::{BEAT, Member, Roster};
+pub(crate) use executor::FarmExecutor;
+pub(crate) use filter::WorkerFilter;
+pub(crate) use roster::{Roster, WorkerInfo};

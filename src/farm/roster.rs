@@ -20,7 +20,7 @@ const FORGOTTEN: u64 = 3600;
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Member {
+pub(crate) struct WorkerInfo {
     pub(crate) name: String,
     pub(crate) system: System,
     pub(crate) emulates: Vec<System>,
@@ -35,7 +35,7 @@ pub(crate) struct Member {
 #[derive(Default, Serialize, Deserialize)]
 struct Listed {
     version: u32,
-    workers: BTreeMap<String, Member>,
+    workers: BTreeMap<String, WorkerInfo>,
 }
 
 impl Listed {
@@ -48,7 +48,7 @@ impl Listed {
 
 pub(crate) struct Roster {
     notice: String,
-    pub(crate) workers: Vec<Member>,
+    pub(crate) workers: Vec<WorkerInfo>,
     pub(super) read: Instant,
     /// Each entry's time, and when it was last seen to change. That shows a worker to be alive
     /// even if its clock is wrong.
@@ -91,12 +91,13 @@ impl Roster {
         &self,
         caches: &Caches,
         id: &str,
-        worker: Option<&Member>,
+        worker: Option<&WorkerInfo>,
     ) -> Result<(), Fault> {
         let amend = |old: Option<&[u8]>| {
             let mut workers = Listed::decode(old).workers;
             workers.retain(|other, worker| other != id && now().abs_diff(worker.seen) < FORGOTTEN);
-            workers.extend(worker.map(|it| (id.to_owned(), Member { seen: now(), ..it.clone() })));
+            workers
+                .extend(worker.map(|it| (id.to_owned(), WorkerInfo { seen: now(), ..it.clone() })));
             serde_json::to_vec(&Listed { version: VERSION, workers }).expect("plain data")
         };
         Ok(caches.amend_notice(&self.notice, amend)?)

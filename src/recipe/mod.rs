@@ -30,6 +30,6 @@ pub(crate) use listing::MAX_LISTING_BYTES;
 pub(crate) use project::{PROJECT_FILE, Project};
 pub(crate) use reference::{Pick, Reference};
 pub(crate) use schema::json_schema;
-pub(crate) use spec::{DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec, Xfail};
+pub(crate) use spec::{DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec};
 pub(crate) use step::{Step, StepId};
 pub(crate) use value::Value;

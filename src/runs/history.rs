@@ -4,7 +4,6 @@ use std::cell::LazyCell;
 
 use super::outcomes::counts_of;
 use super::shared_history::push_history;
-use crate::exec::Measured;
 use crate::history::{Commit, Entry, History, TestResult, Time};
 use crate::model::event::Status;
 use crate::model::fault::Fault;
@@ -13,7 +12,7 @@ use crate::plan::{Node, NodeId, Work};
 use crate::recipe::{Kind, Origin};
 use crate::results::Outcome;
 use crate::results::diff::{Samples, samples};
-use crate::schedule::{Context, Run, Settled};
+use crate::schedule::{CellResult, Context, Run};
 use crate::source::{self, Revision};
 
 /// Adds the run's entries to the history, and with `--push` sends the cache those that it lacks.
@@ -31,13 +30,13 @@ pub(crate) fn add_to_history(cx: &Context, run: &Run, series: &str) -> Result<()
 }
 
 fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
-    let has_run = |result: &Settled| result.status == Status::Ran || result.span.is_some();
-    let tests = run.settled().filter(|(_, node, it)| node.kind == Kind::Test && has_run(it));
+    let has_run = |result: &CellResult| result.status == Status::Ran || result.span.is_some();
+    let tests = run.results().filter(|(_, node, it)| node.kind == Kind::Test && has_run(it));
     // Equal test cells run once, and the result is that of each.
     let tested: foldhash::HashSet<_> = tests.filter_map(|(_, _, result)| result.key).collect();
     let own_commit = LazyCell::new(|| source::checked_out(&cx.project.dir, cx.events).map(commit));
     let (date, mut entries) = (Time::now(), Vec::new());
-    for (id, node, result) in run.settled() {
+    for (id, node, result) in run.results() {
         let Some(machine) = result.host() else { continue };
         let (benchmarks, test) = match node.kind {
             Kind::Bench if result.status == Status::Ran => (measurements(cx, node, result)?, None),
@@ -63,17 +62,17 @@ fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
     Ok(entries)
 }
 
-fn measurements(cx: &Context, node: &Node, result: &Settled) -> Result<Vec<Samples>, Fault> {
+fn measurements(cx: &Context, node: &Node, result: &CellResult) -> Result<Vec<Samples>, Fault> {
     let Some(hit) = result.hits.first() else { return Ok(Vec::new()) };
     // A worker's output is still in the cache.
     let whole = tree::Node::Dir(hit.output);
     if !cx.store.holds(&whole)? {
         cx.caches.fetch(hit, &whole, &node.label())?;
     }
-    Ok(samples(&Measured::new(node, hit.output).read(cx.store)?))
+    Ok(samples(&crate::schedule::measured(node, hit.output).read(cx.store)?))
 }
 
-fn test_result(result: &Settled) -> TestResult {
+fn test_result(result: &CellResult) -> TestResult {
     let cases = result.tests.iter().flat_map(|judged| &judged.cases);
     let notable = cases
         .filter(|case| matches!(case.outcome, Outcome::Failed | Outcome::Flaky | Outcome::Xpass));

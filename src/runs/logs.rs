@@ -10,7 +10,7 @@ use crate::model::digest::Digest;
 use crate::model::fault::Fault;
 use crate::model::record::LOG;
 use crate::model::tree::{File, Node};
-use crate::schedule::{Context, Run, Settled};
+use crate::schedule::{CellResult, Context, Run};
 use crate::store::{Hit, Store};
 
 const BYTES_OF_A_FAILURE: u64 = 32 * 1024;
@@ -98,7 +98,7 @@ fn tries(store: &Store, notes: Digest) -> Result<Vec<File>, Fault> {
 }
 
 /// The last lines of the log of the shard that failed. Returns `None` if the store lacks it.
-pub(super) fn end_of_log(store: &Store, result: &Settled) -> Option<String> {
+pub(super) fn end_of_log(store: &Store, result: &CellResult) -> Option<String> {
     let failed = |hit: &&Hit| store.failure(hit.key).is_ok_and(|failure| failure.is_some());
     let hit = result.hits.iter().find(failed).or(result.hits.first())?;
     let file = tries(store, hit.notes).ok()?.pop()?;

@@ -13,7 +13,7 @@ use crate::plan::Node;
 use crate::recipe::{Cell, Kind};
 use crate::results::diff::Summary;
 use crate::results::{Counts, JudgedCase, Outcome};
-use crate::schedule::{Run, Settled};
+use crate::schedule::{CellResult, Run};
 use crate::store::Store;
 
 /// How much of a log a terminal or a comment gets.
@@ -87,7 +87,7 @@ impl Outcomes {
 
     pub(crate) fn of(run: &Run, events: &Events, store: &Store) -> Self {
         let mut steps = Vec::from_iter(
-            run.settled().map(|(_, node, it)| CellOutcome::of(run, node, it, store)),
+            run.results().map(|(_, node, it)| CellOutcome::of(run, node, it, store)),
         );
         steps.extend(run.blocked.iter().map(|blocked| {
             let waits = run.cell(blocked.on.node).is_some_and(|on| on.status == Status::Pending);
@@ -154,7 +154,7 @@ impl CellOutcome {
         }
     }
 
-    fn of(run: &Run, node: &Node, result: &Settled, store: &Store) -> Self {
+    fn of(run: &Run, node: &Node, result: &CellResult, store: &Store) -> Self {
         let by_cases = result.tests.as_ref().and_then(|judged| judged.failure(0));
         let explains = |fault: &Fault| by_cases.is_some_and(|why| fault.message.ends_with(&why));
         let log = (result.status == Status::Failed).then(|| end_of_log(store, result)).flatten();
@@ -196,7 +196,7 @@ impl CellOutcome {
 }
 
 /// A test with no report is one case, which its exit status decides.
-pub(super) fn counts_of(result: &Settled) -> Counts {
+pub(super) fn counts_of(result: &CellResult) -> Counts {
     match (&result.tests, result.status) {
         (Some(judged), _) => judged.counts,
         (None, Status::Ran | Status::Cached | Status::Fetched) => {

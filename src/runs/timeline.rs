@@ -33,9 +33,9 @@ pub(crate) struct Span {
 impl Timeline {
     /// Returns `None` if nothing ran.
     pub(super) fn of(run: &Run) -> Option<Self> {
-        run.settled().find_map(|(_, _, result)| result.span)?;
+        run.results().find_map(|(_, _, result)| result.span)?;
         let path = critical_path(run);
-        let spans = run.settled().filter_map(|(id, node, result)| {
+        let spans = run.results().filter_map(|(id, node, result)| {
             let (start, end) = result.span?;
             Some(Span {
                 label: node.label(),
@@ -61,11 +61,11 @@ fn critical_path(run: &Run) -> foldhash::HashSet<NodeId> {
     let by_end = |a: &NodeId, b: &NodeId| end(*a).unwrap_or(0.0).total_cmp(&end(*b).unwrap_or(0.0));
     // For each node, the last step to end that it waited for, looking through those that were cached.
     let mut awaited: Vec<Option<NodeId>> = vec![None; run.graph.nodes.len()];
-    for (id, node, _) in run.settled() {
+    for (id, node, _) in run.results() {
         let worker = |input: NodeId| end(input).map(|_| input).or(awaited[input.index()]);
         awaited[id.index()] = node.dependencies().into_iter().filter_map(worker).max_by(by_end);
     }
-    let last = run.settled().filter_map(|(id, _, it)| it.span.map(|_| id)).max_by(by_end);
+    let last = run.results().filter_map(|(id, _, it)| it.span.map(|_| id)).max_by(by_end);
     std::iter::successors(last, |id| awaited[id.index()]).collect()
 }
 

@@ -1,28 +1,28 @@
-//! Cells of diff steps, in two stages: a task for each partition and head, then one that merges them.
+//! Cells of diff steps, in two phases: a task for each partition and head, then one that merges them.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::tasks::{Action, Eager, Outcome, Task};
-use super::{Scheduler, Settled};
-use crate::exec::{Compare, Measured, Merge, Part, read_summary};
+use super::script::path_text;
+use super::task::{Ended, SharedExecutor, Task};
+use super::view::View;
+use super::{CellResult, bench};
+use crate::exec::{Compare, InProcess, Measured, Merge, Part, read_summary};
+use crate::farm::WorkerFilter;
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault};
-use crate::model::tree::TreePath;
-use crate::plan::{self, Edge, NodeId};
-use crate::recipe::{Cell, DiffSpec};
+use crate::plan::{self, NodeId, Work};
+use crate::realize::{Reads, Sharing};
+use crate::recipe::{Cell, DiffSpec, Kind};
 use crate::results::diff::{Subject, Summary, gate};
-use crate::store::Store;
 
 /// What a diff's cell remembers while its tasks are out.
-pub(super) enum Stage {
-    Comparing {
-        pairs: Vec<Pair>,
-        notes: Vec<String>,
-    },
+pub(super) enum Phase {
+    Comparing(Vec<Pair>),
     /// With how each comparison ended.
-    Merging(Vec<Settled>),
+    Merging(Vec<CellResult>),
 }
 
 /// A partition and a head.
@@ -33,165 +33,179 @@ pub(super) struct Pair {
     fault: Option<Fault>,
 }
 
-impl Scheduler<'_> {
-    pub(super) fn start_diff(&mut self, id: NodeId, diff: &plan::Diff) {
-        let sides = self.graph()[id].dependencies();
-        let is_pending =
-            |side: &NodeId| self.result(*side).is_some_and(|it| it.status == Status::Pending);
-        if let Some(side) = sides.iter().copied().find(is_pending) {
-            return self
-                .settle(id, Settled { because: Some(side), ..Settled::new(Status::Pending) });
-        }
-        let (mut pairs, mut tasks) = (Vec::new(), Vec::new());
-        for partition in &diff.partitions {
-            for (head, &head_node) in diff.spec.heads.iter().zip(&partition.heads) {
-                if partition.base.is_none() && head_node.is_none() {
-                    continue;
-                }
-                let task = self.compare_task(id, partition.base, head_node);
-                let fault = task.as_ref().err().cloned();
-                tasks.extend(task.map(|task| {
-                    let label = format!("{} ({})", task.label, partition.cell.label(head));
-                    Task { label, ..task }
-                }));
-                pairs.push(Pair { cell: partition.cell.clone(), head: head.clone(), fault });
+pub(super) enum Next<'a> {
+    Tasks(Phase, Vec<Task<'a>>),
+    Finished(Box<CellResult>),
+}
+
+/// Where the metrics are in a cell's output.
+pub(crate) fn measured(cell: &plan::Node, output: Digest) -> Measured {
+    let spec = if let Work::Script(script) = &cell.work { Some(&script.spec) } else { None };
+    let rounds = spec.filter(|_| cell.kind == Kind::Bench).map(|spec| spec.rounds);
+    Measured::new(
+        cell.label(),
+        output,
+        spec.and_then(|it| it.metrics.as_ref()).map(path_text),
+        rounds,
+    )
+}
+
+pub(super) fn start<'a>(view: View<'_, 'a>, id: NodeId, diff: &plan::Diff) -> Next<'a> {
+    let is_pending =
+        |side: &NodeId| view.result(*side).is_some_and(|it| it.status == Status::Pending);
+    if let because @ Some(_) = view.graph[id].dependencies().into_iter().find(is_pending) {
+        return Next::Finished(CellResult { because, ..CellResult::new(Status::Pending) }.into());
+    }
+    let (mut pairs, mut tasks) = (Vec::new(), Vec::new());
+    for partition in &diff.partitions {
+        for (head, &head_node) in diff.spec.heads.iter().zip(&partition.heads) {
+            if partition.base.is_none() && head_node.is_none() {
+                continue;
             }
-        }
-        self.diffs.insert(id, Stage::Comparing { pairs, notes: self.bench_notes(&sides) });
-        if tasks.is_empty() { self.conclude(id, Vec::new()) } else { self.work_on(id, tasks) }
-    }
-
-    fn compare_task(
-        &self,
-        id: NodeId,
-        base: Option<NodeId>,
-        head: Option<NodeId>,
-    ) -> Result<Task, Fault> {
-        let measured = |side: NodeId| match self.result(side).and_then(Settled::usable) {
-            Some(output) => Ok(Measured::new(&self.graph()[side], output)),
-            None => Err(self.why_no_result(side)),
-        };
-        let compare = Compare {
-            base: base.map(measured).transpose()?,
-            head: head.map(measured).transpose()?,
-        };
-        let tainted =
-            base.iter().chain(&head).any(|side| self.result(*side).is_some_and(|it| it.tainted));
-        let mut task =
-            self.diff_task(id, compare.derivation(), tainted, move |store| compare.run(store));
-        let whole = |node| Edge { node, sub_path: TreePath::default() };
-        task.edges = base.into_iter().chain(head).map(whole).collect();
-        Ok(task)
-    }
-
-    fn diff_task(
-        &self,
-        id: NodeId,
-        mut builtin: Builtin,
-        tainted: bool,
-        work: impl Fn(&Store) -> Result<Digest, Fault> + Send + Sync + 'static,
-    ) -> Task {
-        builtin.tainted = tainted;
-        let mut task = self.task(id, Derivation::Builtin(builtin), Action::Builtin(Box::new(work)));
-        task.eager = Eager::Output;
-        task.fresh |= self.cx.options.rerun && self.cells[id.index()].selected;
-        task
-    }
-
-    /// Names the cell where the trouble began.
-    fn why_no_result(&self, mut id: NodeId) -> Fault {
-        while let Some(input) =
-            self.result(id).filter(|it| it.needs.is_empty()).and_then(|it| it.because)
-        {
-            id = input;
-        }
-        let label = self.graph()[id].label();
-        match self.result(id) {
-            Some(Settled { fault: Some(fault), .. }) => {
-                Fault::new(fault.blame, format!("`{label}` failed: {fault}"))
-            }
-            Some(Settled { needs, .. }) if !needs.is_empty() => {
-                Fault::machine(format!("`{label}` needs {}", needs.join(", ")))
-            }
-            _ => Fault::machine(format!("`{label}` did not run")),
+            let fault = compare_task(view, id, [partition.base, head_node]).map(|mut task| {
+                task.request.job.label += &format!(" ({})", partition.cell.label(head));
+                tasks.push(task);
+            });
+            pairs.push(Pair {
+                cell: partition.cell.clone(),
+                head: head.clone(),
+                fault: fault.err(),
+            });
         }
     }
+    Next::Tasks(Phase::Comparing(pairs), tasks)
+}
 
-    /// Nothing if the cell has gone on to its second stage.
-    pub(super) fn conclude_diff(
-        &mut self,
-        id: NodeId,
-        spec: &DiffSpec,
-        ended: &[(Arc<Task>, Outcome)],
-    ) -> Option<Settled> {
-        let mut ended: Vec<Settled> =
-            ended.iter().map(|(task, outcome)| outcome.settled(task)).collect();
-        if let Some(unfinished) =
-            ended.iter().find(|it| matches!(it.status, Status::Pending | Status::Skipped))
-        {
-            return Some(Settled::new(unfinished.status));
-        }
-        match self.diffs.remove(&id)? {
-            Stage::Comparing { pairs, notes } => {
-                self.start_merge(id, spec, pairs, notes, ended).err().map(Settled::failed)
-            }
-            Stage::Merging(compared) => Some(self.judge_diff(spec, ended.pop()?, &compared)),
-        }
+/// On a farm any worker can compare.
+fn compare_task<'a>(
+    view: View<'_, 'a>,
+    id: NodeId,
+    sides: [Option<NodeId>; 2],
+) -> Result<Task<'a>, Fault> {
+    let side = |side: NodeId| match view.result(side).and_then(CellResult::usable) {
+        Some(output) => Ok(measured(&view.graph[side], output)),
+        None => Err(why_no_result(view, side)),
+    };
+    let [base, head] = sides.map(|it| it.map(side).transpose());
+    let (compare, store) = (Compare { base: base?, head: head? }, view.cx.store);
+    let sides = sides.into_iter().flatten();
+    let tainted = sides.clone().any(|side| view.result(side).is_some_and(|it| it.tainted));
+    let builtin = Builtin { tainted, ..compare.derivation() };
+    let executor = match view.cx.farm {
+        Some(farm) => view.farm_executor(farm, WorkerFilter::default()),
+        None => Arc::new(InProcess(store, move || compare.run(store).map(Some))),
+    };
+    Ok(Task { origins: sides.map(|side| (side, 0)).collect(), ..task(view, id, builtin, executor) })
+}
+
+fn task<'a>(
+    view: View<'_, 'a>,
+    id: NodeId,
+    builtin: Builtin,
+    executor: SharedExecutor<'a>,
+) -> Task<'a> {
+    let mut task = view.task(id, Derivation::Builtin(builtin), executor);
+    task.request.reads = Reads::Output;
+    task
+}
+
+/// Names the cell where the trouble began.
+fn why_no_result(view: View, mut id: NodeId) -> Fault {
+    while let Some(input) =
+        view.result(id).filter(|it| it.needs.is_empty()).and_then(|it| it.because)
+    {
+        id = input;
     }
-
-    fn start_merge(
-        &mut self,
-        id: NodeId,
-        spec: &DiffSpec,
-        pairs: Vec<Pair>,
-        notes: Vec<String>,
-        ended: Vec<Settled>,
-    ) -> Result<(), Fault> {
-        let mut ended = ended.into_iter();
-        let (mut parts, mut compared) = (Vec::new(), Vec::new());
-        for Pair { cell, head, fault } in pairs {
-            let Some(settled) = fault.map(Settled::failed).or_else(|| ended.next()) else { break };
-            let reason = || settled.fault.as_ref().map(Fault::to_string).unwrap_or_default();
-            let cell =
-                cell.iter().map(|(axis, value)| (axis.to_owned(), value.to_owned())).collect();
-            parts.push(Part { cell, head, compared: settled.usable().ok_or_else(reason) });
-            compared.push(settled);
+    let label = view.graph[id].label();
+    match view.result(id) {
+        Some(CellResult { fault: Some(fault), .. }) => {
+            Fault::new(fault.blame, format!("`{label}` failed: {fault}"))
         }
-        let DiffSpec { axis, base, heads, group, .. } = spec.clone();
-        let merge = Merge { subject: Subject { axis, base, heads, group, notes }, parts };
-        let tainted = compared.iter().any(|settled| settled.tainted);
-        let mut task =
-            self.diff_task(id, merge.derivation()?, tainted, move |store| merge.run(store));
-        task.shared &= compared.iter().all(|settled| settled.fault.is_none());
-        self.diffs.insert(id, Stage::Merging(compared));
-        self.work_on(id, vec![task]);
-        Ok(())
-    }
-
-    /// A failed partition fails the cell. A tripped gate only gives it a fault, so it stays usable.
-    fn judge_diff(&self, spec: &DiffSpec, mut merged: Settled, compared: &[Settled]) -> Settled {
-        let Some(output) = merged.usable() else { return merged };
-        let summary = match read_summary(self.cx.store, output) {
-            Ok(summary) => summary,
-            Err(fault) => return Settled::failed(fault),
-        };
-        merged.seconds += compared.iter().map(|it| it.seconds).sum::<f64>();
-        let spans = compared.iter().chain([&merged]).filter_map(|it| it.span);
-        merged.span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        if let Some(fault) = failed_partitions(&summary, compared) {
-            (merged.status, merged.fault) = (Status::Failed, Some(fault));
-        } else {
-            let tripped: Vec<String> =
-                gate(&summary, &spec.fail_above).iter().map(ToString::to_string).collect();
-            merged.fault = (!tripped.is_empty()).then(|| Fault::step(tripped.join("; ")));
+        Some(CellResult { needs, .. }) if !needs.is_empty() => {
+            Fault::machine(format!("`{label}` needs {}", needs.join(", ")))
         }
-        Settled { summary: Some(Arc::new(summary)), ..merged }
+        _ => Fault::machine(format!("`{label}` did not run")),
     }
 }
 
-fn failed_partitions(summary: &Summary, compared: &[Settled]) -> Option<Fault> {
+pub(super) fn conclude<'a>(
+    view: View<'_, 'a>,
+    id: NodeId,
+    spec: &DiffSpec,
+    phase: Phase,
+    ended: &[Ended],
+    began: Instant,
+) -> Next<'a> {
+    let mut results = Vec::from_iter(ended.iter().map(|one| CellResult::of_task(one, began)));
+    let result = match (results.iter().find(|it| it.is_blank()).map(|it| it.status), phase) {
+        (Some(Status::Pending), _) if view.may_run(id) => {
+            CellResult::failed(Fault::machine("no worker can run all of its comparison"))
+        }
+        (Some(status), _) => CellResult::new(status),
+        (None, Phase::Comparing(pairs)) => match merge(view, id, spec, pairs, results) {
+            Ok(next) => return next,
+            Err(fault) => CellResult::failed(fault),
+        },
+        (None, Phase::Merging(compared)) => judge(view, spec, results.swap_remove(0), &compared),
+    };
+    Next::Finished(result.into())
+}
+
+/// The client merges, also on a farm: it reads the comparisons anyway.
+fn merge<'a>(
+    view: View<'_, 'a>,
+    id: NodeId,
+    spec: &DiffSpec,
+    pairs: Vec<Pair>,
+    results: Vec<CellResult>,
+) -> Result<Next<'a>, Fault> {
+    let mut results = results.into_iter();
+    let (mut parts, mut compared) = (Vec::new(), Vec::new());
+    for Pair { cell, head, fault } in pairs {
+        let Some(result) = fault.map(CellResult::failed).or_else(|| results.next()) else { break };
+        let reason = || result.fault.as_ref().map(Fault::to_string).unwrap_or_default();
+        let cell = cell.iter().map(|(axis, value)| (axis.to_owned(), value.to_owned())).collect();
+        parts.push(Part { cell, head, compared: result.usable().ok_or_else(reason) });
+        compared.push(result);
+    }
+    let DiffSpec { axis, base, heads, group, .. } = spec.clone();
+    let (notes, store) = (bench::notes(view, &view.graph[id].dependencies()), view.cx.store);
+    let merge = Merge { subject: Subject { axis, base, heads, group, notes }, parts };
+    let builtin = Builtin { tainted: compared.iter().any(|it| it.tainted), ..merge.derivation()? };
+    let executor = Arc::new(InProcess(store, move || merge.run(store).map(Some)));
+    let mut task = task(view, id, builtin, executor);
+    if compared.iter().any(|result| result.fault.is_some()) {
+        task.request.sharing = Sharing::None;
+    }
+    Ok(Next::Tasks(Phase::Merging(compared), vec![task]))
+}
+
+/// A failed partition fails the cell. A tripped gate only gives it a fault, so it stays usable.
+fn judge(
+    view: View,
+    spec: &DiffSpec,
+    mut merged: CellResult,
+    compared: &[CellResult],
+) -> CellResult {
+    let Some(output) = merged.usable() else { return merged };
+    let summary = match read_summary(view.cx.store, output) {
+        Ok(summary) => summary,
+        Err(fault) => return CellResult::failed(fault),
+    };
+    merged.add_time_of(compared);
+    if let Some(fault) = failed_partitions(&summary, compared) {
+        (merged.status, merged.fault) = (Status::Failed, Some(fault));
+    } else {
+        let tripped =
+            Vec::from_iter(gate(&summary, &spec.fail_above).iter().map(ToString::to_string));
+        merged.fault = (!tripped.is_empty()).then(|| Fault::step(tripped.join("; ")));
+    }
+    CellResult { summary: Some(Arc::new(summary)), ..merged }
+}
+
+fn failed_partitions(summary: &Summary, compared: &[CellResult]) -> Option<Fault> {
     let first = summary.failed.first()?;
-    let faults = || compared.iter().filter_map(|settled| settled.fault.as_ref());
+    let faults = || compared.iter().filter_map(|result| result.fault.as_ref());
     let blame = faults().map(|fault| fault.blame).max().unwrap_or(Blame::Step);
     let message = match (summary.failed.len(), compared.len()) {
         (_, 1) => first.reason.clone(),

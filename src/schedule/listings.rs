@@ -8,58 +8,52 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::pool::Lane;
-use super::{Context, Goal, Scheduler};
+use super::view::View;
+use super::{CellResult, Context, Goal};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
-use crate::model::record::Record;
 use crate::model::tree::{self, Dir, Name, Node, Tree};
 use crate::plan::{NodeId, Work};
 use crate::recipe::Origin;
+use crate::source::Memo;
 use crate::store::Hit;
 
 /// Each listing after its length in four bytes, in the order of their digests.
 const FILE: &str = "listings";
 
-fn derivation(tree: Digest) -> Derivation {
-    Derivation::Builtin(Builtin::new("listings", 1).with("tree", tree.to_string()))
+fn builtin(tree: Digest) -> Builtin {
+    Builtin::new("listings", 1).with("tree", tree.to_string())
 }
 
 fn label(source: &str) -> String {
     format!("{source} (listings)")
 }
 
-impl Scheduler<'_> {
-    /// Does nothing unless the settled cell is a source that `--push` leaves out of the cache.
-    pub(super) fn share_listings(&mut self, id: NodeId) {
-        let (cx, node) = (self.cx, &self.graph()[id]);
-        if !cx.options.push || cx.farm.is_some() || matches!(self.goal, Goal::Look) {
-            return;
-        }
-        let (Work::Source(source), Some(settled)) = (&node.work, self.result(id)) else { return };
-        let is_local = matches!(source.origin, Origin::Path(_))
-            || settled.revision.as_ref().is_some_and(|revision| revision.dirty);
-        let Some(tree) = settled.usable().filter(|_| is_local && !self.stopping) else { return };
-        let source = node.label();
-        // No result depends on them, and a cache that refuses pushes is reported for the steps.
-        self.pool.spawn(Lane::Network, move || drop(push(cx, &source, tree)), |_, ()| ());
-    }
-}
-
-fn push(cx: &Context, source: &str, tree: Digest) -> Result<(), Fault> {
-    let (store, derivation) = (cx.store, derivation(tree));
-    let hit = match store.find(derivation.key(), &|_| false)? {
-        Some(hit) if store.holds(&Node::Dir(hit.output))? => hit,
-        _ => {
+/// The work of pushing a finished cell's listings, if it is a source that `--push` leaves out.
+pub(super) fn to_push<'a>(
+    view: View<'_, 'a>,
+    id: NodeId,
+    result: &CellResult,
+) -> Option<impl FnOnce() + Send + use<'a>> {
+    let (cx, node) = (view.cx, &view.graph[id]);
+    let Work::Source(source) = &node.work else { return None };
+    let is_local = matches!(source.origin, Origin::Path(_))
+        || result.revision.as_ref().is_some_and(|revision| revision.dirty);
+    let pushes = cx.options.push && cx.farm.is_none() && !matches!(view.goal, Goal::Look);
+    let tree = result.usable().filter(|_| is_local && pushes && !cx.stop.is_cancelled())?;
+    let label = label(&node.label());
+    let push = move || -> Result<(), Fault> {
+        let store = cx.store;
+        let output = cx.realizer.once(builtin(tree), &|| {
             let file = store.add_bytes(&encode(&store.tree(tree)?), false)?;
-            let output = store.add_dir(Dir([(Name::fixed(FILE), Node::File(file))].into()))?;
-            let notes = store.add_dir(Dir::default())?;
-            store.add_record(&Record::new(&derivation, output, notes, &cx.host.name, 0.0), None)?
-        }
+            Ok(store.add_dir(Dir([(Name::fixed(FILE), Node::File(file))].into()))?)
+        })?;
+        let trees = [output, store.add_dir(Dir::default())?];
+        cx.realizer.push_trees(&label, &Derivation::Builtin(builtin(tree)), trees)
     };
-    cx.caches.push(&hit, &label(source))?;
-    Ok(())
+    // No result depends on them, and a cache that refuses pushes is reported for the steps.
+    Some(move || drop(push()))
 }
 
 /// The listings of `folder`, which was the cell `source` or a part of it, if a cache has them.
@@ -70,7 +64,7 @@ pub(crate) fn fetch(cx: &Context, source: &str, folder: Digest) -> Result<Option
         let dirs = read(cx, &hit, &label)?.and_then(|bytes| decode(&bytes)).unwrap_or_default();
         Ok(Tree::load(folder, |digest| Ok::<_, tree::Error>(dirs.get(&digest).cloned())).ok())
     };
-    if let Some(whole) = look_in(derivation(folder).key())? {
+    if let Some(whole) = look_in(Derivation::Builtin(builtin(folder)).key())? {
         return Ok(Some(whole));
     }
     // A step that took a sub-path does not say what the whole source was.

@@ -1,120 +1,100 @@
-//! Threads for jobs. A job sends back a reply, which the scheduler's own thread carries out.
+//! The threads that do the scheduler's blocking work. Each piece of work ends in one message.
 
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
-use std::thread::Scope;
-use std::time::Duration;
+use std::thread::{self, Scope};
+use std::time::Instant;
 
-use super::Scheduler;
-use crate::sync::locked;
+use super::message::Message;
+use crate::sync::{STACK_SIZE, locked};
 
-pub(super) type Reply<'a> = Box<dyn FnOnce(&mut Scheduler<'a>) + Send + 'a>;
-type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
+type Work<'a> = (Lane, Box<dyn FnOnce() -> Message + Send + 'a>);
+/// With the lane that has room again.
+type Letter = (Option<Lane>, thread::Result<Message>);
 
-/// Jobs of one lane wait only for each other.
+/// Work waits only for other work of its lane.
 #[derive(Clone, Copy)]
 pub(super) enum Lane {
     /// Mostly waiting for a cache to answer.
     Network,
     /// Downloading and unpacking.
     Sources,
-    /// Already granted cores by the queue.
-    Granted,
+    /// It has its cores.
+    Admitted,
     /// Waiting for a farm.
     Farm,
 }
 
+/// How many threads each lane may use.
 const WIDTHS: [usize; 4] = [128, 4, usize::MAX, 2048];
-
-/// Trees may be 512 levels deep, and some are walked by recursion.
-const STACK: usize = 16 << 20;
 
 pub(super) struct Pool<'a> {
     add_thread: Box<dyn Fn() + 'a>,
-    jobs: Sender<Job<'a>>,
-    replies: (Sender<Reply<'a>>, Receiver<Reply<'a>>),
-    waiting: [VecDeque<Job<'a>>; 4],
+    work: Sender<Work<'a>>,
+    mailbox: (Sender<Letter>, Receiver<Letter>),
+    waiting: [VecDeque<Work<'a>>; 4],
     running: [usize; 4],
     threads: usize,
 }
 
 impl<'a> Pool<'a> {
     pub(super) fn new(scope: &'a Scope<'a, '_>) -> Self {
-        let (jobs, inbox) = mpsc::channel::<Job<'a>>();
-        let inbox = Arc::new(Mutex::new(inbox));
+        let ((work, queue), mailbox) = (mpsc::channel::<Work>(), mpsc::channel::<Letter>());
+        let (queue, post) = (Arc::new(Mutex::new(queue)), mailbox.0.clone());
         let add_thread = Box::new(move || {
-            let inbox = inbox.clone();
-            let next = move || locked(&inbox).recv().ok();
-            let serve = move || std::iter::from_fn(next).for_each(|job| job());
-            let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, serve);
+            let (queue, post) = (queue.clone(), post.clone());
+            let serve = move || {
+                for (lane, work) in std::iter::from_fn(|| locked(&queue).recv().ok()) {
+                    // Work that vanished would leave the scheduler waiting for ever.
+                    let _ = post.send((Some(lane), panic::catch_unwind(AssertUnwindSafe(work))));
+                }
+            };
+            let thread = thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, serve);
             thread.expect("the system refused another thread");
         });
-        Self {
-            add_thread,
-            jobs,
-            replies: mpsc::channel(),
-            waiting: Default::default(),
-            running: [0; 4],
-            threads: 0,
+        Self { add_thread, work, mailbox, waiting: Default::default(), running: [0; 4], threads: 0 }
+    }
+
+    pub(super) fn spawn(&mut self, lane: Lane, work: impl FnOnce() -> Message + Send + 'a) {
+        self.waiting[lane as usize].push_back((lane, Box::new(work)));
+        self.fill(lane as usize);
+    }
+
+    /// A function by which any thread can send `message`.
+    pub(super) fn sender(&self, message: Message) -> impl FnOnce() + Send + 'static {
+        let post = self.mailbox.0.clone();
+        move || drop(post.send((None, Ok(message))))
+    }
+
+    /// The next message, or `None` at the deadline. An error is the panic of a piece of work.
+    pub(super) fn receive(&mut self, deadline: Option<Instant>) -> Option<thread::Result<Message>> {
+        let (lane, message) = match deadline {
+            Some(at) => self.mailbox.1.recv_timeout(at - Instant::now()).ok()?,
+            None => self.mailbox.1.recv().ok()?,
+        };
+        if let Some(lane) = lane {
+            self.running[lane as usize] -= 1;
+            self.fill(lane as usize);
         }
-    }
-
-    /// Runs `work` on another thread, and `then` on the scheduler's.
-    pub(super) fn spawn<T: Send + 'a>(
-        &mut self,
-        lane: Lane,
-        work: impl FnOnce() -> T + Send + 'a,
-        then: impl FnOnce(&mut Scheduler<'a>, T) + Send + 'a,
-    ) {
-        let replies = self.mailbox();
-        self.waiting[lane as usize].push_back(Box::new(move || {
-            // A job that vanished would leave the scheduler waiting for ever.
-            let result = panic::catch_unwind(AssertUnwindSafe(work));
-            let _ = replies.send(Box::new(move |scheduler: &mut Scheduler<'a>| {
-                scheduler.pool.running[lane as usize] -= 1;
-                scheduler.pool.fill(lane);
-                match result {
-                    Ok(result) => then(scheduler, result),
-                    Err(payload) => {
-                        scheduler.stop();
-                        panic::resume_unwind(payload);
-                    }
-                }
-            }));
-        }));
-        self.fill(lane);
-    }
-
-    /// For a job that has something to say before it ends.
-    pub(super) fn mailbox(&self) -> Sender<Reply<'a>> {
-        self.replies.0.clone()
-    }
-
-    pub(super) fn next_reply(&self, patience: Duration) -> Option<Reply<'a>> {
-        self.replies.1.recv_timeout(patience).ok()
-    }
-
-    pub(super) fn running(&self, lane: Lane) -> usize {
-        self.running[lane as usize]
+        Some(message)
     }
 
     pub(super) fn is_idle(&self) -> bool {
         self.running == [0; 4]
     }
 
-    fn fill(&mut self, lane: Lane) {
-        let lane = lane as usize;
+    fn fill(&mut self, lane: usize) {
         while self.running[lane] < WIDTHS[lane]
-            && let Some(job) = self.waiting[lane].pop_front()
+            && let Some(work) = self.waiting[lane].pop_front()
         {
             self.running[lane] += 1;
             if self.threads < self.running.iter().sum() {
                 self.threads += 1;
                 (self.add_thread)();
             }
-            let _ = self.jobs.send(job);
+            let _ = self.work.send(work);
         }
     }
 }

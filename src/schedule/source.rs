@@ -2,72 +2,59 @@
 
 use std::sync::Arc;
 
-use super::pool::Lane;
-use super::tasks::{Action, Outcome, Task};
-use super::{Scheduler, Settled};
-use crate::model::event::Event;
+use super::Context;
+use super::task::Task;
+use super::view::View;
+use crate::exec::InProcess;
 use crate::model::fault::Fault;
-use crate::plan::{NodeId, Work};
+use crate::plan::{self, NodeId, Work};
+use crate::realize::{Activity, Sharing};
 use crate::recipe::{Kind, Origin, Source};
+use crate::source::Resolved;
 
-impl Scheduler<'_> {
-    pub(super) fn start_source(&mut self, id: NodeId) {
-        let (cx, node) = (self.cx, self.graph()[id].clone());
-        let resolve = move || {
-            // Jobs are told apart by their tasks' numbers, which count up from the other end.
-            let job = usize::MAX - id.index();
-            cx.events.send(Event::Working {
-                id: job,
-                label: &node.label(),
-                phase: "resolving",
-                expected_seconds: None,
-            });
-            let resolved = match &node.work {
-                _ if cx.events.is_interrupted() => Err(Fault::interrupted()),
-                Work::Source(source) => {
-                    let mut source = Source::clone(source);
-                    if let Origin::Git { reference, .. } = &mut source.origin
-                        && let Some(commit) = cx.options.revisions.get(&node.label())
-                    {
-                        reference.clone_from(commit);
-                    }
-                    cx.sources.resolve_source(&node.name, &source).map_err(Fault::from)
-                }
-                Work::Packages(packages) => {
-                    cx.sources.resolve_packages(&node.name, packages).map_err(Fault::from)
-                }
-                Work::Script(_) | Work::Diff(_) => unreachable!("only sources are resolved"),
-            };
-            cx.events.send(Event::Ended { id: job });
-            resolved
-        };
-        self.pool.spawn(Lane::Sources, resolve, move |scheduler, resolved| match resolved {
-            Err(fault) => scheduler.settle(id, Settled::failed(fault)),
-            Ok(resolved) => {
-                let (derivation, local) = (resolved.derivation.clone(), resolved.local);
-                let mut task = scheduler.task(id, derivation, Action::Source(Box::new(resolved)));
-                // A local source is at hand, so even a run that only looks can know its output.
-                task.held_back &= !local && !scheduler.is_compared(&task);
-                // Only a farm's workers have a use for it in a cache.
-                task.shared &= !local || scheduler.cx.farm.is_some();
-                scheduler.work_on(id, vec![task]);
+/// Finds out exactly what the cell is. It may read many files, or ask the network.
+pub(super) fn resolve(cx: &Context, node: &plan::Node) -> Result<Box<Resolved>, Fault> {
+    let shown = Activity::new(cx.events, None);
+    shown.show(&node.label(), "resolving");
+    Ok(Box::new(match &node.work {
+        _ if cx.events.is_interrupted() => return Err(Fault::interrupted()),
+        Work::Source(source) => {
+            let mut source = Source::clone(source);
+            if let Origin::Git { reference, .. } = &mut source.origin
+                && let Some(commit) = cx.options.revisions.get(&node.label())
+            {
+                reference.clone_from(commit);
             }
-        });
-    }
-
-    /// Whether `frit why` may have an earlier tree to hold this source's files against.
-    fn is_compared(&self, task: &Task) -> bool {
-        self.cx.options.explain
-            && self.graph()[task.node].kind == Kind::Source
-            && !(self.last.is_empty() && self.cx.caches.is_empty())
-    }
+            cx.sources.resolve_source(&node.name, &source)?
+        }
+        Work::Packages(packages) => cx.sources.resolve_packages(&node.name, packages)?,
+        Work::Script(_) | Work::Diff(_) => unreachable!("only sources are resolved"),
+    }))
 }
 
-pub(super) fn conclude(ended: &[(Arc<Task>, Outcome)]) -> Settled {
-    let (task, outcome) = &ended[0];
-    let revision = match &task.action {
-        Action::Source(resolved) => resolved.revision.clone(),
-        _ => None,
+/// `has_past` says whether the store knows earlier results of the project.
+pub(super) fn task<'a>(
+    view: View<'_, 'a>,
+    id: NodeId,
+    resolved: Resolved,
+    has_past: bool,
+) -> Task<'a> {
+    let (cx, derivation, is_local) = (view.cx, resolved.derivation.clone(), resolved.local);
+    let store = move || match cx.sources.store(&resolved) {
+        Err(error) if error.is_stale() => Ok(None),
+        output => Ok(Some(output?)),
     };
-    Settled { revision, ..outcome.settled(task) }
+    let mut task = view.task(id, derivation, Arc::new(InProcess(cx.store, store)));
+    task.request.job.limits.cores = 0;
+    // `frit why` may have an earlier tree to compare this source's files with.
+    let is_compared = cx.options.explain
+        && view.graph[id].kind == Kind::Source
+        && (has_past || !cx.caches.is_empty());
+    // A local source is at hand, so even a run that only looks can know its output.
+    task.held_back &= !is_local && !is_compared;
+    // Only a farm's workers have a use for a local source in a cache.
+    if is_local && cx.farm.is_none() {
+        task.request.sharing = Sharing::None;
+    }
+    task
 }

@@ -6,20 +6,30 @@ use std::path::Path;
 use super::archive::{Packed, unpack_tar};
 use super::patch::{self, Patch};
 use super::select::Selection;
-use super::{Context, Error, Lock, Options};
+use super::{Context, Error, Lock, Memo, Options};
 use crate::fuzz::{Refusal, fuzz};
+use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::event::Events;
+use crate::model::fault::Fault;
 use crate::model::size::ByteSize;
 use crate::model::tree::{Node, Tree, TreePath};
 use crate::settings::Settings;
 use crate::store::Store;
 
+struct Forgetful;
+
+impl Memo for Forgetful {
+    fn once(&self, _: Builtin, make: &dyn Fn() -> Result<Digest, Fault>) -> Result<Digest, Fault> {
+        make()
+    }
+}
+
 pub(super) fn with_context(work: impl FnOnce(&Context, &Path)) {
     let folder = tempfile::tempdir().unwrap();
     let (store, events) = (Store::open(folder.path()).unwrap(), Events::new(|_| {}));
     let lock = Lock::open(folder.path(), &Options::default(), events.clone()).unwrap();
-    let mut context = Context::new(&store, &Settings::default(), events, lock, true);
+    let mut context = Context::new(&store, &Forgetful, &Settings::default(), events, lock, true);
     context.max_unpacked = ByteSize(2 << 20);
     work(&context, folder.path());
 }

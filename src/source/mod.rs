@@ -1,7 +1,7 @@
 //! Gets trees in from outside: folders, downloads, git, and Debian's archive.
 //!
 //! Each takes two moves. Resolving finds out exactly what is meant, and gives a derivation; with a
-//! pin in the lock it needs no network. Realising gets the bytes, and is left out when a record of
+//! pin in the lock it needs no network. Storing gets the bytes, and is left out when a record of
 //! that derivation is at hand.
 
 mod archive;
@@ -28,6 +28,7 @@ use std::path::{Path, PathBuf};
 
 use archive::Packed;
 use context::Context;
+pub(crate) use context::Memo;
 use debian::Debian;
 use download::{Download, Location};
 pub(crate) use error::Error;
@@ -48,7 +49,6 @@ use crate::model::event::Events;
 use crate::recipe::{Origin, Packages, Source};
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::sync::locked;
 
 /// The sources of one project in one run, for any number of threads.
 pub(crate) struct Sources<'a> {
@@ -82,6 +82,7 @@ impl<'a> Sources<'a> {
     /// Reads the project's lock.
     pub(crate) fn new(
         store: &'a Store,
+        memo: &'a dyn Memo,
         settings: &Settings,
         events: Events,
         project_dir: &Path,
@@ -93,7 +94,7 @@ impl<'a> Sources<'a> {
         Ok(Self {
             own_files: OwnFiles::new([&own, recipe_files].concat()),
             debian: Debian::new(settings),
-            context: Context::new(store, settings, events, lock, options.offline),
+            context: Context::new(store, memo, settings, events, lock, options.offline),
         })
     }
 
@@ -144,7 +145,7 @@ impl<'a> Sources<'a> {
     }
 
     /// Puts the whole tree in the store. After an error that `is_stale`, resolve the step again.
-    pub(crate) fn realise(&self, resolved: &Resolved) -> Result<Digest, Error> {
+    pub(crate) fn store(&self, resolved: &Resolved) -> Result<Digest, Error> {
         let Resolved { work, patches, .. } = resolved;
         if patches.is_empty() {
             return self.unpatched(work);

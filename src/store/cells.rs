@@ -5,7 +5,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use foldhash::HashMap;
-use rusqlite::Connection;
 
 use super::{Error, Store, locked};
 use crate::model::digest::Digest;
@@ -23,7 +22,16 @@ pub(crate) struct LastResult {
 impl Store {
     /// By the cell's reference, for the project in `folder`.
     pub(crate) fn last_results(&self, folder: &Path) -> Result<HashMap<String, LastResult>, Error> {
-        read(&locked(&self.index), folder)
+        let index = locked(&self.index);
+        let mut query = index.prepare_cached(
+            "SELECT label, key, previous, output, seconds FROM cells WHERE project = ?",
+        )?;
+        let rows = query.query_map([folder.as_os_str().as_bytes()], |row| {
+            let (key, previous, output) = (row.get(1)?, row.get(2)?, row.get(3)?);
+            Ok((row.get(0)?, LastResult { key, previous, output, seconds: row.get(4)? }))
+        })?;
+        // Through a list, so that the table is made at its full size.
+        Ok(rows.collect::<Result<Vec<_>, _>>()?.into_iter().collect())
     }
 
     pub(crate) fn set_last_result(&self, folder: &Path, label: &str, last: LastResult) {
@@ -34,19 +42,4 @@ impl Store {
             index.prepare_cached(sql)?.execute(row).map(drop)
         });
     }
-}
-
-pub(super) fn read(
-    index: &Connection,
-    folder: &Path,
-) -> Result<HashMap<String, LastResult>, Error> {
-    let mut query = index.prepare_cached(
-        "SELECT label, key, previous, output, seconds FROM cells WHERE project = ?",
-    )?;
-    let rows = query.query_map([folder.as_os_str().as_bytes()], |row| {
-        let (key, previous, output) = (row.get(1)?, row.get(2)?, row.get(3)?);
-        Ok((row.get(0)?, LastResult { key, previous, output, seconds: row.get(4)? }))
-    })?;
-    // Through a list, so that the table is made at its full size.
-    Ok(rows.collect::<Result<Vec<_>, _>>()?.into_iter().collect())
 }

@@ -68,7 +68,7 @@ impl Store {
     }
 
     /// Unlocks once all that was added so far is committed, so that the next holder finds it.
-    pub(crate) fn unlock_when_saved(&self, lock: KeyLock) {
+    pub(crate) fn unlock_when_saved(&self, lock: impl Send + 'static) {
         self.db.committer.once_saved(move || drop(lock));
     }
 }

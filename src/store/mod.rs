@@ -18,7 +18,6 @@ mod layout;
 mod listings;
 mod marks;
 mod paths;
-mod recall;
 mod records;
 mod scratch;
 mod session;
@@ -32,8 +31,7 @@ pub(crate) use cells::LastResult;
 pub(crate) use error::{At, Error};
 pub(crate) use files::NewFile;
 pub(crate) use handle::Store;
-pub(crate) use recall::Recall;
-pub(crate) use records::{Failure, Finder, Hit};
+pub(crate) use records::{Finder, Hit};
 pub(crate) use scratch::Scratch;
 pub(crate) use state_dir::StateDir;
 

@@ -1,10 +1,7 @@
 //! Records and failures by key. A failure lives in a table of its own, and can never be a hit.
 
-use std::sync::LazyLock;
+use rusqlite::{Connection, OptionalExtension, Statement};
 
-use rusqlite::{Connection, OptionalExtension, Row, Statement};
-
-use super::recall::Likely;
 use super::{Error, Store, locked};
 use crate::model::digest::Digest;
 use crate::model::record::{Provenance, Record};
@@ -39,78 +36,35 @@ impl Hit {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Failure {
+pub(crate) struct StoredFailure {
     pub(crate) record: Record,
     pub(crate) reason: String,
 }
 
-/// A record's row in the index `hits`.
-pub(super) struct Stored {
-    row: i64,
-    used: i64,
-    hit: Hit,
-}
+const FIND: &str = "SELECT rowid, used, signer, output, notes, builder, seconds
+                    FROM records INDEXED BY hits WHERE key = ?";
 
-pub(super) const COLUMNS: &str = "rowid, used, signer, output, notes, builder, seconds";
-
-static FIND: LazyLock<String> =
-    LazyLock::new(|| format!("SELECT {COLUMNS} FROM records INDEXED BY hits WHERE key = ?"));
-
-impl Stored {
-    /// From a row that begins with `COLUMNS`.
-    pub(super) fn read(key: Digest, row: &Row) -> rusqlite::Result<Self> {
-        let signer = Some(row.get::<_, String>(2)?).filter(|signer| !signer.is_empty());
-        let (output, notes, builder) = (row.get(3)?, row.get(4)?, row.get(5)?);
-        let hit = Hit { key, output, notes, builder, seconds: row.get(6)?, signer };
-        Ok(Self { row: row.get(0)?, used: row.get(1)?, hit })
-    }
-
-    fn is_trusted(&self, trusts: &dyn Fn(&str) -> bool) -> bool {
-        self.hit.signer.as_deref().is_none_or(trusts)
-    }
-}
-
-/// A connection of its own, for a [`Finder`].
-pub(crate) struct View(Connection);
-
-/// For many look-ups in a row: they share one view of the index, and so one round of locking.
+/// For many look-ups in a row: they share one read transaction, and so one round of locking.
 pub(crate) struct Finder<'a> {
     store: &'a Store,
-    index: &'a Connection,
-    query: Statement<'a>,
-    /// When the view was taken, if there is one.
-    since: Option<i64>,
-    likely: Likely,
+    index: Connection,
 }
 
 impl Finder<'_> {
     /// Like `Store::find`, but blind to what was committed since the first look-up after `refresh`.
     pub(crate) fn find(
-        &mut self,
+        &self,
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Hit>, Error> {
-        let now = match self.since {
-            Some(since) => since,
-            None => {
-                self.likely.expire();
-                self.index.execute_batch("BEGIN")?;
-                *self.since.insert(now() as i64)
-            }
-        };
-        match self.likely.take(key).filter(|stored| stored.is_trusted(trusts)) {
-            Some(stored) => Ok(Some(self.store.used(stored, now))),
-            None => self.store.find_by(&mut self.query, key, trusts, now),
+        if self.index.is_autocommit() {
+            self.index.execute_batch("BEGIN")?;
         }
+        self.store.find_by(&mut *self.index.prepare_cached(FIND)?, key, trusts)
     }
 
-    /// For a few seconds, these keys are answered as they stood when they were read.
-    pub(crate) fn expect(&mut self, likely: Likely) {
-        self.likely = likely;
-    }
-
-    pub(crate) fn refresh(&mut self) {
-        if self.since.take().is_some() {
+    pub(crate) fn refresh(&self) {
+        if !self.index.is_autocommit() {
             // Nothing was written, so nothing can be lost.
             let _ = self.index.execute_batch("ROLLBACK");
         }
@@ -124,7 +78,7 @@ impl Store {
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Hit>, Error> {
-        self.find_by(&mut *locked(&self.index).prepare_cached(&FIND)?, key, trusts, now() as i64)
+        self.find_by(&mut *locked(&self.index).prepare_cached(FIND)?, key, trusts)
     }
 
     /// Like `find`, for a caller that will read the whole record: `gc` cannot take that, or its
@@ -138,18 +92,8 @@ impl Store {
         self.find(key, trusts)
     }
 
-    pub(crate) fn view(&self) -> Result<View, Error> {
-        super::index::open(&self.root).map(View)
-    }
-
-    pub(crate) fn finder<'a>(&'a self, View(index): &'a View) -> Result<Finder<'a>, Error> {
-        Ok(Finder {
-            store: self,
-            index,
-            query: index.prepare(&FIND)?,
-            since: None,
-            likely: Likely::default(),
-        })
+    pub(crate) fn finder(&self) -> Result<Finder<'_>, Error> {
+        Ok(Finder { store: self, index: super::index::open(&self.root)? })
     }
 
     fn find_by(
@@ -157,29 +101,28 @@ impl Store {
         query: &mut Statement,
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
-        now: i64,
     ) -> Result<Option<Hit>, Error> {
-        let mut newest: Option<Stored> = None;
+        let mut newest: Option<(i64, i64, Hit)> = None;
         let mut rows = query.query([key])?;
         while let Some(row) = rows.next()? {
-            let stored = Stored::read(key, row)?;
-            if stored.is_trusted(trusts) && newest.as_ref().is_none_or(|best| best.row < stored.row)
-            {
-                newest = Some(stored);
+            let id = row.get(0)?;
+            let signer = Some(row.get::<_, String>(2)?).filter(|signer| !signer.is_empty());
+            if signer.as_deref().is_none_or(trusts) && newest.as_ref().is_none_or(|it| it.0 < id) {
+                let (output, notes, builder) = (row.get(3)?, row.get(4)?, row.get(5)?);
+                let hit = Hit { key, output, notes, builder, seconds: row.get(6)?, signer };
+                newest = Some((id, row.get(1)?, hit));
             }
         }
-        Ok(newest.map(|stored| self.used(stored, now)))
-    }
-
-    fn used(&self, Stored { row, used, hit }: Stored, now: i64) -> Hit {
-        self.session.pin_later(hit.key);
+        let Some((id, used, hit)) = newest else { return Ok(None) };
+        self.session.pin_later(key);
+        let now = now() as i64;
         if now - used > USE_PRECISION {
             self.committer.change(move |index| {
                 let sql = "UPDATE records SET used = ? WHERE rowid = ?";
-                index.prepare_cached(sql)?.execute((now, row)).map(drop)
+                index.prepare_cached(sql)?.execute((now, id)).map(drop)
             });
         }
-        hit
+        Ok(Some(hit))
     }
 
     /// The whole record behind a hit, and where it came from if it was fetched.
@@ -256,17 +199,9 @@ impl Store {
     }
 
     /// Keeps a failure's log and output for people to look at.
-    pub(crate) fn add_failure(&self, failure: &Failure) -> Result<(), Error> {
-        let Failure { record, reason } = failure;
+    pub(crate) fn add_failure(&self, record: &Record, reason: String) -> Result<(), Error> {
         self.session.pin([record.key])?;
-        let row = (
-            record.key,
-            record.output,
-            record.notes,
-            now() as i64,
-            reason.clone(),
-            record.encode(),
-        );
+        let row = (record.key, record.output, record.notes, now() as i64, reason, record.encode());
         self.committer.change(move |index| {
             index
                 .execute("INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?, ?, ?)", row)
@@ -276,13 +211,13 @@ impl Store {
     }
 
     /// The last try of `key` here, if it failed.
-    pub(crate) fn failure(&self, key: Digest) -> Result<Option<Failure>, Error> {
+    pub(crate) fn failure(&self, key: Digest) -> Result<Option<StoredFailure>, Error> {
         let found: Option<(String, String)> = locked(&self.index)
             .prepare_cached("SELECT text, reason FROM failures WHERE key = ?")?
             .query_row([key], |row| Ok((row.get(0)?, row.get(1)?)))
             .optional()?;
         found
-            .map(|(text, reason)| Ok(Failure { record: Record::decode(&text)?, reason }))
+            .map(|(text, reason)| Ok(StoredFailure { record: Record::decode(&text)?, reason }))
             .transpose()
     }
 }

@@ -1,9 +1,7 @@
 //! Look-ups of records, beside the writers that can overtake them.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
-use super::recall::LIFE;
 use super::{LastResult, Store, gc};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
@@ -31,16 +29,16 @@ fn store_with(folder: &Path, signers: &[Option<&str>]) -> (Store, Digest) {
 }
 
 #[test]
-fn reading_ahead_changes_no_answer() {
+fn the_newest_trusted_record_is_found() {
     let (a, b) = (Some("a"), Some("b"));
     for signers in [&[][..], &[None], &[a], &[b], &[a, b], &[b, a], &[a, None], &[None, a]] {
         for trusted in ["", "a", "ab"] {
             let folder = tempfile::tempdir().unwrap();
             let (store, key) = store_with(folder.path(), signers);
-            let (view, trusts) = (store.view().unwrap(), |signer: &str| trusted.contains(signer));
-            let mut finder = store.finder(&view).unwrap();
-            finder.expect(store.recall(folder.path()).wait().unwrap().records);
-            assert_eq!(finder.find(key, &trusts).unwrap(), store.find(key, &trusts).unwrap());
+            let trusts = |signer: &str| trusted.contains(signer);
+            let newest = signers.iter().rfind(|signer| signer.is_none_or(trusts));
+            let found = store.finder().unwrap().find(key, &trusts).unwrap();
+            assert_eq!(found.as_ref().map(|hit| hit.signer.as_deref()), newest.copied());
         }
     }
 }
@@ -60,17 +58,13 @@ fn a_record_that_was_found_to_be_read_outlasts_gc() {
 }
 
 #[test]
-fn a_record_that_is_withdrawn_meanwhile_is_soon_forgotten() {
-    for (age, is_hit) in [(Duration::ZERO, true), (2 * LIFE, false)] {
-        let folder = tempfile::tempdir().unwrap();
-        let (store, key) = store_with(folder.path(), &[None]);
-        let mut likely = store.recall(folder.path()).wait().unwrap().records;
-        store.withdraw(key);
-        store.flush().unwrap();
-        let view = store.view().unwrap();
-        let mut finder = store.finder(&view).unwrap();
-        likely.read = Instant::now().checked_sub(age);
-        finder.expect(likely);
-        assert_eq!(finder.find(key, &|_| false).unwrap().is_some(), is_hit);
-    }
+fn a_finder_sees_a_withdrawal_once_it_is_refreshed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, key) = store_with(folder.path(), &[None]);
+    let finder = store.finder().unwrap();
+    assert!(finder.find(key, &|_| false).unwrap().is_some());
+    store.withdraw(key);
+    store.flush().unwrap();
+    finder.refresh();
+    assert_eq!(finder.find(key, &|_| false).unwrap(), None);
 }

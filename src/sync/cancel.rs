@@ -39,6 +39,11 @@ impl CancelToken {
         runtime().block_on(self.0.run_until_cancelled(future)).ok_or(Cancelled)
     }
 
+    /// Blocks until the token is cancelled.
+    pub(crate) fn wait(&self) {
+        runtime().block_on(self.0.cancelled());
+    }
+
     /// Blocks for `time`, or until the token is cancelled.
     pub(crate) fn sleep(&self, time: Duration) -> Result<(), Cancelled> {
         self.block_on(async { tokio::time::sleep(time).await })

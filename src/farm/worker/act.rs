@@ -1,294 +1,225 @@
-//! Carries out one order: the work of `frit act`, whichever kind of worker calls it.
+//! Carries out one work request: the work of `frit act`, whichever kind of worker calls it.
 
-use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
-use super::Leash;
-use crate::cache::{Caches, Keys, Leased};
-use crate::exec::{self, Attached, Compare, Host, MachineShare, Runner, Verdict, WholeMachine};
+use super::WorkerLink;
+use crate::cache::{Caches, Keys};
+use crate::exec::{
+    Compare, Executor, Host, InProcess, Job, Persistence, Policy, Requirements, SandboxExecutor,
+};
 use crate::farm::live::{self, Tail};
-use crate::farm::{Answer, Order, Piece, Step, parcel};
-use crate::model::derivation::{Builtin, Derivation, SANDBOX_VERSION, Script, ScriptKind};
+use crate::farm::protocol::{Answer, Reply, Step, WorkRequest, facts_of, parcel};
+use crate::model::derivation::{Builtin, Derivation, SANDBOX_VERSION, ScriptKind};
 use crate::model::digest::Digest;
-use crate::model::event::Events;
+use crate::model::event::{Events, Status};
 use crate::model::fault::{Blame, Fault};
 use crate::model::record::Record;
-use crate::model::tree::{Dir, Name, Node};
-use crate::recipe::{Kind, ScriptSpec};
-use crate::store::{Hit, Store};
+use crate::model::tree::{Name, Node};
+use crate::realize::{Pass, Realized, Realizer, Request, Sharing};
+use crate::store::Store;
 
-const POLL: Duration = Duration::from_millis(50);
+const SAME_VERSION: &str = "clients and workers need the same version of frit";
 
+/// What a worker has to offer a request.
 pub(crate) struct Act<'a> {
-    pub(crate) order: &'a Order,
     pub(crate) store: &'a Store,
-    pub(crate) caches: &'a Caches<'a>,
     pub(crate) keys: &'a Keys,
     pub(crate) host: &'a Host,
-    pub(crate) runner: &'a Runner<'a>,
     pub(crate) events: &'a Events,
     pub(crate) cores: u32,
     /// Only under `frit worker`.
-    pub(crate) leash: Option<&'a Leash>,
-}
-
-/// A step with this host's facts in its key.
-struct Probed<'a> {
-    step: &'a Step,
-    derivation: Derivation,
-    script: Option<(ScriptSpec, Attached)>,
+    pub(crate) link: Option<&'a WorkerLink>,
 }
 
 impl Act<'_> {
-    /// An answer for each step. `digest` is the order's own, under which its log can be followed.
-    pub(crate) fn run(&self, digest: Digest) -> Result<Vec<Answer>, Fault> {
-        let (working, ended) = mpsc::channel::<()>();
-        std::thread::scope(|scope| {
-            scope.spawn(move || self.attend(digest, &ended));
-            let _working = working;
-            let probed = self.order.steps.iter().map(|step| self.probe(step));
-            let probed = probed.collect::<Result<Vec<_>, _>>()?;
-            match &probed[..] {
-                all if all.iter().all(Probed::is_bench) => self.measure(all),
-                [only] => Ok(vec![self.bring_up_to_date(only)?]),
-                _ => Err(Fault::machine("only benches can share an order")),
-            }
-        })
-    }
-
-    /// Passes an interruption on to the sandbox, and the log on to the cache.
-    fn attend(&self, order: Digest, ended: &mpsc::Receiver<()>) {
-        let (mut posted, mut when) = (Tail::default(), Instant::now());
-        while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
-            if self.events.is_interrupted() {
-                return self.runner.cancel();
-            }
-            if when.elapsed() >= live::INTERVAL {
-                let tail = self.runner.newest_log().and_then(|log| Tail::of(&log).ok());
-                if let Some(tail) = tail.filter(|tail| !tail.bytes.is_empty() && *tail != posted) {
-                    // The whole log comes with the result, whatever happens to this.
-                    let _ = tail.post(self.caches, order);
-                    posted = tail;
+    /// The signed reply to the request in `bytes`, also when a step fails. After an error there is
+    /// no reply, and the engine may try another worker. `open` opens the caches for a project.
+    pub(crate) fn reply<'c>(
+        &self,
+        bytes: &[u8],
+        open: impl FnOnce(&str) -> Result<Caches<'c>, Fault>,
+    ) -> Result<Vec<u8>, Fault> {
+        let digest = Digest::of(bytes);
+        let answers = match WorkRequest::decode(bytes) {
+            Err(fault) => Err(fault),
+            Ok(work) => {
+                let caches = open(&work.project)?;
+                // After that the step goes back to the queue, and what it made stays in the store.
+                caches.outwait_outages(2 * caches.lease_time());
+                match self.answer(&work, digest, &caches) {
+                    Err(fault) if caches.first_has_been_down() => return Err(fault),
+                    answers => answers,
                 }
-                when = Instant::now();
             }
-        }
-    }
-
-    /// Whatever the engine matched, nothing is signed that this host cannot vouch for.
-    fn probe<'s>(&self, step: &'s Step) -> Result<Probed<'s>, Fault> {
-        let Derivation::Script(script) = &step.derivation else {
-            return Ok(Probed { step, derivation: step.derivation.clone(), script: None });
         };
-        if script.sandbox != SANDBOX_VERSION {
-            return Err(Fault::machine("its sandbox is of another version than the client's")
-                .help("clients and workers need the same version of frit"));
+        self.store.flush()?;
+        if self.events.is_interrupted() {
+            return Err(Fault::interrupted());
         }
-        let kind = match script.kind {
-            ScriptKind::Fetch => return Err(Fault::machine("it gives no step the network")),
-            _ if script.tainted => return Err(Fault::machine("it runs no incremental build")),
-            ScriptKind::Build => Kind::Build,
-            ScriptKind::Test => Kind::Test,
-            ScriptKind::Bench => Kind::Bench,
+        Reply { worker: self.host.name.clone(), answers }.seal(self.keys, digest)
+    }
+
+    /// An answer for each step. The log can be followed under `digest`, which is the request's own.
+    fn answer(
+        &self,
+        work: &WorkRequest,
+        digest: Digest,
+        caches: &Caches,
+    ) -> Result<Vec<Answer>, Fault> {
+        let Self { store, keys, host, events, .. } = *self;
+        let realizer = Realizer::new(store, caches, keys, events, events.token(), &host.name);
+        let sandbox = SandboxExecutor::new(store, &work.project, events, events.token());
+        let requests = work.steps.iter().map(|step| self.request(work, step));
+        let mut requests = requests.collect::<Result<Vec<_>, _>>()?;
+        let compare = match &requests[..] {
+            [only] => match &*only.job.derivation {
+                Derivation::Builtin(builtin) => Some(comparison(work, builtin)?),
+                Derivation::Script(_) => None,
+            },
+            [_, ..] if requests.iter().all(|it| it.job.policy == Policy::Measure) => None,
+            _ => return Err(Fault::machine("only benches can share an order")),
         };
-        let spec = step.spec(script);
-        if let Some(name) = spec.caches.iter().find(|name| Name::new(name.as_bytes()).is_err()) {
-            return Err(Fault::machine(format!("`{name}` cannot name a folder")));
-        }
-        let lacking = self.host.lacks(kind, &spec);
-        if !lacking.is_empty() {
-            return Err(Fault::machine(format!("it lacks {}", lacking.join(", "))));
-        }
-        let attached = self.host.attach(&spec)?;
-        let derivation = step.completed(&attached.facts);
-        Ok(Probed { step, derivation, script: Some((spec, attached)) })
-    }
+        let compare = compare.map(|it| InProcess(store, move || it.run(store).map(Some)));
+        let executor: &dyn Executor = compare.as_ref().map_or(&sandbox, |it| it);
+        work.add_listings(store)?;
 
-    fn bring_up_to_date(&self, probed: &Probed) -> Result<Answer, Fault> {
-        let (step, key) = (probed.step, probed.derivation.key());
-        let shared = |ran| Answer::Shared { facts: probed.facts(), ran };
-        let mut _lease = None;
-        if step.mends {
-            self.caches.doubt(key)?;
-        } else if !step.fresh {
-            let on_wait = |holder: &str| {
-                self.leash.into_iter().for_each(Leash::leave_cores);
-                self.events.note(format!("{} is waiting for {holder}", step.label));
-            };
-            match self.caches.lease(key, &step.label, &on_wait)? {
-                Leased::Built(_) => return Ok(shared(false)),
-                Leased::Held(lease) => _lease = Some(lease),
-            }
-            self.leash.map_or(Ok(()), Leash::await_cores)?;
-            // It may have been made here just before the cache or the engine went away.
-            if let Some(hit) = self.store.find(key, &|signer| self.keys.trusts(signer))?
-                && self.holds_all_of(&hit)?
-            {
-                self.caches.push(&hit, &step.label)?;
-                return Ok(shared(false));
-            }
-        }
-        if let Some(lost) = self.get_pieces()? {
-            return Ok(Answer::Lost(lost));
-        }
-        let verdict = self.carry_out(probed)?;
-        let record = self.record(probed, &verdict);
-        if verdict.fault.is_some() {
-            if step.fresh {
-                self.store.withdraw(key);
-            }
-            return self.send_parcel(step, &record, verdict);
-        }
-        self.caches.push(&self.store.add_record(&record, None)?, &step.label)?;
-        // The first record of a key stays. A rerun's client is to see what happened this time.
-        let is_ours = |hit: Hit| (hit.output, hit.notes) == (record.output, record.notes);
-        if step.fresh && !self.caches.lookup(key)?.is_some_and(is_ours) {
-            return self.send_parcel(step, &record, verdict);
-        }
-        Ok(shared(true))
-    }
-
-    fn holds_all_of(&self, hit: &Hit) -> Result<bool, Fault> {
-        Ok(self.store.holds(&Node::Dir(hit.output))? && self.store.holds(&Node::Dir(hit.notes))?)
-    }
-
-    fn carry_out(&self, probed: &Probed) -> Result<Verdict, Fault> {
-        let _share = self.wait_for(|| Ok(MachineShare::try_take()))?;
-        match (&probed.derivation, &probed.script) {
-            (Derivation::Script(script), Some((spec, attached))) => {
-                let job = self.job(probed.step, script, spec, attached);
-                exec::run_with_retries(
-                    self.runner,
-                    self.store,
-                    &job,
-                    spec.retries,
-                    &spec.xfail,
-                    || (),
-                )
-            }
-            (Derivation::Builtin(builtin), _) => self.compare(builtin),
-            (Derivation::Script(_), None) => unreachable!("a script is probed with its spec"),
-        }
-    }
-
-    fn compare(&self, builtin: &Builtin) -> Result<Verdict, Fault> {
-        let label = |part: &Node| {
-            let piece = self.order.pieces.iter().find(|piece| piece.part == *part);
-            piece.map(|piece| piece.label.clone()).unwrap_or_default()
+        let on_wait = |waits| self.link.map_or(Ok(()), |link| link.set_waiting(waits));
+        let realize = |requests: &[Request]| {
+            let batch = Vec::from_iter(requests);
+            let realized = posting_log(&sandbox, caches, digest, || {
+                realizer.realize(&batch, executor, &on_wait)
+            });
+            realizer.take_push_faults().pop().map_or(Ok(realized), Err)
         };
-        let compare = Compare::from_derivation(builtin, label).ok_or_else(|| {
-            Fault::machine(format!("it has no `{}` of version {}", builtin.tool, builtin.version))
-                .help("clients and workers need the same version of frit")
-        })?;
-        let began = Instant::now();
-        let (output, notes) = (compare.run(self.store)?, self.store.add_dir(Dir::default())?);
-        let seconds = began.elapsed().as_secs_f64();
-        Ok(Verdict { output, notes, seconds, report: None, status: None, fault: None })
+        let mut realized = realize(&requests)?;
+        // A record in this store is of no use to the client if its files are gone.
+        if let [Realized::Passed(Pass { status: Status::Cached, hit, .. })] = &realized[..]
+            && caches.lookup(hit.key)?.is_none()
+        {
+            requests[0].job.policy = Policy::Rebuild;
+            realized = realize(&requests)?;
+        }
+        let answer = |(request, realized)| self.tell(work, caches, &realizer, request, realized);
+        requests.iter().zip(realized).map(answer).collect()
     }
 
-    fn measure(&self, benches: &[Probed]) -> Result<Vec<Answer>, Fault> {
-        if let Some(lost) = self.get_pieces()? {
-            return Ok(vec![Answer::Lost(lost); benches.len()]);
+    /// The step with this host's facts in its key. Whatever the engine matched, nothing is signed
+    /// that this host cannot vouch for.
+    fn request(&self, work: &WorkRequest, step: &Step) -> Result<Request<'static>, Fault> {
+        let mut job = Job::new(step.label.clone(), step.derivation.clone());
+        (job.limits, job.policy) = (step.limits(), step.policy());
+        job.limits.cores = job.limits.cores.clamp(1, self.cores);
+        job.inputs = work.inputs.iter().map(Into::into).collect();
+        if job.policy != Policy::Check {
+            job.persistence = Persistence::Caches;
         }
-        let jobs = benches.iter().filter_map(|bench| match (&bench.derivation, &bench.script) {
-            (Derivation::Script(script), Some((spec, attached))) => {
-                Some(self.job(bench.step, script, spec, attached))
+        if let Derivation::Script(script) = &step.derivation {
+            let wanted = Requirements::of(script);
+            let bad_name =
+                job.limits.caches.iter().find(|name| Name::new(name.as_bytes()).is_err());
+            let lacking = self.host.lacks(&wanted);
+            if script.sandbox != SANDBOX_VERSION {
+                let fault = Fault::machine("its sandbox is of another version than the client's");
+                return Err(fault.help(SAME_VERSION));
+            } else if script.kind == ScriptKind::Fetch {
+                return Err(Fault::machine("it gives no step the network"));
+            } else if script.tainted {
+                return Err(Fault::machine("it runs no incremental build"));
+            } else if let Some(name) = bad_name {
+                return Err(Fault::machine(format!("`{name}` cannot name a folder")));
+            } else if !lacking.is_empty() {
+                return Err(Fault::machine(format!("it lacks {}", lacking.join(", "))));
             }
-            _ => None,
-        });
-        let machine = WholeMachine::new()?;
-        self.wait_for(|| Ok(machine.try_take()?.then_some(())))?;
-        let verdicts = exec::measure(self.runner, self.store, &Vec::from_iter(jobs), |_, _| ())?;
-        drop(machine);
-        let send = |(bench, verdict): (&Probed, Verdict)| {
-            self.send_parcel(bench.step, &self.record(bench, &verdict), verdict)
+            job.attached = self.host.attach(&wanted)?;
+            job.derivation = step.completed(&job.attached.facts).into();
+        }
+        Ok(Request::new(job, Sharing::Push))
+    }
+
+    /// Puts a result where the client can get it, and says where that is.
+    fn tell(
+        &self,
+        work: &WorkRequest,
+        caches: &Caches,
+        realizer: &Realizer,
+        request: &Request,
+        realized: Realized,
+    ) -> Result<Answer, Fault> {
+        let job = &request.job;
+        let send_parcel = |&Record { output, notes, .. }: &Record| {
+            let label = format!("{} (parcel)", job.label);
+            realizer.push_trees(&label, &parcel(output, notes), [output, notes])
         };
-        benches.iter().zip(verdicts).map(send).collect()
-    }
-
-    fn job<'j>(
-        &'j self,
-        step: &Step,
-        script: &'j Script,
-        spec: &'j ScriptSpec,
-        attached: &'j Attached,
-    ) -> exec::Job<'j> {
-        let cores = step.cores.clamp(1, self.cores);
-        exec::Job::new(script, attached, &self.order.project, cores).following(spec)
-    }
-
-    /// The index of a piece that cannot be had, if there is one.
-    fn get_pieces(&self) -> Result<Option<usize>, Fault> {
-        self.order.add_listings(self.store)?;
-        for (index, piece) in self.order.pieces.iter().enumerate() {
-            if !self.get_piece(piece)? {
-                return Ok(Some(index));
+        match realized {
+            Realized::Passed(Pass { status, own, .. }) => {
+                // The first record of a key stays, but a rerun's client is to see this run too.
+                let is_in_cache = |own: &Record| match job.policy {
+                    Policy::Cached | Policy::Rebuild => Ok::<_, Fault>(true),
+                    Policy::Check | Policy::Measure => Ok(false),
+                    Policy::Rerun => Ok(caches
+                        .lookup(own.key)?
+                        .is_some_and(|hit| (hit.output, hit.notes) == (own.output, own.notes))),
+                };
+                if let Some(own) = own
+                    && !is_in_cache(&own)?
+                {
+                    send_parcel(&own)?;
+                    return Ok(Answer::Passed { record: self.keys.seal_record(&own)? });
+                }
+                Ok(Answer::Shared { facts: facts_of(&job.derivation), ran: status == Status::Ran })
+            }
+            Realized::Failed(failure) => match &failure.record {
+                Some(record) if failure.fault.blame != Blame::Interrupt => {
+                    send_parcel(record)?;
+                    let (status, fault) = (failure.status, failure.fault.clone());
+                    Ok(Answer::Failed { record: record.encode(), status, fault })
+                }
+                _ => Err(failure.fault.clone()),
+            },
+            Realized::InputLost(part) => {
+                let index = work.inputs.iter().position(|input| input.part == part);
+                Ok(Answer::Lost(index.expect("a job's inputs are its request's")))
+            }
+            Realized::SourceChanged | Realized::Absent => {
+                unreachable!("a worker reads no source, and sends no job on")
             }
         }
-        Ok(None)
-    }
-
-    /// The piece gets a record here, by which `gc` knows when it was last used.
-    fn get_piece(&self, Piece { label, part, keys }: &Piece) -> Result<bool, Fault> {
-        let inputs = [("part".to_owned(), part.clone())].into();
-        let kept = Derivation::Builtin(Builtin { inputs, ..Builtin::new("input", 1) });
-        let lock = self.wait_for(|| Ok(self.store.try_lock(kept.key())?))?;
-        let is_known = self.store.find(kept.key(), &|_| false)?.is_some();
-        let fetch = |key| self.caches.fetch_part(key, part, label);
-        if !fetch(keys[0])? && !fetch(keys[1])? {
-            return Ok(false);
-        }
-        if !is_known {
-            let output = self.store.add_dir(Dir([(Name::fixed("part"), part.clone())].into()))?;
-            let notes = self.store.add_dir(Dir::default())?;
-            self.store
-                .add_record(&Record::new(&kept, output, notes, &self.host.name, 0.0), None)?;
-        }
-        self.store.unlock_when_saved(lock);
-        Ok(true)
-    }
-
-    fn record(&self, probed: &Probed, verdict: &Verdict) -> Record {
-        let Verdict { output, notes, seconds, .. } = *verdict;
-        let record = Record::new(&probed.derivation, output, notes, &self.host.name, seconds);
-        let caches = probed.script.as_ref().map(|(spec, _)| spec.caches.clone());
-        Record { caches: caches.unwrap_or_default(), ..record }
-    }
-
-    fn send_parcel(&self, step: &Step, record: &Record, verdict: Verdict) -> Result<Answer, Fault> {
-        let Record { output, notes, .. } = *record;
-        let parcel = Record::new(&parcel(output, notes), output, notes, &self.host.name, 0.0);
-        let label = format!("{} (parcel)", step.label);
-        self.caches.push(&self.store.add_record(&parcel, None)?, &label)?;
-        Ok(match verdict.fault {
-            None => Answer::Passed { record: self.keys.seal_record(record)? },
-            Some(fault) if fault.blame == Blame::Interrupt => return Err(fault),
-            Some(fault) => {
-                Answer::Failed { record: record.encode(), status: verdict.status, fault }
-            }
-        })
-    }
-
-    fn wait_for<T>(&self, attempt: impl Fn() -> Result<Option<T>, Fault>) -> Result<T, Fault> {
-        while !self.events.is_interrupted() {
-            match attempt()? {
-                Some(got) => return Ok(got),
-                None => std::thread::sleep(POLL),
-            }
-        }
-        Err(Fault::interrupted())
     }
 }
 
-impl Probed<'_> {
-    fn is_bench(&self) -> bool {
-        matches!(&self.derivation, Derivation::Script(script) if script.kind == ScriptKind::Bench)
-    }
+fn comparison(work: &WorkRequest, builtin: &Builtin) -> Result<Compare, Fault> {
+    let label = |part: &Node| {
+        let input = work.inputs.iter().find(|input| input.part == *part);
+        input.map(|input| input.label.clone()).unwrap_or_default()
+    };
+    Compare::from_derivation(builtin, label).ok_or_else(|| {
+        Fault::machine(format!("it has no `{}` of version {}", builtin.tool, builtin.version))
+            .help(SAME_VERSION)
+    })
+}
 
-    fn facts(&self) -> BTreeMap<String, Value> {
-        self.script.as_ref().map(|(_, attached)| attached.facts.clone()).unwrap_or_default()
-    }
+/// Does `work`, and meanwhile keeps the end of the running script's log in the cache.
+fn posting_log<T>(
+    sandbox: &SandboxExecutor,
+    caches: &Caches,
+    request: Digest,
+    work: impl FnOnce() -> T,
+) -> T {
+    let (working, ended) = mpsc::channel::<()>();
+    let post = move || {
+        let mut posted = Tail::default();
+        while ended.recv_timeout(live::INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            let tail = sandbox.newest_log().and_then(|log| Tail::of(&log).ok());
+            if let Some(tail) = tail.filter(|tail| !tail.bytes.is_empty() && *tail != posted) {
+                // The whole log comes with the result, whatever happens to this.
+                let _ = tail.post(caches, request);
+                posted = tail;
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(post);
+        let _working = working;
+        work()
+    })
 }

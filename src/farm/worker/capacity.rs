@@ -4,25 +4,20 @@
 //! while a core is free and no step waits for one: a full worker leaves the queue to the others.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::sync::locked;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Share {
-    pub(super) cores: u32,
-    pub(super) memory: u64,
-}
+use crate::exec::Resources;
+use crate::sync::{CancelToken, locked};
 
 pub(super) struct Capacity {
-    whole: Share,
+    whole: Resources,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 struct State {
-    free: Share,
+    free: Resources,
     /// The session that asks for work.
     asking: Option<u32>,
     /// The sessions that have a step and no cores for it, first come first.
@@ -41,7 +36,7 @@ impl State {
 }
 
 impl Capacity {
-    pub(super) fn new(whole: Share) -> Self {
+    pub(super) fn new(whole: Resources) -> Arc<Self> {
         let state = State {
             free: whole,
             asking: None,
@@ -49,20 +44,16 @@ impl Capacity {
             paused: false,
             draining: false,
         };
-        Self { whole, state: Mutex::new(state), changed: Condvar::new() }
+        Arc::new(Self { whole, state: Mutex::new(state), changed: Condvar::new() })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         locked(&self.state)
     }
 
-    /// A step that wants more than there is gets all there is.
-    pub(super) fn seat(&self, session: u32, cores: u32, memory: u64) -> Seat<'_> {
-        let share = Share {
-            cores: cores.clamp(1, self.whole.cores),
-            memory: memory.min(self.whole.memory),
-        };
-        Seat { capacity: self, session, share, is_taken: false }
+    pub(super) fn permit(self: &Arc<Self>, session: u32, wanted: Resources) -> Permit {
+        let share = Resources { cores: wanted.cores.max(1), ..wanted }.at_most(self.whole);
+        Permit { capacity: self.clone(), session, share, is_taken: false }
     }
 
     pub(super) fn may_ask(&self, session: u32) -> bool {
@@ -98,57 +89,57 @@ impl Capacity {
     }
 }
 
-/// The claim of one session's step to a share.
-pub(super) struct Seat<'a> {
-    capacity: &'a Capacity,
+/// The claim of one session's step to cores and memory.
+pub(super) struct Permit {
+    capacity: Arc<Capacity>,
     session: u32,
-    pub(super) share: Share,
+    pub(super) share: Resources,
     is_taken: bool,
 }
 
-impl Seat<'_> {
-    /// Ends the session's turn to ask, and waits for the share. False if `is_wanted` says no first.
-    pub(super) fn take(&mut self, is_wanted: impl Fn() -> bool) -> bool {
-        let Self { capacity, session, share, .. } = *self;
-        let mut state = capacity.state();
+impl Permit {
+    /// Ends the session's turn to ask, and waits for the share. False if `withdrawn` comes first.
+    pub(super) fn take(&mut self, withdrawn: &CancelToken) -> bool {
+        let (capacity, session, share) = (self.capacity.clone(), self.session, self.share);
+        let _waker = withdrawn.on_cancel(move || {
+            // Under the lock, so that the waiter is either asleep or has yet to look at the token.
+            let _state = capacity.state();
+            capacity.changed.notify_all();
+        });
+        let mut state = self.capacity.state();
         state.asking.take_if(|asking| *asking == session);
         state.waiting.push_back(session);
-        while !self.is_taken {
-            let fits = share.cores <= state.free.cores && share.memory <= state.free.memory;
-            if fits && state.waiting.front() == Some(&session) {
-                state.free.cores -= share.cores;
-                state.free.memory -= share.memory;
-                self.is_taken = true;
-            } else if is_wanted() {
-                let woken = capacity.changed.wait_timeout(state, Duration::from_millis(200));
-                state = woken.unwrap_or_else(PoisonError::into_inner).0;
-            } else {
-                break;
-            }
+        let is_due = |state: &State| share.fit_in(state.free) && state.waiting[0] == session;
+        let waits = |state: &mut State| !is_due(state) && !withdrawn.is_cancelled();
+        let woken = self.capacity.changed.wait_while(state, waits);
+        let mut state = woken.unwrap_or_else(PoisonError::into_inner);
+        self.is_taken = is_due(&state);
+        if self.is_taken {
+            state.free -= share;
         }
         state.waiting.retain(|waiting| *waiting != session);
-        capacity.changed.notify_all();
+        self.capacity.changed.notify_all();
         self.is_taken
     }
 
     /// For a step that goes on, and only waits.
     pub(super) fn leave(&mut self) {
-        self.free(&mut self.capacity.state());
+        drop(self.give_back());
     }
 
     /// The session has the first claim to the next turn, since it can ask as it reports.
     pub(super) fn finish(mut self) {
-        let mut state = self.capacity.state();
-        self.free(&mut state);
-        state.may_ask(self.session);
+        let session = self.session;
+        self.give_back().may_ask(session);
     }
 
-    fn free(&mut self, state: &mut State) {
+    fn give_back(&mut self) -> MutexGuard<'_, State> {
+        let mut state = self.capacity.state();
         if std::mem::take(&mut self.is_taken) {
-            state.free.cores += self.share.cores;
-            state.free.memory += self.share.memory;
+            state.free += self.share;
         }
         self.capacity.changed.notify_all();
+        state
     }
 }
 
@@ -158,15 +149,17 @@ mod tests {
 
     #[test]
     fn work_is_asked_for_only_while_a_core_is_free() {
-        let capacity = Capacity::new(Share { cores: 2, memory: 100 });
-        let (mut small, mut large) =
-            (capacity.seat(0, 1, 60), capacity.seat(0, u32::MAX, u64::MAX));
+        let capacity = Capacity::new(Resources { cores: 2, memory: 100 });
+        let permit = |session, cores, memory| capacity.permit(session, Resources { cores, memory });
+        let (mut small, mut large) = (permit(0, 1, 60), permit(0, u32::MAX, u64::MAX));
+        let impatient = CancelToken::default();
+        impatient.cancel();
         assert!(capacity.may_ask(0) && !capacity.may_ask(1));
-        assert!(small.take(|| false));
+        assert!(small.take(&impatient));
         assert!(capacity.may_ask(1));
-        assert!(!capacity.seat(1, 1, 60).take(|| false), "the memory is taken");
+        assert!(!permit(1, 1, 60).take(&impatient), "the memory is taken");
         small.finish();
-        assert!(large.take(|| false));
+        assert!(large.take(&impatient));
         assert!(!capacity.may_ask(0) && !capacity.may_ask(1));
         large.finish();
         assert!(!capacity.may_ask(1) && capacity.may_ask(0));

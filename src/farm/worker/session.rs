@@ -1,14 +1,16 @@
 //! One session with the engine, which holds one lease at a time.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use tonic::{Code, Status};
 
-use super::Worker;
-use crate::farm::is_transient;
+use super::capacity::Capacity;
 use crate::farm::wire::{self, BotSession, Lease};
+use crate::farm::{Engine, WorkerInfo, is_transient};
+use crate::model::event::Events;
+use crate::sync::{CancelToken, locked};
 
 /// While a step runs, how often the engine hears that the worker lives, and can cancel the step.
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -17,17 +19,48 @@ const RETRY: Duration = Duration::from_secs(1);
 /// How often a draining worker tries to hand in its last result. The cache has it anyway.
 const LAST_TRIES: u32 = 5;
 
+/// Carries out a lease's payload for a session, unless the token withdraws it.
+pub(super) type CarryOut<'a> =
+    dyn Fn(u32, &wire::Any, &CancelToken) -> Result<wire::ActionResult, Status> + Sync + 'a;
+
+/// What the sessions of one worker share.
+pub(super) struct Shared<'a> {
+    pub(super) id: &'a str,
+    pub(super) info: &'a WorkerInfo,
+    pub(super) engine: &'a Engine,
+    pub(super) events: &'a Events,
+    pub(super) capacity: &'a Capacity,
+    pub(super) carry_out: &'a CarryOut<'a>,
+    /// What was last said to be wrong with the engine.
+    pub(super) trouble: Mutex<Option<Code>>,
+}
+
+impl Shared<'_> {
+    /// Says when the engine goes and comes, once for all sessions.
+    fn note_contact(&self, failure: Option<&Status>) {
+        let mut trouble = locked(&self.trouble);
+        let now = failure.map(Status::code);
+        match failure {
+            _ if std::mem::replace(&mut *trouble, now) == now => {}
+            Some(status) => {
+                self.events.warn(format!("{}; trying again", self.engine.fault(status)))
+            }
+            None => self.events.note("the farm is back"),
+        }
+    }
+}
+
 pub(super) struct Session<'a> {
-    worker: &'a Worker<'a>,
+    worker: &'a Shared<'a>,
     number: u32,
     /// As the engine is to be told next. It has no name while the engine knows no such session.
     state: BotSession,
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(worker: &'a Worker<'a>, number: u32) -> Self {
-        let properties = worker.config.member.properties();
-        let devices = vec![wire::Device { handle: worker.config.member.name.clone(), properties }];
+    pub(super) fn new(worker: &'a Shared<'a>, number: u32) -> Self {
+        let properties = worker.info.properties();
+        let devices = vec![wire::Device { handle: worker.info.name.clone(), properties }];
         let state = BotSession {
             bot_id: format!("{}/{number}", worker.id),
             worker: Some(wire::Worker { devices }),
@@ -45,7 +78,7 @@ impl<'a> Session<'a> {
 
     /// Until the engine knows that this session takes no more.
     fn take_work(&mut self) {
-        let capacity = &self.worker.capacity;
+        let capacity = self.worker.capacity;
         let mut last_tries = 0..LAST_TRIES;
         loop {
             let (asks, is_known) = (capacity.may_ask(self.number), !self.state.name.is_empty());
@@ -97,22 +130,22 @@ impl<'a> Session<'a> {
         let must_accept = std::mem::replace(&mut lease.state, wire::LEASE_ACTIVE) != lease.state;
         self.state.leases = vec![lease.clone()];
         let payload = lease.payload.clone().unwrap_or_default();
-        let cancelled = AtomicBool::new(false);
+        let withdrawn = CancelToken::default();
         let (working, ended) = mpsc::channel::<()>();
         let result = std::thread::scope(|scope| {
             let step = scope.spawn(|| {
                 let _working = working;
-                worker.carry_out(number, &payload, &|| !cancelled.load(Ordering::Relaxed))
+                (worker.carry_out)(number, &payload, &withdrawn)
             });
             let mut pause = if must_accept { Duration::ZERO } else { HEARTBEAT };
             while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 pause = HEARTBEAT;
                 if !self.state.name.is_empty()
-                    && !cancelled.load(Ordering::Relaxed)
+                    && !withdrawn.is_cancelled()
                     && self.exchange(|| step.is_finished()).is_ok()
                     && !self.state.leases.iter().any(|held| held.id == lease.id && is_open(held))
                 {
-                    cancelled.store(true, Ordering::Relaxed);
+                    withdrawn.cancel();
                 }
             }
             step.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -23,7 +23,7 @@ const MAX_SCRIPT: u64 = 1 << 20;
 pub(super) fn unpack(
     context: &Context,
     package: &PoolFile,
-    download: impl FnOnce() -> Result<File, Error>,
+    download: impl Fn() -> Result<File, Error>,
 ) -> Result<Digest, Error> {
     let work = Builtin::new("deb", ROOT_VERSION).with("sha256", package.sha256.to_string());
     context.once(work, || {

@@ -7,6 +7,7 @@ use frit_sandbox::{GID, Mount, UID};
 
 use crate::model::derivation::SANDBOX_VERSION;
 use crate::model::digest::Digest;
+use crate::model::id;
 use crate::model::tree::{Builder, Entry, Name, Tree, TreePath};
 use crate::store::{Error, Store};
 
@@ -14,7 +15,6 @@ use crate::store::{Error, Store};
 const MOUNT_POINTS: [&str; 8] = ["build", "dev", "frit", "in", "out", "proc", "sys", "tmp"];
 
 /// A place in the root where one step needs something mounted.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct MountPoint {
     path: PathBuf,
     is_folder: bool,
@@ -47,7 +47,11 @@ pub(super) fn mount_points(mounts: &[Mount]) -> Vec<MountPoint> {
 
 /// Names the merged root, without making it.
 pub(super) fn id(layers: &[Digest], points: &[MountPoint]) -> Digest {
-    Digest::of(format!("root {SANDBOX_VERSION} {layers:?} {points:?}").as_bytes())
+    let point = |MountPoint { path, is_folder }: &MountPoint| {
+        format!("MountPoint {{ path: {}, is_folder: {is_folder} }}", id::quoted(path))
+    };
+    let (layers, points) = (id::list(layers), id::list(points.iter().map(point)));
+    Digest::of(format!("root {SANDBOX_VERSION} {layers} {points}").as_bytes())
 }
 
 pub(super) fn merge(

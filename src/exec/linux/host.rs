@@ -9,9 +9,9 @@ use frit_sandbox::{Arch, Emulator, Mount};
 use serde_json::Value;
 
 use super::device::{self, Device, Found};
+use crate::exec::needs::{CPU, DEVICE, Requirements};
 use crate::model::fault::Fault;
 use crate::model::system::System;
-use crate::recipe::{Kind, ScriptSpec};
 use crate::settings::{DeviceProfile, Settings};
 use crate::sync::locked;
 use crate::sys;
@@ -19,8 +19,8 @@ use crate::sys;
 /// The name of the emulator among a derivation's facts of the host.
 pub(crate) const EMULATOR: &str = "emulator";
 
-/// A probe is believed this long. A worker outlives a driver's upgrade; the cells of a matrix
-/// should not each wait for a probe of their own.
+/// How long a probe's answer is used, so that the cells of a matrix do not each wait for one. It is
+/// short because a long run may outlive an upgrade of the driver.
 const PROBE_LIFE: Duration = Duration::from_secs(5);
 
 type Probe = (Instant, Result<Arc<Device>, Fault>);
@@ -41,9 +41,9 @@ pub(crate) struct Host {
 pub(crate) struct Attached {
     /// Goes into the key, as `derivation::Script::host`.
     pub(crate) facts: BTreeMap<String, Value>,
-    pub(crate) mounts: Vec<Mount>,
-    pub(crate) env: Vec<(String, String)>,
-    pub(crate) emulator: Option<Emulator>,
+    pub(super) mounts: Vec<Mount>,
+    pub(super) env: Vec<(String, String)>,
+    pub(super) emulator: Option<Emulator>,
     devices: Vec<Arc<Device>>,
     emulator_file: Option<Arc<Device>>,
 }
@@ -67,24 +67,16 @@ impl Host {
         Self { emulate, ..self }
     }
 
-    /// What a step needs that this host lacks. On one machine, builds ignore `requires`.
-    pub(crate) fn lacks(&self, kind: Kind, spec: &ScriptSpec) -> Vec<String> {
+    /// What of `wanted` this host lacks. Devices are named only if nothing else is lacking.
+    pub(crate) fn lacks(&self, wanted: &Requirements) -> Vec<String> {
         let mut lacking = Vec::new();
-        if spec.system != self.system && (kind == Kind::Bench || self.emulated(spec).is_none()) {
-            lacking.push(spec.system.to_string());
+        if wanted.system != self.system && self.emulated(wanted).is_none() {
+            lacking.push(wanted.system.to_string());
         }
-        if matches!(kind, Kind::Test | Kind::Bench) {
-            lacking.extend(
-                spec.requires.iter().filter(|label| !self.labels.contains(*label)).cloned(),
-            );
-        }
+        lacking.extend(wanted.labels.iter().filter(|label| !self.labels.contains(*label)).cloned());
         if lacking.is_empty() {
-            lacking.extend(
-                spec.devices
-                    .iter()
-                    .filter(|name| !self.offers(name))
-                    .map(|name| format!("device {name}")),
-            );
+            let absent = wanted.devices.iter().filter(|name| !self.offers(name));
+            lacking.extend(absent.map(|name| format!("device {name}")));
         }
         lacking
     }
@@ -109,9 +101,10 @@ impl Host {
     }
 
     /// The architecture to emulate. A real device is no use to a foreign driver.
-    fn emulated(&self, spec: &ScriptSpec) -> Option<Arch> {
-        let applies = self.emulate && spec.system != self.system && spec.devices.is_empty();
-        match spec.system.as_str() {
+    fn emulated(&self, wanted: &Requirements) -> Option<Arch> {
+        let is_foreign = wanted.system != self.system;
+        let applies = self.emulate && is_foreign && !wanted.native && wanted.devices.is_empty();
+        match wanted.system.as_str() {
             "aarch64-linux" if applies => Some(Arch::Aarch64),
             "x86_64-linux" if applies => Some(Arch::X86_64),
             _ => None,
@@ -119,32 +112,33 @@ impl Host {
     }
 
     /// Probes what the step asks of this host.
-    pub(crate) fn attach(&self, spec: &ScriptSpec) -> Result<Attached, Fault> {
+    pub(crate) fn attach(&self, wanted: &Requirements) -> Result<Arc<Attached>, Fault> {
         let mut attached = Attached::default();
-        if let Some(arch) = self.emulated(spec) {
-            let program = self.emulator(spec.system.arch())?;
+        if let Some(arch) = self.emulated(wanted) {
+            let program = self.emulator(wanted.system.arch())?;
             let mut found = Found::default();
             found.profile.files.insert("/qemu".into(), program.clone());
-            let probed = self.probed(&format!("{EMULATOR} {}", spec.system), || Ok(found))?;
+            let probed = self.probed(&format!("{EMULATOR} {}", wanted.system), || Ok(found))?;
             attached.facts.insert(EMULATOR.into(), probed.fingerprint["files"]["/qemu"].clone());
             (attached.emulator, attached.emulator_file) =
                 (Some(Emulator { program, arch }), Some(probed));
         }
-        if spec.host_cpu {
-            attached.facts.insert("cpu".into(), sys::host_cpu()?.into());
+        if wanted.cpu {
+            attached.facts.insert(CPU.into(), sys::host_cpu()?.into());
         }
-        for name in &spec.devices {
+        for name in &wanted.devices {
             let device = self.probed(name, || match self.profiles.get(name) {
                 Some(profile) => Ok(Found { profile: profile.clone(), ..Found::default() }),
                 None => device::find(name, Path::new("/"))
                     .ok_or_else(|| "no such GPU was found, and the settings define none".into()),
             })?;
-            attached.facts.insert(format!("device {name}"), device.fingerprint.clone());
+            attached.facts.insert(format!("{DEVICE}{name}"), device.fingerprint.clone());
             attached.mounts.extend(device.mounts.iter().cloned());
             attached.env.extend(device.env.clone());
             attached.devices.push(device);
         }
-        Ok(attached)
+        // Whatever is attached leaves a fact for the key.
+        Ok(if attached.facts.is_empty() { Attached::nothing() } else { Arc::new(attached) })
     }
 
     fn probed(
@@ -187,24 +181,18 @@ impl Host {
 }
 
 impl Attached {
-    /// Most steps have nothing attached, and can all share that.
-    pub(crate) fn shared(self) -> Arc<Self> {
+    /// Most steps have nothing attached, and all share this.
+    pub(crate) fn nothing() -> Arc<Self> {
         static NOTHING: LazyLock<Arc<Attached>> = LazyLock::new(Arc::default);
-        // Whatever is attached leaves a fact for the key.
-        if self.facts.is_empty() { NOTHING.clone() } else { Arc::new(self) }
+        NOTHING.clone()
     }
 
-    /// For a step that runs on another host.
-    pub(crate) fn only(facts: BTreeMap<String, Value>) -> Self {
-        Self { facts, ..Self::default() }
+    /// The names of the machine's locks on its devices.
+    pub(crate) fn device_locks(&self) -> impl Iterator<Item = &String> {
+        self.devices.iter().flat_map(|device| &device.locks)
     }
 
-    /// Its devices, each held by this step alone until the result is dropped. Nothing if one is busy.
-    pub(crate) fn try_hold(&self) -> Result<Option<Vec<std::fs::File>>, Fault> {
-        device::try_hold(self.devices.iter().map(|device| &**device))
-    }
-
-    /// Whatever ran with other files than its key names must not be recorded.
+    /// Fails if a driver or emulator changed after its probe: the result would have the wrong key.
     pub(super) fn check_unchanged(&self) -> Result<(), Fault> {
         let mut all = self.devices.iter().chain(&self.emulator_file);
         match all.find_map(|device| Some((device, device.files.changed()?))) {

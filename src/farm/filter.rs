@@ -1,32 +1,31 @@
-//! What a step asks of a worker, and how the engine is told so.
+//! Which workers a step may go to, and how the engine is told so.
 
 use std::collections::BTreeSet;
 
-use super::roster::Member;
+use super::roster::WorkerInfo;
 use super::wire::Pair;
-use crate::exec::Host;
+use crate::exec::{Host, Requirements};
 use crate::model::fault::Fault;
 use crate::model::system::System;
-use crate::recipe::ScriptSpec;
 
 /// The systems that frit runs on, with their names in the protocol's platform lexicon.
 const ISAS: [(&str, &str); 2] = [("x86_64-linux", "x86-64"), ("aarch64-linux", "arm-a64")];
 
 /// The default is any worker at all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Place {
+pub(crate) struct WorkerFilter {
     pub(crate) system: Option<System>,
     pub(crate) labels: BTreeSet<String>,
-    /// In what a step asks, that an emulator will do. In what was chosen, that one is used.
+    /// In a step's filter: an emulator will do. In one that `choose` gave: an emulator is used.
     pub(crate) emulated: bool,
 }
 
-impl Place {
-    pub(crate) fn of(spec: &ScriptSpec, may_emulate: bool) -> Self {
-        let devices = spec.devices.iter().map(|name| device_label(name));
-        let labels = spec.requires.iter().cloned().chain(devices).collect();
-        let emulated = may_emulate && spec.devices.is_empty();
-        Self { system: Some(spec.system.clone()), labels, emulated }
+impl WorkerFilter {
+    pub(crate) fn of(wanted: &Requirements, may_emulate: bool) -> Self {
+        let devices = wanted.devices.iter().map(|name| device_label(name));
+        let labels = wanted.labels.iter().cloned().chain(devices).collect();
+        let emulated = may_emulate && !wanted.native && wanted.devices.is_empty();
+        Self { system: Some(wanted.system.clone()), labels, emulated }
     }
 
     /// False if frit runs on no such system, so that waiting for a worker has no point.
@@ -35,12 +34,12 @@ impl Place {
     }
 
     /// Where among `workers` the step goes. A native worker is always preferred.
-    pub(super) fn choose(&self, workers: &[Member]) -> Option<Self> {
+    pub(super) fn choose(&self, workers: &[WorkerInfo]) -> Option<Self> {
         let ways = [Self { emulated: false, ..self.clone() }, self.clone()];
         ways.into_iter().find(|way| workers.iter().any(|worker| way.suits(worker)))
     }
 
-    pub(super) fn suits(&self, worker: &Member) -> bool {
+    pub(super) fn suits(&self, worker: &WorkerInfo) -> bool {
         let runs = |system: &System| match self.emulated {
             true => worker.emulates.contains(system),
             false => worker.system == *system,
@@ -49,7 +48,7 @@ impl Place {
     }
 
     /// What none of `workers` has; all of it if some have each part, and none has the whole.
-    pub(super) fn missing(&self, workers: &[Member]) -> Vec<String> {
+    pub(super) fn missing(&self, workers: &[WorkerInfo]) -> Vec<String> {
         let system = self
             .system
             .iter()
@@ -73,13 +72,13 @@ impl Place {
     }
 }
 
-impl Member {
+impl WorkerInfo {
     /// Fails if the host is to emulate, and has no emulator.
     pub(crate) fn of(host: &Host, cores: u32, key: &str) -> Result<Self, Fault> {
         let systems = ISAS.iter().filter_map(|(system, _)| system.parse::<System>().ok());
         let emulates = Vec::from_iter(systems.filter(|it| host.emulate && *it != host.system));
         for system in emulates.iter().cloned() {
-            host.attach(&ScriptSpec { system, ..ScriptSpec::default() })?;
+            host.attach(&Requirements { system, ..Requirements::default() })?;
         }
         let labels = host.labels.iter().cloned().chain(host.devices().map(device_label)).collect();
         let (name, system, key) = (host.name.clone(), host.system.clone(), key.to_owned());
@@ -127,15 +126,15 @@ mod tests {
         labels.iter().map(|label| (*label).to_owned()).collect()
     }
 
-    fn place(system: &str, labels: &[&str], emulated: bool) -> Place {
-        Place { system: system.parse().ok(), labels: set(labels), emulated }
+    fn filter(system: &str, labels: &[&str], emulated: bool) -> WorkerFilter {
+        WorkerFilter { system: system.parse().ok(), labels: set(labels), emulated }
     }
 
     #[test]
     fn only_what_nobody_has_is_missing() {
-        let worker = |labels| Member { labels: set(labels), ..Member::default() };
+        let worker = |labels| WorkerInfo { labels: set(labels), ..WorkerInfo::default() };
         let workers = [worker(&["amd"]), worker(&["nvidia"])];
-        let missing = |system, labels| place(system, labels, false).missing(&workers);
+        let missing = |system, labels| filter(system, labels, false).missing(&workers);
         assert_eq!(missing("x86_64-linux", &["amd", "intel"]), ["intel"]);
         assert_eq!(missing("aarch64-linux", &["amd"]), ["aarch64-linux"]);
         assert_eq!(missing("x86_64-linux", &["amd", "nvidia"]), ["x86_64-linux", "amd", "nvidia"]);
@@ -144,10 +143,10 @@ mod tests {
     #[test]
     fn an_emulator_is_the_last_resort_and_only_if_allowed() {
         let arm: System = "aarch64-linux".parse().unwrap();
-        let emulator = Member { emulates: vec![arm.clone()], ..Member::default() };
-        let both = [emulator, Member { system: arm, ..Member::default() }];
+        let emulator = WorkerInfo { emulates: vec![arm.clone()], ..WorkerInfo::default() };
+        let both = [emulator, WorkerInfo { system: arm, ..WorkerInfo::default() }];
         let emulated = |allowed, workers| {
-            place("aarch64-linux", &[], allowed).choose(workers).map(|way| way.emulated)
+            filter("aarch64-linux", &[], allowed).choose(workers).map(|way| way.emulated)
         };
         assert_eq!(emulated(false, &both[..1]), None);
         assert_eq!(emulated(true, &both[..1]), Some(true));

@@ -1,64 +1,51 @@
 //! Tries a script until it passes or its retries are spent, and gathers the notes for its record.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use super::{Attempt, Job, Runner};
+use super::{Job, Limits, Verdict};
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
 use crate::model::record::{LOG, REPORT};
 use crate::model::tree::{Dir, Name, Node, TreePath};
-use crate::recipe::Xfail;
-use crate::results::{self, Judged, Report};
+use crate::results::{self, Report};
 use crate::store::Store;
 
 /// A larger report is refused before it is read.
 const MAX_REPORT: u64 = 1 << 30;
 
-/// How the last try went.
-pub(crate) struct Verdict {
-    pub(crate) output: Digest,
-    pub(crate) notes: Digest,
-    pub(crate) seconds: f64,
-    pub(crate) report: Option<Arc<Report>>,
-    /// The exit status, if the script ended by itself and left a readable report where it should.
-    pub(crate) status: Option<i32>,
-    pub(crate) fault: Option<Fault>,
+/// One run of a script. Whatever it left in `/out` is stored, also if it failed.
+pub(super) struct Try {
+    pub(super) output: Digest,
+    pub(super) seconds: f64,
+    /// Its exit status, or why it has none that counts.
+    pub(super) ending: Result<i32, Fault>,
 }
 
-pub(crate) fn judge_report(report: &Report, xfail: &[Xfail]) -> Judged {
-    results::judge(report, xfail.iter().map(|entry| (&*entry.tests, &*entry.reason)))
-}
-
-/// `on_wrap_up` is called if it is known early that only storing is left to do.
-pub(crate) fn run_with_retries(
-    runner: &Runner,
+/// `run_once` runs the script, and adds what it prints to the given file.
+pub(super) fn run(
     store: &Store,
     job: &Job,
-    retries: u32,
-    xfail: &[Xfail],
-    on_wrap_up: impl Fn(),
+    run_once: impl Fn(&Path) -> Result<Try, Fault>,
 ) -> Result<Verdict, Fault> {
+    let results = job.script().map_or(&[][..], |script| &script.results);
     let (mut notes, log) = (Dir::default(), store.log_file()?);
     let (mut earlier, mut seconds, mut tries) = (None::<Report>, 0.0, 0);
     let (output, report, status, fault) = loop {
-        let attempt = runner.run(job, &log, || {
-            if tries == retries || job.script.results.is_empty() {
-                on_wrap_up();
-            }
-        })?;
-        seconds += attempt.seconds;
+        let tried = run_once(&log)?;
+        seconds += tried.seconds;
         tries += 1;
-        let read = read_reports(store, attempt.output, &job.script.results);
+        let read = read_reports(store, tried.output, results);
         let report = read.as_ref().and_then(|read| read.as_ref().ok()).cloned();
         let report = report.map(|report| match &earlier {
             Some(earlier) => report.after_retry(earlier),
             None => report,
         });
         let unreadable = read.and_then(Result::err);
-        let status = attempt.ending.as_ref().ok().copied().filter(|_| unreadable.is_none());
-        let fault = fault_of(&attempt, report.as_ref(), unreadable, xfail);
-        if fault.is_none() || tries > retries {
-            break (attempt.output, report, status, fault);
+        let status = tried.ending.as_ref().ok().copied().filter(|_| unreadable.is_none());
+        let fault = fault_of(&tried, report.as_ref(), unreadable, &job.limits);
+        if fault.is_none() || tries > job.limits.retries {
+            break (tried.output, report, status, fault);
         }
         notes.0.insert(Name::fixed(&format!("{LOG}.{tries}")), store.ingest_file(&log)?);
         earlier = report.or(earlier);
@@ -73,17 +60,17 @@ pub(crate) fn run_with_retries(
 }
 
 fn fault_of(
-    attempt: &Attempt,
+    tried: &Try,
     report: Option<&Report>,
     unreadable: Option<Fault>,
-    xfail: &[Xfail],
+    limits: &Limits,
 ) -> Option<Fault> {
-    let status = match &attempt.ending {
+    let status = match &tried.ending {
         Ok(status) => *status,
         Err(fault) => return Some(fault.clone()),
     };
     match (report, unreadable) {
-        (Some(report), _) => judge_report(report, xfail).failure(status).map(Fault::step),
+        (Some(report), _) => limits.judge(report).failure(status).map(Fault::step),
         (None, unreadable) if status == 0 => unreadable,
         (None, Some(fault)) => {
             Some(Fault::step(format!("exited with status {status}, and {fault}")))
@@ -92,7 +79,7 @@ fn fault_of(
     }
 }
 
-/// Nothing for a script that is to write none.
+/// `None` for a script that is to write no report.
 fn read_reports(store: &Store, output: Digest, paths: &[String]) -> Option<Result<Report, Fault>> {
     let reports = paths.iter().map(|path| read_report(store, output, path));
     (!paths.is_empty()).then(|| reports.collect::<Result<Vec<_>, _>>().map(Report::join))

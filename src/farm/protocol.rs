@@ -9,28 +9,29 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cache::{Keys, Sealed};
-use crate::model::derivation::{Builtin, Derivation, Script};
+use crate::exec::{InputRef, InputSource, Job, Limits, Policy};
+use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
 use crate::model::size::ByteSize;
 use crate::model::tree::{Dir, Node};
-use crate::recipe::{ScriptSpec, Xfail};
-use crate::store::{Hit, Store};
+use crate::store::Store;
 
 const VERSION: u32 = 1;
 
 /// Equal work gives equal bytes, so the engine lets a second client join the first.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Order {
+pub(crate) struct WorkRequest {
     version: u32,
     pub(crate) project: String,
     /// Random if a step must really run, and else empty.
     pub(super) salt: String,
     /// One, or the benches that are measured together.
     pub(crate) steps: Vec<Step>,
-    pub(crate) pieces: Vec<Piece>,
-    /// The folders that gather several pieces, and are thus in no record.
+    #[serde(rename = "pieces")]
+    pub(crate) inputs: Vec<Input>,
+    /// The folders that gather several inputs, and are thus in no record.
     listings: Vec<String>,
 }
 
@@ -42,11 +43,14 @@ pub(crate) struct Step {
     /// Each fact of the host is null, for the worker to fill in.
     pub(crate) derivation: Derivation,
     /// No record will do.
-    pub(crate) fresh: bool,
+    fresh: bool,
     /// The cache has a record whose files are lost or wrong, so the new one must replace it.
-    pub(crate) mends: bool,
-    pub(crate) cores: u32,
-    pub(crate) memory: Option<u64>,
+    mends: bool,
+    /// It is a second build, which the client compares with the first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    checks: bool,
+    cores: u32,
+    memory: Option<u64>,
     timeout: Option<Duration>,
     retries: u32,
     xfail: Vec<(String, String)>,
@@ -56,35 +60,43 @@ pub(crate) struct Step {
 /// Bytes that a step reads.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Piece {
+pub(crate) struct Input {
     pub(crate) label: String,
     pub(crate) part: Node,
     /// The records in the cache that may lead to its files.
     pub(crate) keys: [Digest; 2],
 }
 
-impl Piece {
-    pub(crate) fn of(label: &str, hit: &Hit, part: Node) -> Self {
-        Self { label: label.to_owned(), part, keys: [hit.key, parcel(hit.output, hit.notes).key()] }
+impl From<&InputRef> for Input {
+    fn from(InputRef { label, part, source }: &InputRef) -> Self {
+        let keys = match source {
+            InputSource::Record(hit) => [hit.key, parcel(hit.output, hit.notes).key()],
+            InputSource::Entries(keys) => *keys,
+        };
+        Self { label: label.clone(), part: part.clone(), keys }
     }
 }
 
-/// The derivation under which files travel that may not go under their own key: those of a failure,
-/// of a bench, and of a rerun whose key has a record already.
+impl From<&Input> for InputRef {
+    fn from(Input { label, part, keys }: &Input) -> Self {
+        Self { label: label.clone(), part: part.clone(), source: InputSource::Entries(*keys) }
+    }
+}
+
+/// The derivation of a *parcel*: an entry for files that may not travel under their step's own key.
+/// Those are a failure's, a bench's, a check's, and a rerun's whose key has a record already.
 pub(crate) fn parcel(output: Digest, notes: Digest) -> Derivation {
     let inputs = [("output".into(), Node::Dir(output)), ("notes".into(), Node::Dir(notes))].into();
     Derivation::Builtin(Builtin { inputs, ..Builtin::new("parcel", 1) })
 }
 
-impl Order {
-    pub(crate) fn new(
-        store: &Store,
-        project: &str,
-        steps: Vec<Step>,
-        pieces: Vec<Piece>,
-    ) -> Result<Self, Fault> {
-        let mut listings = Vec::new();
-        let mut seen: foldhash::HashSet<Node> = pieces.iter().map(|it| it.part.clone()).collect();
+impl WorkRequest {
+    pub(super) fn new(store: &Store, project: &str, jobs: &[&Job]) -> Result<Self, Fault> {
+        let steps: Vec<Step> = jobs.iter().map(|job| Step::new(job)).collect();
+        let (mut listings, mut seen) = (Vec::new(), foldhash::HashSet::default());
+        let inputs = jobs.iter().flat_map(|job| &job.inputs);
+        let inputs =
+            inputs.filter(|input| seen.insert(input.part.clone())).map(Input::from).collect();
         let mut ahead: Vec<Node> = steps.iter().flat_map(|step| step.derivation.needs()).collect();
         while let Some(node) = ahead.pop() {
             if let Node::Dir(digest) = node
@@ -99,7 +111,7 @@ impl Order {
         if steps.iter().any(|step| step.fresh) {
             salt = format!("{:016x}", getrandom::u64().map_err(Fault::machine)?);
         }
-        Ok(Self { version: VERSION, project: project.to_owned(), salt, steps, pieces, listings })
+        Ok(Self { version: VERSION, project: project.to_owned(), salt, steps, inputs, listings })
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
@@ -136,59 +148,55 @@ impl Order {
     }
 }
 
-const CPU: &str = "cpu";
-const DEVICE: &str = "device ";
-
 impl Step {
-    pub(crate) fn new(label: &str, derivation: Derivation, spec: Option<&ScriptSpec>) -> Self {
-        let xfail = spec.iter().flat_map(|spec| &spec.xfail);
+    pub(super) fn new(job: &Job) -> Self {
+        let Limits { cores, memory, timeout, retries, xfail, caches } = job.limits.clone();
         Self {
-            label: label.to_owned(),
-            derivation,
-            fresh: false,
-            mends: false,
-            cores: spec.map_or(1, |spec| spec.cores.of(u32::MAX)),
-            memory: spec.and_then(|spec| spec.memory).map(|memory| memory.0),
-            timeout: spec.and_then(|spec| spec.timeout),
-            retries: spec.map_or(0, |spec| spec.retries),
-            xfail: xfail.map(|entry| (entry.tests.clone(), entry.reason.clone())).collect(),
-            caches: spec.map(|spec| spec.caches.clone()).unwrap_or_default(),
+            label: job.label.clone(),
+            derivation: (*job.derivation).clone(),
+            fresh: job.policy != Policy::Cached,
+            mends: job.policy == Policy::Rebuild,
+            checks: job.policy == Policy::Check,
+            cores,
+            memory: memory.map(|memory| memory.0),
+            timeout,
+            retries,
+            xfail,
+            caches,
         }
     }
 
-    /// The facts that only a worker can know. They are there, so that the key is never that of the
-    /// same script without them; and null, so that it is never that of a record.
-    pub(crate) fn blanks(spec: &ScriptSpec) -> BTreeMap<String, Value> {
-        let devices = spec.devices.iter().map(|name| format!("{DEVICE}{name}"));
-        let names = devices.chain(spec.host_cpu.then(|| CPU.to_owned()));
-        names.map(|name| (name, Value::Null)).collect()
+    pub(super) fn limits(&self) -> Limits {
+        let Self { cores, timeout, retries, .. } = *self;
+        let (xfail, caches) = (self.xfail.clone(), self.caches.clone());
+        Limits { cores, memory: self.memory.map(ByteSize), timeout, retries, xfail, caches }
     }
 
-    /// What a host is asked before it runs `script`. The rest of a spec is in the script itself.
-    pub(crate) fn spec(&self, script: &Script) -> ScriptSpec {
-        let devices = script.host.keys().filter_map(|fact| fact.strip_prefix(DEVICE));
-        let xfail = self.xfail.iter().cloned().map(|(tests, reason)| Xfail { tests, reason });
-        ScriptSpec {
-            system: script.system.clone(),
-            requires: script.requires.iter().cloned().collect(),
-            host_cpu: script.host.contains_key(CPU),
-            memory: self.memory.map(ByteSize),
-            timeout: self.timeout,
-            caches: self.caches.clone(),
-            retries: self.retries,
-            xfail: xfail.collect(),
-            devices: devices.map(str::to_owned).collect(),
-            ..ScriptSpec::default()
+    pub(super) fn policy(&self) -> Policy {
+        match &self.derivation {
+            Derivation::Script(script) if script.rounds.is_some() => Policy::Measure,
+            _ if self.checks => Policy::Check,
+            _ if self.mends => Policy::Rebuild,
+            _ if self.fresh => Policy::Rerun,
+            _ => Policy::Cached,
         }
     }
 
     /// The derivation with a worker's facts in its blanks.
-    pub(crate) fn completed(&self, facts: &BTreeMap<String, Value>) -> Derivation {
+    pub(super) fn completed(&self, facts: &BTreeMap<String, Value>) -> Derivation {
         let mut derivation = self.derivation.clone();
         if let Derivation::Script(script) = &mut derivation {
             script.host.clone_from(facts);
         }
         derivation
+    }
+}
+
+/// What a derivation holds of its host.
+pub(super) fn facts_of(derivation: &Derivation) -> BTreeMap<String, Value> {
+    match derivation {
+        Derivation::Script(script) => script.host.clone(),
+        Derivation::Builtin(_) => BTreeMap::new(),
     }
 }
 
@@ -208,25 +216,25 @@ pub(crate) enum Answer {
     Passed { record: Sealed },
     /// Likewise. This record has no signature of its own, so it can never be made a hit.
     Failed { record: String, status: Option<i32>, fault: Fault },
-    /// The cache lacks the piece with this index.
+    /// The cache lacks the input with this index.
     Lost(usize),
 }
 
 impl Reply {
-    /// Signed together with the order's digest, so that it answers no other.
-    pub(crate) fn seal(&self, keys: &Keys, order: Digest) -> Result<Vec<u8>, Fault> {
+    /// Signed together with the request's digest, so that it answers no other.
+    pub(crate) fn seal(&self, keys: &Keys, request: Digest) -> Result<Vec<u8>, Fault> {
         let text = serde_json::to_string(self).map_err(Fault::machine)?;
-        serde_json::to_vec(&keys.seal(&subject(order), text)?).map_err(Fault::machine)
+        serde_json::to_vec(&keys.seal(&subject(request), text)?).map_err(Fault::machine)
     }
 
-    pub(super) fn open(bytes: &[u8], keys: &Keys, order: Digest) -> Result<Self, Fault> {
+    pub(super) fn open(bytes: &[u8], keys: &Keys, request: Digest) -> Result<Self, Fault> {
         let refused = |why: String| Fault::machine(format!("a worker's reply was refused: {why}"));
         let sealed: Sealed = serde_json::from_slice(bytes).map_err(|e| refused(e.to_string()))?;
-        let text = keys.unseal(&subject(order), &sealed).map_err(|e| refused(e.to_string()))?;
+        let text = keys.unseal(&subject(request), &sealed).map_err(|e| refused(e.to_string()))?;
         serde_json::from_str(text).map_err(|error| refused(error.to_string()))
     }
 }
 
-fn subject(order: Digest) -> String {
-    format!("reply {VERSION} to {order}")
+fn subject(request: Digest) -> String {
+    format!("reply {VERSION} to {request}")
 }

@@ -1,17 +1,16 @@
-//! Lets a benchmark have the machine to itself, across all frit processes, stores and users.
+//! Locks on this machine and its devices, across all frit processes, stores and users.
 //!
-//! Steps hold one file lock shared, and a benchmark holds it alone. A second lock is a turnstile: a
-//! benchmark closes it while it waits, or overlapping steps could keep it waiting for ever. The
-//! kernel lets go when a process dies, so nothing goes stale.
+//! Steps hold one file lock shared, and a bench holds it alone. A second lock is a turnstile: a
+//! bench closes it while it waits, or overlapping steps could keep it waiting for ever. The kernel
+//! lets go when a process dies, so nothing goes stale.
 
-use std::fs::{File, Permissions, TryLockError};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-
-use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+use std::collections::BTreeSet;
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::PathBuf;
 
 use crate::model::fault::Fault;
+use crate::sys;
 
 const FOLDER_VARIABLE: &str = "FRIT_LOCK_DIR";
 const TURNSTILE: &str = "frit-turnstile.lock";
@@ -23,7 +22,7 @@ pub(crate) struct MachineShare {
 }
 
 impl MachineShare {
-    /// Nothing while a benchmark runs or waits. Where the locks do not work no benchmark can run
+    /// `None` while a bench runs or waits. Where the locks do not work no benchmark can run
     /// either, so the step goes ahead.
     pub(crate) fn try_take() -> Option<Self> {
         let share = || -> Result<File, TryLockError> {
@@ -63,32 +62,31 @@ impl WholeMachine {
     }
 }
 
+/// Takes all the devices or none: a step that held some while it waited for the rest could deadlock.
+pub(crate) fn try_hold_devices(names: &BTreeSet<String>) -> Result<Option<Vec<File>>, Fault> {
+    let mut held = Vec::new();
+    for name in names {
+        let file = open(&format!("frit-device-{name}.lock")).map_err(fault)?;
+        match file.try_lock() {
+            Ok(()) => held.push(file),
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => return Err(fault(error)),
+        }
+    }
+    Ok(Some(held))
+}
+
 /// Not `TMPDIR`, which differs between the CI jobs that most need to be kept apart.
 fn folder() -> PathBuf {
     let named = std::env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty());
     named.map_or_else(|| "/tmp".into(), PathBuf::from)
 }
 
-/// The file may be another user's: reading is enough to lock it, and a link is not followed.
-pub(super) fn open(name: &str) -> io::Result<File> {
-    let path = folder().join(name);
-    let existing = || File::options().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(&path);
-    match existing() {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            create(&path).and_then(|()| existing())
-        }
-        opened => opened,
-    }
+fn open(name: &str) -> io::Result<File> {
+    sys::open_lock_file(&folder().join(name))
 }
 
-fn create(path: &Path) -> io::Result<()> {
-    match File::create_new(path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-        created => created?.set_permissions(Permissions::from_mode(0o644)),
-    }
-}
-
-pub(super) fn fault(error: io::Error) -> Fault {
+fn fault(error: io::Error) -> Fault {
     let problem = format!("cannot take a lock on this machine in {}: {error}", folder().display());
     Fault::machine(problem)
         .help(format!("set {FOLDER_VARIABLE} to a folder that every frit here can write to"))

@@ -1,11 +1,14 @@
-//! Says how a second build of a key differs from the first.
+//! `--check`: says how a second build of a key differs from its record.
 
 use std::fmt::Write;
 
+use crate::cache::Caches;
+use crate::exec::Job;
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
+use crate::model::record::Record;
 use crate::model::tree::{Change, File, Node};
-use crate::store::Store;
+use crate::store::{Hit, Store};
 
 const MOST_NAMED: usize = 20;
 const MOST_SHOWN: usize = 3;
@@ -13,8 +16,27 @@ const MOST_LINES: usize = 12;
 /// Larger files are only named.
 const MOST_BYTES: u64 = 64 << 20;
 
+/// Why the check fails, if it does. `fault` is that of the second build.
+pub(super) fn compare(
+    store: &Store,
+    caches: &Caches,
+    job: &Job,
+    recorded: &Hit,
+    rebuilt: &Record,
+    fault: Option<Fault>,
+) -> Result<Option<Fault>, Fault> {
+    if let Some(fault) = fault {
+        let message = format!("it has a record, but built again it {fault}");
+        return Ok(Some(Fault { message, ..fault }));
+    }
+    let obtain = |file| caches.fetch(recorded, &Node::File(file), &job.label).unwrap_or(false);
+    let differences = (rebuilt.output != recorded.output)
+        .then(|| describe_differences(store, recorded.output, rebuilt.output, obtain));
+    Ok(differences.transpose()?.map(Fault::step))
+}
+
 /// `obtain` puts a file of the recorded output in the store, if it can.
-pub(crate) fn describe_differences(
+fn describe_differences(
     store: &Store,
     recorded: Digest,
     rebuilt: Digest,

@@ -65,7 +65,7 @@ impl Caches<'_> {
     }
 
     /// Another machine found the files of `key` lost or wrong, so the next push replaces its entry.
-    pub(crate) fn doubt(&self, key: Digest) -> Result<()> {
+    pub(crate) fn mark_damaged(&self, key: Digest) -> Result<()> {
         let remote = self.first()?;
         let found = self.tolerate(remote, "a record", self.find(remote, key))?.flatten();
         locked(&self.seen).damaged.extend(found.map(|found| found.identity()));

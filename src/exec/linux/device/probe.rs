@@ -1,25 +1,18 @@
-//! A device as one step gets it: nodes and driver files to pass in, and the fingerprint for its key.
-
-mod builtin;
-mod files;
+//! Checks a device's profile against this host, and takes its fingerprint.
 
 use std::collections::BTreeMap;
-use std::fs::{File, TryLockError};
 use std::io::{Read, Seek};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-pub(super) use builtin::{PROFILES, find};
-use files::HostFiles;
 use frit_sandbox::Mount;
 use nix::unistd::{AccessFlags, access};
 use serde_json::{Value, json};
 
-use super::machine;
+use super::files::HostFiles;
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
 use crate::settings::DeviceProfile;
 
 /// A GPU that has hung often hangs whatever asks it a question.
@@ -28,27 +21,27 @@ const PROBE_OUTPUT: u64 = 64 * 1024;
 
 /// A profile, whether the host's settings wrote it or frit found it.
 #[derive(Default)]
-pub(super) struct Found {
-    pub(super) profile: DeviceProfile,
+pub(crate) struct Found {
+    pub(crate) profile: DeviceProfile,
     /// Which hardware it is, and its kernel driver's version.
-    pub(super) identity: BTreeMap<String, String>,
+    pub(crate) identity: BTreeMap<String, String>,
     /// Parts of `/sys` that the driver reads.
-    pub(super) sysfs: Vec<PathBuf>,
+    pub(crate) sysfs: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Device {
-    pub(super) name: String,
-    pub(super) fingerprint: Value,
-    pub(super) mounts: Vec<Mount>,
-    pub(super) env: BTreeMap<String, String>,
-    pub(super) files: HostFiles,
+    pub(crate) name: String,
+    pub(crate) fingerprint: Value,
+    pub(crate) mounts: Vec<Mount>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) files: HostFiles,
     /// Profiles that share a node are one device, whatever they are called.
-    locks: Vec<String>,
+    pub(crate) locks: Vec<String>,
 }
 
 impl Device {
-    pub(super) fn probe(name: &str, found: Found) -> Result<Self, String> {
+    pub(crate) fn probe(name: &str, found: Found) -> Result<Self, String> {
         let Found { profile, identity, sysfs } = found;
         let DeviceProfile { nodes, files: places, env, probe } = profile;
         if let Some(path) = nodes
@@ -85,24 +78,6 @@ impl Device {
         mounts.extend(places.into_iter().map(|(target, source)| bind(target, source)));
         Ok(Self { name: name.to_owned(), fingerprint, mounts, env, files, locks })
     }
-}
-
-/// All the devices, or none: a step that held some while it waited for the rest could deadlock.
-pub(super) fn try_hold<'a>(
-    devices: impl Iterator<Item = &'a Device>,
-) -> Result<Option<Vec<File>>, Fault> {
-    let names: std::collections::BTreeSet<&String> =
-        devices.flat_map(|device| &device.locks).collect();
-    let mut held = Vec::new();
-    for name in names {
-        let file = machine::open(&format!("frit-device-{name}.lock")).map_err(machine::fault)?;
-        match file.try_lock() {
-            Ok(()) => held.push(file),
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(error)) => return Err(machine::fault(error)),
-        }
-    }
-    Ok(Some(held))
 }
 
 /// The node's number, if a step will be able to open it.

@@ -1,24 +1,26 @@
 //! How cells and whole runs end.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::Scheduler;
-use super::cells::{Demand, State};
+use super::task::{Ended, Task};
 use crate::model::derivation::Derivation;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault};
-use crate::model::tree::Node;
+use crate::model::tree::{Dir, Name, Node};
 use crate::plan::{self, Blocked, Edge, Graph, Input, NodeId, Selected};
+use crate::realize::Realized;
 use crate::results::Judged;
 use crate::results::diff::Summary;
 use crate::source::Revision;
-use crate::store::{Hit, Store};
+use crate::store::{self, Hit, Store};
 
 /// How one cell ended.
 #[derive(Clone, Debug)]
-pub(crate) struct Settled {
+pub(crate) struct CellResult {
     pub(crate) status: Status,
     pub(crate) key: Option<Digest>,
     /// A failed cell may have one too: what it left.
@@ -42,9 +44,11 @@ pub(crate) struct Settled {
     pub(crate) tainted: bool,
     /// Those of its tasks, with their names; kept only when the run was to look at them.
     pub(crate) derivations: Vec<(String, Arc<Derivation>)>,
+    /// On a farm these lack the facts of the workers, which the keys of `hits` have.
+    pub(crate) task_keys: Vec<Digest>,
 }
 
-impl Settled {
+impl CellResult {
     pub(crate) fn new(status: Status) -> Self {
         Self {
             status,
@@ -61,6 +65,7 @@ impl Settled {
             revision: None,
             tainted: false,
             derivations: Vec::new(),
+            task_keys: Vec::new(),
         }
     }
 
@@ -76,6 +81,45 @@ impl Settled {
         Self { key, output, seconds, hits: vec![hit], ..Self::new(status) }
     }
 
+    /// The result of a cell that has this one task. `began` is when the run did.
+    pub(super) fn of_task((task, realized): &Ended, began: Instant) -> Self {
+        let (result, span) = match realized {
+            Realized::Passed(pass) => (Self::of(pass.status, pass.hit.clone()), &pass.span),
+            Realized::Failed(failure) => match &failure.record {
+                Some(record) => {
+                    let left = Self::of(Status::Failed, Hit::of(record, None));
+                    (Self { fault: Some(failure.fault.clone()), ..left }, &failure.span)
+                }
+                None => (Self::failed(failure.fault.clone()), &None),
+            },
+            _ => (Self::new(Status::Pending), &None),
+        };
+        let since_began = |time: Instant| (time - began).as_secs_f64();
+        let recorded = task.request.recorded.as_ref().map(|recorded| recorded.key);
+        Self {
+            key: recorded.or(result.key).or(Some(task.request.key)),
+            span: span.as_ref().map(|span| (since_began(span.start), since_began(span.end))),
+            tainted: task.request.job.derivation.is_tainted(),
+            ..result
+        }
+    }
+
+    pub(super) fn add_time_of(&mut self, parts: &[Self]) {
+        self.seconds += parts.iter().map(|part| part.seconds).sum::<f64>();
+        let spans = parts.iter().filter_map(|part| part.span).chain(self.span);
+        self.span = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+    }
+
+    pub(super) fn keep_derivations<'t>(&mut self, tasks: impl IntoIterator<Item = &'t Task<'t>>) {
+        let jobs = tasks.into_iter().map(|task| &task.request.job);
+        self.derivations = jobs.map(|job| (job.label.clone(), job.derivation.clone())).collect();
+    }
+
+    /// It has neither an output nor a fault: it did not run.
+    pub(super) fn is_blank(&self) -> bool {
+        self.usable().is_none() && self.fault.is_none()
+    }
+
     /// The output, if other steps may build on it.
     pub(crate) fn usable(&self) -> Option<Digest> {
         self.output
@@ -89,8 +133,8 @@ impl Settled {
 
 pub(crate) struct Run {
     pub(crate) graph: Graph,
-    /// By node; nothing for a node that the run had no need of.
-    pub(crate) cells: Vec<Option<Box<Settled>>>,
+    /// By node; `None` for a node that the run had no need of.
+    pub(crate) cells: Vec<Option<Box<CellResult>>>,
     pub(crate) selected: Vec<Selected>,
     /// Targets whose cells are unknown, because the step that lists an axis has no result.
     pub(crate) blocked: Vec<Blocked>,
@@ -102,20 +146,20 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(crate) fn cell(&self, id: NodeId) -> Option<&Settled> {
+    pub(crate) fn cell(&self, id: NodeId) -> Option<&CellResult> {
         self.cells.get(id.index())?.as_deref()
     }
 
     /// In an order in which inputs come first.
-    pub(crate) fn settled(&self) -> impl Iterator<Item = (NodeId, &plan::Node, &Settled)> {
+    pub(crate) fn results(&self) -> impl Iterator<Item = (NodeId, &plan::Node, &CellResult)> {
         let cells = (0..).map(NodeId).zip(&self.graph.nodes).zip(&self.cells);
-        cells.filter_map(|((id, node), settled)| Some((id, node, settled.as_deref()?)))
+        cells.filter_map(|((id, node), result)| Some((id, node, result.as_deref()?)))
     }
 
     /// The folder that a layer of a root came to.
     pub(crate) fn layer(&self, store: &Store, layer: &Input) -> Result<Digest, Fault> {
         let node = |edge: &Edge| {
-            let output = self.cell(edge.node).and_then(Settled::usable);
+            let output = self.cell(edge.node).and_then(CellResult::usable);
             let output = output.ok_or_else(|| {
                 Fault::machine(format!("`{}` has no output", self.graph.label(edge)))
             })?;
@@ -124,7 +168,7 @@ impl Run {
         match layer {
             Input::Gather(entries) => {
                 let entries = entries.iter().map(|(path, edge)| Ok((&path[..], node(edge)?)));
-                Ok(super::inputs::gather(store, entries.collect::<Result<_, Fault>>()?)?)
+                Ok(gather(store, entries.collect::<Result<_, Fault>>()?)?)
             }
             Input::One(edge) => match node(edge)? {
                 Node::Dir(digest) => Ok(digest),
@@ -135,74 +179,25 @@ impl Run {
 
     /// The heaviest blame of all that went wrong.
     pub(crate) fn blame(&self) -> Option<Blame> {
-        let of_cells = self.settled().filter_map(|(_, _, settled)| settled.fault.as_ref());
+        let of_cells = self.results().filter_map(|(_, _, result)| result.fault.as_ref());
         let blames = of_cells.chain(&self.faults).map(|fault| fault.blame);
         blames.chain(self.recipe_error.as_ref().map(|_| Blame::User)).max()
     }
 }
 
-impl Scheduler<'_> {
-    pub(super) fn finish(mut self) -> Run {
-        if self.cx.events.is_interrupted() {
-            self.faults.push(Fault::interrupted());
-        }
-        if !self.stopping && !matches!(self.goal, super::Goal::Look) {
-            let fault = self.placement_fault();
-            self.faults.extend(fault);
-        }
-        let cells = self.cells.into_iter().map(|cell| match cell.state {
-            State::Settled(settled)
-                if cell.demand == Demand::Lookup
-                    && !cell.selected
-                    && settled.usable().is_none()
-                    && settled.fault.is_none() =>
-            {
-                None
-            }
-            State::Settled(settled) => Some(settled),
-            State::Unwanted => None,
-            _ => Some(Box::new(Settled::new(Status::Skipped))),
-        });
-        Run {
-            cells: cells.collect(),
-            graph: self.planner.into_graph(),
-            selected: self.planned.selected,
-            blocked: self.planned.blocked,
-            faults: self.faults,
-            recipe_error: self.recipe_error,
-            seconds: self.began.elapsed().as_secs_f64(),
+/// The folder that has each node at its path. The paths are equally long.
+pub(super) fn gather(store: &Store, entries: Vec<(&[Name], Node)>) -> Result<Digest, store::Error> {
+    let mut dir = Dir::default();
+    let mut deeper: BTreeMap<&Name, Vec<(&[Name], Node)>> = BTreeMap::new();
+    for (path, node) in entries {
+        match path {
+            [] => {}
+            [name] => drop(dir.0.insert(name.clone(), node)),
+            [name, rest @ ..] => deeper.entry(name).or_default().push((rest, node)),
         }
     }
-
-    /// Unplaced cells are normal in a matrix that spans many hosts. These are the cases that are not.
-    fn placement_fault(&self) -> Option<Fault> {
-        let is_unplaced =
-            |id: NodeId| self.result(id).is_some_and(|settled| settled.status == Status::Unplaced);
-        let selected = || self.planned.selected.iter();
-        let needed = (0..self.cells.len() as u32)
-            .map(NodeId)
-            .find(|&id| self.cells[id.index()].demand == Demand::Build && is_unplaced(id));
-        let (id, why) = if let Some(id) = needed {
-            (id, "another step needs it")
-        } else if let Some(one) = selected().find(|one| one.fully_named && is_unplaced(one.node)) {
-            (one.node, "it was asked for by name")
-        } else {
-            let first = selected().find(|one| is_unplaced(one.node))?.node;
-            if self.cx.options.require_all {
-                (first, "--require-all was given")
-            } else if selected().all(|one| is_unplaced(one.node)) {
-                (first, "no other cell could run")
-            } else {
-                return None;
-            }
-        };
-        let (label, needs) = (self.graph()[id].label(), self.result(id)?.needs.join(", "));
-        if self.on_farm(id).is_some() {
-            let fault = format!("`{label}` needs {needs}, which no worker has, and {why}");
-            return Some(Fault::machine(fault).help("`frit farm status` lists the workers"));
-        }
-        let fault =
-            Fault::machine(format!("`{label}` needs {needs}, which this host lacks, and {why}"));
-        Some(fault.help("`--label` says what this host offers; `--cache` can supply what another host has built"))
+    for (name, entries) in deeper {
+        dir.0.insert(name.clone(), Node::Dir(gather(store, entries)?));
     }
+    store.add_dir(dir)
 }

@@ -28,9 +28,9 @@ struct State {
 }
 
 /// One cell's `/build`, and its own view of its inputs, in which what changed has a newer time.
-pub(super) struct Kept(StateDir);
+pub(super) struct IncrementalDir(StateDir);
 
-impl Kept {
+impl IncrementalDir {
     pub(super) fn open(store: &Store, cell: Digest, script: &Script) -> Result<Self, Fault> {
         let kept = Self(store.state_dir("kept", cell)?);
         let (state_file, build, views) =
@@ -82,7 +82,7 @@ impl Kept {
     }
 }
 
-/// Nothing if the folders must start clean.
+/// The inputs of the last run, or `None` if the folders must start clean.
 fn last_inputs(state_file: &Path, setting: Digest) -> Option<Tree> {
     let state: State = serde_json::from_slice(&std::fs::read(state_file).ok()?).ok()?;
     if (state.version, state.setting) != (VERSION, setting) {
@@ -103,9 +103,9 @@ fn all_inputs(store: &Store, inputs: &BTreeMap<String, Node>) -> Result<Tree, Fa
 }
 
 /// The `/build` that a cell's last failure left. A plain `frit gc` removes it.
-pub(crate) struct Wreck(StateDir);
+pub(crate) struct FailedBuildDir(StateDir);
 
-impl Wreck {
+impl FailedBuildDir {
     pub(crate) fn open(store: &Store, cell: Digest) -> Result<Self, Fault> {
         Ok(Self(store.state_dir(crate::store::gc::DISPOSABLE, cell)?))
     }

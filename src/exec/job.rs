@@ -1,0 +1,115 @@
+//! A derivation to carry out, with all that its key leaves out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Attached, Resources};
+use crate::model::derivation::{Derivation, Script};
+use crate::model::digest::Digest;
+use crate::model::size::ByteSize;
+use crate::model::tree::Node;
+use crate::results::{self, Judged, Report};
+use crate::store::Hit;
+
+#[derive(Clone)]
+pub(crate) struct Job {
+    /// The cell's reference, with a suffix if the cell has several jobs.
+    pub(crate) label: String,
+    pub(crate) derivation: Arc<Derivation>,
+    pub(crate) inputs: Vec<InputRef>,
+    pub(crate) limits: Limits,
+    pub(crate) policy: Policy,
+    pub(crate) attached: Arc<Attached>,
+    pub(crate) persistence: Persistence,
+}
+
+impl Job {
+    /// On one core, with no inputs or limits, and nothing that outlives it.
+    pub(crate) fn new(label: String, derivation: Derivation) -> Self {
+        Self {
+            label,
+            derivation: Arc::new(derivation),
+            inputs: Vec::new(),
+            limits: Limits { cores: 1, ..Limits::default() },
+            policy: Policy::Cached,
+            attached: Attached::nothing(),
+            persistence: Persistence::Nothing,
+        }
+    }
+
+    /// `None` for work that frit does itself.
+    pub(crate) fn script(&self) -> Option<&Script> {
+        match &*self.derivation {
+            Derivation::Script(script) => Some(script),
+            Derivation::Builtin(_) => None,
+        }
+    }
+}
+
+/// What an existing record of the key counts for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Policy {
+    /// A record will do.
+    Cached,
+    /// It must run. If it fails, the old record is withdrawn.
+    Rerun,
+    /// It must run, since the record's files are lost. The new record replaces the cache's.
+    Rebuild,
+    /// It runs from empty `caches`, to be compared with its record, and gets no record itself.
+    Check,
+    /// A bench: it runs in rounds, alone on the machine, and its record is never a hit.
+    Measure,
+}
+
+/// A tree or file whose bytes the job reads.
+#[derive(Clone)]
+pub(crate) struct InputRef {
+    /// The cell that made it.
+    pub(crate) label: String,
+    pub(crate) part: Node,
+    pub(crate) source: InputSource,
+}
+
+/// How an input's files are found in a cache.
+#[derive(Clone)]
+pub(crate) enum InputSource {
+    /// The record whose output holds them.
+    Record(Hit),
+    /// For a worker: the entries that may hold them, whoever signed those.
+    Entries([Digest; 2]),
+}
+
+/// How hard to try a script, and how to judge it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Limits {
+    pub(crate) cores: u32,
+    pub(crate) memory: Option<ByteSize>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) retries: u32,
+    /// Pairs of a pattern and a reason.
+    pub(crate) xfail: Vec<(String, String)>,
+    /// The names of the folders under `/cache`.
+    pub(crate) caches: Vec<String>,
+}
+
+impl Limits {
+    pub(crate) fn resources(&self) -> Resources {
+        Resources { cores: self.cores, memory: self.memory.map_or(0, |memory| memory.0) }
+    }
+
+    pub(crate) fn judge(&self, report: &Report) -> Judged {
+        results::judge(report, self.xfail.iter().map(|(tests, reason)| (&**tests, &**reason)))
+    }
+}
+
+/// What a run of a script shares with earlier and later ones.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Persistence {
+    /// Nothing: even its `caches` start empty, and are thrown away.
+    Nothing,
+    Caches,
+    /// Its `caches`, and if it fails, its `/build` is kept under this id.
+    FailedBuild(Digest),
+    /// Its `caches`, and the `/build` with this id.
+    Incremental(Digest),
+}

@@ -1,0 +1,187 @@
+//! The executor that runs scripts in a sandbox on this machine.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::time::Instant;
+
+use frit_sandbox::{Exit, Sandbox, Spec, Stdio};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::FailedBuildDir;
+use super::stage::{Stage, bind};
+use crate::exec::tries::{self, Try};
+use crate::exec::{Execution, Executor, Job, Limits, OnPhase, Persistence, Policy, rounds};
+use crate::model::event::Events;
+use crate::model::fault::{Blame, Fault};
+use crate::store::{At, Store};
+use crate::sync::{CancelToken, locked};
+
+pub(crate) struct SandboxExecutor<'a> {
+    store: &'a Store,
+    project: &'a str,
+    events: &'a Events,
+    /// Ends the running scripts, and any that would start.
+    stop: CancelToken,
+    /// Started on first need: fetching works where sandboxes do not.
+    sandbox: OnceLock<Result<(Arc<Sandbox>, AbortOnDropHandle<()>), Fault>>,
+    memory_warning: Once,
+    newest_log: Mutex<Option<PathBuf>>,
+}
+
+/// A program that the user runs in a job's sandbox, in place of its script.
+#[derive(Default)]
+pub(crate) struct Entry {
+    pub(crate) argv: Vec<OsString>,
+    pub(crate) env: Vec<(OsString, OsString)>,
+    /// A folder to have as `/build`.
+    pub(crate) build: Option<PathBuf>,
+    /// A folder to have as `/out`, read-only.
+    pub(crate) out: Option<PathBuf>,
+}
+
+impl Executor for SandboxExecutor<'_> {
+    fn execute(&self, jobs: &[&Job], on_phase: OnPhase) -> Result<Vec<Execution>, Fault> {
+        let verdicts = match jobs {
+            [job] if job.policy != Policy::Measure => {
+                vec![tries::run(self.store, job, |log| self.run(job, None, log))?]
+            }
+            _ => rounds::run(self.store, jobs, on_phase, |job, cpus, log| {
+                self.run(job, Some(cpus), log)
+            })?,
+        };
+        Ok(verdicts.into_iter().map(Execution::Local).collect())
+    }
+}
+
+impl<'a> SandboxExecutor<'a> {
+    pub(crate) fn new(
+        store: &'a Store,
+        project: &'a str,
+        events: &'a Events,
+        stop: &CancelToken,
+    ) -> Self {
+        let (stop, (sandbox, newest_log)) = (stop.clone(), Default::default());
+        Self { store, project, events, stop, sandbox, memory_warning: Once::new(), newest_log }
+    }
+
+    /// Fails if no script could run here.
+    pub(crate) fn start(&self) -> Result<(), Fault> {
+        self.sandbox().map(drop)
+    }
+
+    /// The file that the script which started last writes to.
+    pub(crate) fn newest_log(&self) -> Option<PathBuf> {
+        locked(&self.newest_log).clone()
+    }
+
+    /// Runs a program on the user's own terminal or pipes, and gives the status that a shell would.
+    /// `on_ready` hears the command that runs the job's script.
+    pub(crate) fn enter(
+        &self,
+        job: &Job,
+        entry: Entry,
+        on_ready: impl FnOnce(&[OsString]),
+    ) -> Result<u8, Fault> {
+        let mut stage = self.stage(job)?;
+        let spec = &mut stage.spec;
+        on_ready(&std::mem::replace(&mut spec.argv, entry.argv));
+        spec.env.extend(entry.env);
+        spec.mounts.extend(entry.build.map(|folder| bind(&folder, "/build", true)));
+        spec.mounts.extend(entry.out.map(|folder| bind(&folder, "/out", false)));
+        match self.run_spec(spec, Stdio::Inherit)? {
+            Exit::Code(status) => Ok(status as u8),
+            Exit::Signal(number) => Ok(128 + number as u8),
+            Exit::Cancelled => Err(Fault::interrupted()),
+            Exit::TimedOut | Exit::OutOfMemory => {
+                Err(Fault::step("the program ran past its limits"))
+            }
+        }
+    }
+
+    /// Runs the script once, on `cpus` alone if given, and adds what it prints to the file `log`.
+    fn run(&self, job: &Job, cpus: Option<&[usize]>, log: &Path) -> Result<Try, Fault> {
+        let mut stage = self.stage(job)?;
+        stage.spec.cpus = cpus.map(<[usize]>::to_vec);
+        *locked(&self.newest_log) = Some(log.to_owned());
+        let log = std::fs::File::options().create(true).append(true).open(log).at("create", log)?;
+        let began = Instant::now();
+        let exit = self.run_spec(&stage.spec, Stdio::Log(log.into()));
+        let seconds = began.elapsed().as_secs_f64();
+        job.attached.check_unchanged()?;
+        let ending = match exit.and_then(|exit| exit_status(exit, &job.limits)) {
+            Err(fault) if fault.blame != Blame::Step => return Err(fault),
+            ending => ending,
+        };
+        if let (Persistence::FailedBuild(cell), Some(script)) = (job.persistence, job.script())
+            && ending != Ok(0)
+            && let Err(fault) = FailedBuildDir::open(self.store, cell)
+                .and_then(|kept| kept.keep(stage.build.path(), script))
+        {
+            self.events.warn(format!("its /build could not be kept: {fault}"));
+        }
+        match self.store.ingest(stage.out.path()).map_err(Fault::from) {
+            Ok(output) => Ok(Try { output, seconds, ending }),
+            Err(fault) if fault.blame == Blame::Step => {
+                let output = self.store.add_dir(Default::default())?;
+                Ok(Try { output, seconds, ending: ending.and(Err(fault)) })
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    fn stage(&self, job: &Job) -> Result<Stage, Fault> {
+        self.start()?;
+        if job.limits.memory.is_some() {
+            self.memory_warning.call_once(|| {
+                if !frit_sandbox::memory_limits_work() {
+                    self.events
+                        .warn("`memory` is planned for but not enforced here; see `frit doctor`");
+                }
+            });
+        }
+        let script = job.script().ok_or_else(|| Fault::machine("a sandbox runs only scripts"))?;
+        Stage::new(self.store, self.project, job, script)
+    }
+
+    fn run_spec(&self, spec: &Spec, stdio: Stdio) -> Result<Exit, Fault> {
+        self.sandbox()?.run(spec, stdio).map_err(|error| sandbox_fault(&error))
+    }
+
+    fn sandbox(&self) -> Result<&Sandbox, Fault> {
+        if self.stop.is_cancelled() {
+            return Err(Fault::interrupted());
+        }
+        let started = self.sandbox.get_or_init(|| {
+            let sandbox = Arc::new(Sandbox::new().map_err(|error| sandbox_fault(&error))?);
+            let weak = Arc::downgrade(&sandbox);
+            let cancel = move || weak.upgrade().iter().for_each(|sandbox| sandbox.cancel_all());
+            Ok((sandbox, self.stop.on_cancel(cancel)))
+        });
+        started.as_ref().map(|(sandbox, _)| &**sandbox).map_err(Fault::clone)
+    }
+}
+
+fn exit_status(exit: Exit, limits: &Limits) -> Result<i32, Fault> {
+    Err(match exit {
+        Exit::Code(status) => return Ok(status),
+        Exit::Signal(number) => match nix::sys::signal::Signal::try_from(number) {
+            Ok(signal) => Fault::step(format!("killed by {signal}")),
+            Err(_) => Fault::step(format!("killed by signal {number}")),
+        },
+        Exit::TimedOut => {
+            let limit = humantime::format_duration(limits.timeout.unwrap_or_default());
+            Fault::step(format!("timed out after {limit}"))
+        }
+        Exit::OutOfMemory => match limits.memory {
+            Some(limit) => Fault::step(format!("ran out of memory; its limit is {limit}")),
+            None => Fault::step("ran out of memory"),
+        },
+        Exit::Cancelled => Fault::interrupted(),
+    })
+}
+
+fn sandbox_fault(error: &frit_sandbox::Error) -> Fault {
+    let blame = if error.is_exec() { Blame::Step } else { Blame::Machine };
+    Fault { help: error.remedy(), ..Fault::new(blame, error) }
+}

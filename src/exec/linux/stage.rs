@@ -1,0 +1,167 @@
+//! Lays out all that a script sees: its root, its inputs, its folders and its environment.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use frit_sandbox::{Mount, Network, Spec};
+
+use super::build_dirs::IncrementalDir;
+use super::root;
+use crate::exec::{Job, Persistence};
+use crate::model::derivation::{Script, ScriptKind};
+use crate::model::digest::Digest;
+use crate::model::fault::Fault;
+use crate::model::id;
+use crate::model::tree::{FILE_TIME, Node};
+use crate::store::{Scratch, StateDir, Store};
+
+const SCRIPT: &str = "/frit/script";
+
+/// How long a step that ran out of time may take to write its report and end.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// A sandbox's description, and the folders that must live as long as it runs.
+pub(super) struct Stage {
+    pub(super) spec: Spec,
+    pub(super) build: Scratch,
+    pub(super) out: Scratch,
+    _scratch: Vec<Scratch>,
+    _caches: Vec<StateDir>,
+    _incremental: Option<IncrementalDir>,
+}
+
+impl Stage {
+    /// `project` keeps the job's `caches` apart from those of other projects.
+    pub(super) fn new(
+        store: &Store,
+        project: &str,
+        job: &Job,
+        script: &Script,
+    ) -> Result<Self, Fault> {
+        let (build, out, tmp) = (store.step_folder()?, store.step_folder()?, store.step_folder()?);
+        let incremental = match job.persistence {
+            Persistence::Incremental(cell) => Some(IncrementalDir::open(store, cell, script)?),
+            _ => None,
+        };
+        if let (Some(name), None) = (&script.workdir, &incremental) {
+            let Some(Node::Dir(digest)) = script.inputs.get(name) else {
+                return Err(Fault::step(format!("the workdir `{name}` is a file, not a folder")));
+            };
+            store.copy_for_step(&store.tree(*digest)?, build.path())?;
+        }
+        let kept_build = incremental.as_ref().map(IncrementalDir::build);
+        let mut mounts = vec![
+            bind(kept_build.as_deref().unwrap_or(build.path()), "/build", true),
+            bind(out.path(), "/out", true),
+            bind(tmp.path(), "/tmp", true),
+            Mount::Tmpfs { target: "/frit".into() },
+            Mount::File { target: SCRIPT.into(), contents: script.run.as_bytes().to_vec() },
+        ];
+        match &incremental {
+            Some(incremental) => mounts.push(bind(&incremental.inputs(), "/in", false)),
+            None => mounts.extend(input_mounts(store, script)?),
+        }
+
+        let (mut scratch, mut caches) = (vec![tmp], Vec::new());
+        let names = &job.limits.caches;
+        mounts.extend((!names.is_empty()).then(|| Mount::Tmpfs { target: "/cache".into() }));
+        for name in names {
+            let folder = if job.persistence == Persistence::Nothing {
+                scratch.push(store.step_folder()?);
+                scratch[scratch.len() - 1].path()
+            } else {
+                caches.push(store.shared_state_dir("cache", cache_id(project, script, name))?);
+                store.hand_to_steps(caches[caches.len() - 1].path())?;
+                caches[caches.len() - 1].path()
+            };
+            mounts.push(bind(folder, &format!("/cache/{name}"), true));
+        }
+        mounts.extend(job.attached.mounts.iter().cloned());
+
+        let spec = spec(store, job, script, mounts)?;
+        Ok(Self { spec, build, out, _scratch: scratch, _caches: caches, _incremental: incremental })
+    }
+}
+
+fn spec(store: &Store, job: &Job, script: &Script, mut mounts: Vec<Mount>) -> Result<Spec, Fault> {
+    let (mut env, mut network) = (environment(job, script), Network::Loopback);
+    if script.kind == ScriptKind::Fetch {
+        let host = crate::source::host_network();
+        let files = host.files.into_iter();
+        mounts.extend(files.map(|(target, contents)| Mount::File { target, contents }));
+        env.extend(host.env);
+        network = Network::Host;
+    }
+    env.extend(script.env.clone());
+    let mut argv = script.shell.clone();
+    if argv.is_empty() {
+        argv = vec!["/bin/sh".into(), "-eu".into()];
+    }
+    let points = root::mount_points(&mounts);
+    let merge = || root::merge(store, &script.root, &points);
+    let timeout = job.limits.timeout;
+    Ok(Spec {
+        root: store.checkout_as(root::id(&script.root, &points), merge)?,
+        mounts,
+        argv: argv.into_iter().map(Into::into).chain([SCRIPT.into()]).collect(),
+        env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        cwd: "/build".into(),
+        network,
+        timeout,
+        grace: timeout.map_or(GRACE, |timeout| timeout.clamp(Duration::from_secs(2), GRACE)),
+        memory: job.limits.memory.map(|limit| limit.0),
+        cpus: None,
+        emulator: job.attached.emulator.clone(),
+    })
+}
+
+fn input_mounts(store: &Store, script: &Script) -> Result<Vec<Mount>, Fault> {
+    let folder = (!script.inputs.is_empty()).then(|| Ok(Mount::Tmpfs { target: "/in".into() }));
+    let mount = |(name, node)| Ok(bind(&store.checkout(node)?, &format!("/in/{name}"), false));
+    folder.into_iter().chain(script.inputs.iter().map(mount)).collect()
+}
+
+/// Names the lasting folder behind `/cache/NAME`. Steps with another root do not share it.
+fn cache_id(project: &str, script: &Script, name: &str) -> Digest {
+    let [project, system, name] = [project, script.system.as_str(), name].map(id::quoted);
+    Digest::of(format!("({project}, {system}, {}, {name})", id::list(&script.root)).as_bytes())
+}
+
+pub(super) fn bind(source: &Path, target: &str, writable: bool) -> Mount {
+    Mount::Bind { source: source.into(), target: target.into(), writable }
+}
+
+/// What every step starts with, before its own `env`.
+fn environment(job: &Job, script: &Script) -> BTreeMap<String, String> {
+    let mut env = vec![
+        ("PATH", "/usr/local/bin:/usr/bin:/bin".to_owned()),
+        ("HOME", "/tmp".to_owned()),
+        ("TZ", "UTC".to_owned()),
+        ("LANG", "C.UTF-8".to_owned()),
+        ("SOURCE_DATE_EPOCH", FILE_TIME.to_string()),
+        ("FRIT_JOBS", job.limits.cores.to_string()),
+    ];
+    if let Some(shard) = script.shard {
+        env.extend([
+            ("FRIT_SHARD", shard.index.to_string()),
+            ("FRIT_SHARDS", shard.of.to_string()),
+        ]);
+    }
+    let env = env.into_iter().map(|(name, value)| (name.to_owned(), value));
+    env.chain(job.attached.env.iter().cloned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// If this changes, every build's `caches` start empty once.
+    #[test]
+    fn the_id_of_a_cache_folder_is_pinned() {
+        let layer = Digest::of(b"");
+        let script = Script { root: vec![layer; 2], ..Script::default() };
+        let text = format!(r#"("llvm", "x86_64-linux", [{layer}, {layer}], "ccache")"#);
+        assert_eq!(cache_id("llvm", &script, "ccache"), Digest::of(text.as_bytes()));
+    }
+}

@@ -1,0 +1,92 @@
+//! Measures benches in alternating rounds, on a machine that the caller holds alone.
+
+use std::path::Path;
+
+use super::diff::{DEFAULT_METRICS, read_metrics};
+use super::tries::Try;
+use super::{Job, OnPhase, Verdict};
+use crate::model::fault::{Blame, Fault};
+use crate::model::record::LOG;
+use crate::model::tree::{Dir, Name, Node};
+use crate::store::{Scratch, Store};
+use crate::sys;
+
+/// One bench's rounds so far.
+struct Series {
+    job: Job,
+    notes: Scratch,
+    /// Each round's output, named by its number from 0.
+    outputs: Dir,
+    seconds: f64,
+    /// A bench that fails takes no part in later rounds.
+    fault: Option<Fault>,
+}
+
+/// Gives a verdict for each job. `run_once` runs one on the given processors, with the given log.
+pub(super) fn run(
+    store: &Store,
+    jobs: &[&Job],
+    on_phase: OnPhase,
+    run_once: impl Fn(&Job, &[usize], &Path) -> Result<Try, Fault>,
+) -> Result<Vec<Verdict>, Fault> {
+    let processors = sys::allowed_processors().map_err(|error| {
+        Fault::machine(format!("cannot tell which processors frit may use: {error}"))
+    })?;
+    let start = |&job: &&Job| {
+        let mut job = job.clone();
+        job.limits.cores = job.limits.cores.min(processors.len() as u32);
+        let (outputs, seconds, fault) = Default::default();
+        Ok(Series { job, notes: store.scratch()?, outputs, seconds, fault })
+    };
+    let mut all = jobs.iter().map(start).collect::<Result<Vec<_>, Fault>>()?;
+    let rounds = |job: &Job| job.script().and_then(|script| script.rounds).unwrap_or(1);
+    let mut order: Vec<usize> = (0..jobs.len()).collect();
+    for round in 0..jobs.iter().map(|job| rounds(job)).max().unwrap_or(0) {
+        for &index in &order {
+            let (series, of) = (&mut all[index], rounds(jobs[index]));
+            if series.fault.is_some() || round >= of {
+                continue;
+            }
+            on_phase(&series.job.label, &format!("round {} of {of}", round + 1));
+            // The store must not be writing the last round's files while this one is timed.
+            store.flush()?;
+            // From the top, because the first processor takes most of the interrupts.
+            let cpus = &processors[processors.len() - series.job.limits.cores as usize..];
+            let tried = run_once(&series.job, cpus, &series.notes.path().join(LOG));
+            match tried.and_then(|tried| series.add(store, round, tried)) {
+                Err(fault) if fault.blame == Blame::Step => {
+                    let message = format!("round {}: {fault}", round + 1);
+                    series.fault = Some(Fault { message, ..fault });
+                }
+                other => other?,
+            }
+        }
+        // Whatever going first or last does to a bench, it does to all of them in turn.
+        order.reverse();
+    }
+    let finish = |series: Series| {
+        let (output, notes) = (store.add_dir(series.outputs)?, store.ingest(series.notes.path())?);
+        Ok(Verdict { fault: series.fault, ..Verdict::new(output, notes, series.seconds) })
+    };
+    all.into_iter().map(finish).collect()
+}
+
+impl Series {
+    /// Adds a round, and fails if that round measured nothing.
+    fn add(&mut self, store: &Store, round: u32, tried: Try) -> Result<(), Fault> {
+        self.seconds += tried.seconds;
+        self.outputs.0.insert(Name::fixed(&round.to_string()), Node::Dir(tried.output));
+        match tried.ending? {
+            0 => {}
+            status => return Err(Fault::step(format!("exited with status {status}"))),
+        }
+        // Read now, so that a broken file costs one round and not all of them.
+        let named = self.job.script().and_then(|script| script.metrics.as_deref());
+        let path = named.unwrap_or(DEFAULT_METRICS);
+        let shown = format!("/out/{path}");
+        if read_metrics(store, tried.output, path, &shown)?.is_empty() {
+            return Err(Fault::step(format!("{shown} holds no measurement")));
+        }
+        Ok(())
+    }
+}

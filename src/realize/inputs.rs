@@ -1,0 +1,39 @@
+//! Which inputs are known to be whole in the store, so that a thousand jobs check a root once.
+
+use std::sync::{Arc, Mutex};
+
+use foldhash::HashMap;
+
+use crate::exec::InputRef;
+use crate::model::fault::Fault;
+use crate::model::tree::Node;
+use crate::store::Store;
+use crate::sync::locked;
+
+#[derive(Default)]
+pub(super) struct WholeInputs(Mutex<HashMap<Node, Arc<Mutex<bool>>>>);
+
+impl WholeInputs {
+    /// Calls `get` unless `part` is known to be whole. Jobs that need one part take turns.
+    pub(super) fn ensure(
+        &self,
+        part: &Node,
+        get: impl FnOnce() -> Result<bool, Fault>,
+    ) -> Result<bool, Fault> {
+        let turn = locked(&self.0).entry(part.clone()).or_default().clone();
+        let mut is_whole = locked(&turn);
+        *is_whole = *is_whole || get()?;
+        Ok(*is_whole)
+    }
+
+    /// Asks the store again, which may since have found that a file has vanished. True if an input
+    /// is no longer whole; `ensure` will then get it anew.
+    pub(super) fn forget_vanished<'i>(
+        &self,
+        store: &Store,
+        inputs: impl Iterator<Item = &'i InputRef>,
+    ) -> bool {
+        let vanished = inputs.filter(|input| matches!(store.holds(&input.part), Ok(false)));
+        vanished.map(|input| locked(&self.0).remove(&input.part)).count() > 0
+    }
+}

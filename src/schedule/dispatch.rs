@@ -1,0 +1,278 @@
+//! Takes tasks through the stages of `realize`, each key once however many cells ask for it.
+//!
+//! A batch that has begun is in one of three places: on a thread of the pool, in line for cores, or
+//! parked until a lock or a lease is free. Only the first costs a thread. It leaves the line only
+//! when its cores, memory, devices and locks are all free, and takes them together.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+use indexmap::IndexMap;
+
+use super::admission::Admission;
+use super::message::Message;
+use super::pool::{Lane, Pool};
+use super::task::{BatchId, Ended, Task};
+use crate::exec::{Limits, Policy, Resources};
+use crate::model::digest::Digest;
+use crate::model::event::Status;
+use crate::model::fault::Fault;
+use crate::realize::{Busy, Pass, Realized, Realizer, Stage, Wait};
+use crate::store::Finder;
+
+/// A key's check has a slot of its own.
+type SlotId = (Digest, bool);
+
+enum Slot<'a> {
+    /// A task is being worked on, and these equal ones wait for it.
+    Open(Vec<Arc<Task<'a>>>),
+    Ended(Ended<'a>),
+}
+
+struct Batch<'a> {
+    tasks: Arc<[Arc<Task<'a>>]>,
+    share: Option<Resources>,
+}
+
+/// The batches that wait for one thing. Only the first looks whether that is free.
+struct Parked {
+    batches: VecDeque<BatchId>,
+    /// When the first looks next; `None` while it does.
+    next: Option<(Instant, Wait)>,
+}
+
+pub(super) struct Dispatcher<'a> {
+    realizer: &'a Realizer<'a>,
+    pub(super) pool: Pool<'a>,
+    finder: Finder<'a>,
+    /// The caller will read the whole records of the hits.
+    reads_records: bool,
+    slots: HashMap<SlotId, Slot<'a>>,
+    batches: HashMap<BatchId, Batch<'a>>,
+    begun: usize,
+    admission: Admission<BatchId>,
+    parked: IndexMap<Busy, Parked>,
+    is_stopped: bool,
+    /// Tasks that have ended, for the scheduler to take.
+    pub(super) ended: VecDeque<Ended<'a>>,
+}
+
+impl<'a> Dispatcher<'a> {
+    pub(super) fn new(
+        realizer: &'a Realizer<'a>,
+        pool: Pool<'a>,
+        finder: Finder<'a>,
+        reads_records: bool,
+        total: Resources,
+    ) -> Self {
+        let (slots, batches, begun, parked, is_stopped, ended) = Default::default();
+        let admission = Admission::new(total);
+        Self {
+            realizer,
+            pool,
+            finder,
+            reads_records,
+            slots,
+            batches,
+            begun,
+            admission,
+            parked,
+            is_stopped,
+            ended,
+        }
+    }
+
+    /// The fast path: a result that the store has, with nothing to fetch or push.
+    pub(super) fn answer_at_once(&self, task: &Task) -> Option<Realized> {
+        if self.slots.contains_key(&slot_of(task)) {
+            return None;
+        }
+        match self.look_up(task) {
+            Stage::Done(mut realized) => realized.pop(),
+            _ => None,
+        }
+    }
+
+    fn look_up(&self, task: &Task) -> Stage {
+        self.realizer.look_up(&task.request, Some(&self.finder), self.reads_records)
+    }
+
+    /// Lets later look-ups see what has been committed since the last ones.
+    pub(super) fn refresh(&self) {
+        self.finder.refresh();
+    }
+
+    pub(super) fn submit(&mut self, task: Arc<Task<'a>>) {
+        let mut stage = None;
+        match self.slots.get_mut(&slot_of(&task)) {
+            Some(Slot::Open(waiting)) => return waiting.push(task),
+            Some(Slot::Ended((first, realized))) => {
+                if let Realized::Failed(failure) = realized {
+                    stage = self.realizer.excuse(&task.request, failure);
+                }
+                if stage.is_none()
+                    && let Some(answer) = answer_from(first, realized, &task)
+                {
+                    return self.ended.push_back((task, answer));
+                }
+            }
+            None => {}
+        }
+        self.slots.insert(slot_of(&task), Slot::Open(Vec::new()));
+        let stage = stage.unwrap_or_else(|| self.look_up(&task));
+        self.begin([task].into(), stage);
+    }
+
+    /// Starts a batch at `stage`. Benches come here directly: equal ones are all measured.
+    pub(super) fn begin(&mut self, tasks: Arc<[Arc<Task<'a>>]>, stage: Stage) {
+        self.begun += 1;
+        self.batches.insert(BatchId(self.begun), Batch { tasks, share: None });
+        self.advanced(BatchId(self.begun), stage);
+    }
+
+    /// Finds the place for a batch that has reached `stage`.
+    pub(super) fn advanced(&mut self, id: BatchId, stage: Stage) {
+        let batch = self.batches.get_mut(&id).expect("a batch lasts until it is done");
+        let task = batch.tasks[0].clone();
+        batch.share.take().into_iter().for_each(|share| self.admission.give_back(share));
+        let stage = match stage {
+            Stage::Ready if task.held_back || task.barred => Stage::Done(vec![Realized::Absent]),
+            Stage::Ready | Stage::Blocked(_) if self.is_stopped => {
+                Stage::Done(vec![Fault::interrupted().into(); batch.tasks.len()])
+            }
+            stage => stage,
+        };
+        let still_busy = if let Stage::Blocked(wait) = &stage { Some(&wait.busy) } else { None };
+        let looked = self
+            .parked
+            .iter()
+            .position(|(busy, parked)| parked.batches[0] == id && Some(busy) != still_busy);
+        if let Some((_, parked)) = looked.and_then(|index| self.parked.swap_remove_index(index)) {
+            parked.batches.into_iter().skip(1).for_each(|next| self.advanced(next, Stage::Ready));
+        }
+        let job = &task.request.job;
+        match stage {
+            Stage::Fetch(_) | Stage::Push(..) => self.spawn(Lane::Network, id, stage),
+            Stage::Ready if task.executor.is_remote() => self.spawn(Lane::Farm, id, stage),
+            // Sources mostly wait for the network, and take no cores.
+            Stage::Ready if job.limits.cores == 0 => self.spawn(Lane::Sources, id, stage),
+            Stage::Ready => self.admission.join(id, task.priority, job.limits.resources()),
+            Stage::Locked(_) => self.spawn(Lane::Admitted, id, stage),
+            Stage::Blocked(wait) => self.park(id, wait),
+            Stage::Done(realized) => self.finish(id, realized),
+        }
+    }
+
+    /// Starts all that can start: the parked batches whose time has come, and the head of the line.
+    pub(super) fn start_due(&mut self) {
+        let now = Instant::now();
+        let due = self.parked.values_mut().filter_map(|parked| {
+            Some((parked.batches[0], parked.next.take_if(|(when, _)| *when <= now)?.1))
+        });
+        for (id, wait) in Vec::from_iter(due) {
+            self.spawn(Lane::Network, id, Stage::Blocked(wait));
+        }
+        while let Some((id, share)) = self.admission.admit() {
+            match advance(self.realizer, &self.batches[&id].tasks, Stage::Ready) {
+                stage @ Stage::Locked(_) => {
+                    self.batches.entry(id).and_modify(|batch| batch.share = Some(share));
+                    self.spawn(Lane::Admitted, id, stage);
+                }
+                stage => {
+                    self.admission.give_back(share);
+                    self.advanced(id, stage);
+                }
+            }
+        }
+    }
+
+    /// When `start_due` has something to do even if no message comes.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.parked.values().filter_map(|parked| Some(parked.next.as_ref()?.0)).min()
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.batches.is_empty() && self.pool.is_idle()
+    }
+
+    /// Ends all that waits as interrupted. What is on a thread ends by the run's token.
+    pub(super) fn stop(&mut self) {
+        self.is_stopped = true;
+        let parked = std::mem::take(&mut self.parked).into_values();
+        let off_thread = |it: Parked| it.batches.into_iter().skip(usize::from(it.next.is_none()));
+        for id in self.admission.clear().chain(parked.flat_map(off_thread)) {
+            self.advanced(id, Stage::Ready);
+        }
+    }
+
+    /// Forgets what `key` came to in this run, unless `only_if_old` and it has been made again.
+    pub(super) fn forget(&mut self, key: Digest, only_if_old: bool) {
+        let Some(Slot::Ended((_, realized))) = self.slots.get(&(key, false)) else { return };
+        if !only_if_old || !matches!(realized, Realized::Passed(Pass { status: Status::Ran, .. })) {
+            self.slots.remove(&(key, false));
+        }
+    }
+
+    fn spawn(&mut self, lane: Lane, id: BatchId, stage: Stage) {
+        let (realizer, tasks) = (self.realizer, self.batches[&id].tasks.clone());
+        self.pool.spawn(lane, move || match advance(realizer, &tasks, stage) {
+            // It must not wait for a thread while it holds locks.
+            locked @ Stage::Locked(_) => Message::Advanced(id, advance(realizer, &tasks, locked)),
+            stage => Message::Advanced(id, stage),
+        });
+    }
+
+    fn park(&mut self, id: BatchId, wait: Wait) {
+        let first = || Parked { batches: [id].into(), next: None };
+        let parked = self.parked.entry(wait.busy.clone()).or_insert_with(first);
+        match parked.batches[0] == id {
+            true => parked.next = Some((Instant::now() + wait.pause(), wait)),
+            false => parked.batches.push_back(id),
+        }
+    }
+
+    fn finish(&mut self, id: BatchId, realized: Vec<Realized>) {
+        let tasks = self.batches.remove(&id).expect("a batch is done once").tasks;
+        for ended in tasks.iter().cloned().zip(realized) {
+            self.ended.push_back(ended.clone());
+            if let Some(slot) = self.slots.get_mut(&slot_of(&ended.0))
+                && let Slot::Open(equals) = std::mem::replace(slot, Slot::Ended(ended))
+            {
+                equals.into_iter().for_each(|equal| self.submit(equal));
+            }
+        }
+    }
+}
+
+fn advance(realizer: &Realizer, tasks: &[Arc<Task>], stage: Stage) -> Stage {
+    let batch = Vec::from_iter(tasks.iter().map(|task| &task.request));
+    realizer.advance(&batch, &*tasks[0].executor, stage)
+}
+
+fn slot_of(task: &Task) -> SlotId {
+    (task.request.key, task.request.job.policy == Policy::Check)
+}
+
+/// What the result of `first` is to `task`, which has the same key, if it is an answer at all.
+fn answer_from(first: &Task, realized: &Realized, task: &Task) -> Option<Realized> {
+    let job = &task.request.job;
+    // Each cell judges a report by its own `xfail`.
+    let effort = |limits: &Limits| Limits { xfail: Vec::new(), ..limits.clone() };
+    let is_answer = match realized {
+        Realized::Passed(pass) if pass.status == Status::Ran && first.node != task.node => {
+            return Some(Realized::Passed(Pass {
+                status: Status::Cached,
+                span: None,
+                ..pass.clone()
+            }));
+        }
+        Realized::Passed(pass) => job.policy == Policy::Cached || pass.status == Status::Ran,
+        // With more time, memory or tries it might pass.
+        Realized::Failed(_) => effort(&first.request.job.limits) == effort(&job.limits),
+        Realized::Absent => task.held_back || task.barred,
+        Realized::InputLost(_) | Realized::SourceChanged => false,
+    };
+    is_answer.then(|| realized.clone())
+}
