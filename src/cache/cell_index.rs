@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Caches;
 use super::error::Result;
+use super::found::Found;
 use super::layout::{self, VERSION};
 use super::parallel::{self, QUESTIONS};
 use super::remote::{self, Fetched, Remote};
@@ -30,9 +31,11 @@ impl Caches<'_> {
     pub(crate) fn recent(&self, cell: &str) -> Result<Vec<Record>> {
         let what = format!("an earlier record of `{cell}`");
         let mut records: Vec<Record> = Vec::new();
-        for remote in &self.remotes {
-            let keys = self.tolerate(remote, &what, self.indexed_keys(remote, cell))?;
-            let find = |key: &Digest| self.tolerate(remote, &what, self.find(remote, *key));
+        for remote in self.remotes.iter() {
+            let keys = self.remotes.tolerate(remote, &what, self.indexed_keys(remote, cell))?;
+            let find = |key: &Digest| {
+                self.remotes.tolerate(remote, &what, Found::get(remote, *key, &self.keys))
+            };
             let found = parallel::map(&keys.unwrap_or_default(), QUESTIONS, find)?;
             for found in found.into_iter().flatten().flatten() {
                 if records.iter().all(|record| record.key != found.record.key) {

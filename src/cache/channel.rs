@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::Blob;
 use super::error::{Error, Result};
+use super::found::Found;
 use super::list::List;
 use super::parallel::{self, QUESTIONS, TRANSFERS};
 use super::remote::Remote;
@@ -124,7 +125,7 @@ impl Caches<'_> {
     /// Pushes the cells, and only then moves the channel. Gives the entry's number, and whether
     /// it is new: an entry that says the same as the last one is not added.
     pub(crate) fn publish(&self, name: &str, publication: Publication) -> Result<(u32, bool)> {
-        let remote = self.first()?;
+        let remote = self.remotes.first()?;
         let cells = &publication.cells;
         parallel::map(cells, TRANSFERS, |cell| self.push(&cell.record, &cell.label()))?;
         // No `gc` may run between the last look at the files and the entry that protects them.
@@ -157,7 +158,7 @@ impl Caches<'_> {
             return Err(Error::NoCache("`--channel`"));
         }
         let mut reasons = Vec::new();
-        for remote in &self.remotes {
+        for remote in self.remotes.iter() {
             match self.channel_in(remote, wanted) {
                 Ok(Some(channel)) => {
                     reasons.iter().for_each(|why| self.events.warn(format!("`{wanted}`: {why}")));
@@ -197,7 +198,7 @@ impl Caches<'_> {
             }
             let hits = parallel::map(&publication.cells, QUESTIONS, |cell| {
                 let EntryCopy { key, entry } = cell.record;
-                self.adopt(self.verify(remote, key, &remote.read_checked(entry)?)?)
+                self.adopt(Found::verify(remote, key, &remote.read_checked(entry)?, &self.keys)?)
             })?;
             let name = ChannelName { name: wanted.name.clone(), number: Some(number) };
             return Ok(Some(Channel {

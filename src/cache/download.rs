@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use super::codec::{self, FRAME, PART, WINDOW};
 use super::entry::Blob;
 use super::error::{Error, Result};
-use super::manifest::{Frame, Parts, Place, Places};
+use super::manifest::{FileLocation, FileLocations, Frame, Parts};
 use super::parallel::{self, TRANSFERS};
 use super::remote::Remote;
 use crate::model::event::{Direction, Transfer};
@@ -49,7 +49,7 @@ impl Fetch<'_> {
 pub(super) fn files(
     store: &Store,
     remote: &Remote,
-    places: &Places,
+    places: &FileLocations,
     files: &[File],
     cell: &str,
 ) -> Result<()> {
@@ -80,21 +80,21 @@ pub(super) fn files(
 }
 
 /// The largest fetches come first, so that none of them is left to run alone at the end.
-fn plan<'a>(store: &Store, places: &'a Places, files: &[File]) -> Result<Vec<Fetch<'a>>> {
+fn plan<'a>(store: &Store, places: &'a FileLocations, files: &[File]) -> Result<Vec<Fetch<'a>>> {
     let mut fetches = Vec::new();
     let mut frames: BTreeMap<Frame, Vec<(u32, File)>> = BTreeMap::new();
     let mut seen = HashSet::default();
     for file in files.iter().filter(|file| file.size > 0 && seen.insert(file.digest)) {
         match &places[&file.digest] {
-            Place::Packed { frame, offset } => {
+            FileLocation::Packed { frame, offset } => {
                 frames.entry(**frame).or_default().push((*offset, *file));
             }
-            Place::Parts(parts) if parts.plain.len() as u64 == codec::part_count(file) => {
+            FileLocation::Parts(parts) if parts.plain.len() as u64 == codec::part_count(file) => {
                 let held = parts.base.map(|base| store.has_file(&base)).transpose()?;
                 let base = parts.base.filter(|_| held == Some(true));
                 fetches.push(Fetch::Large { file: *file, parts, base });
             }
-            Place::Parts(_) => return Err(wrong_bytes(file)),
+            FileLocation::Parts(_) => return Err(wrong_bytes(file)),
         }
     }
     for (frame, wanted) in frames {

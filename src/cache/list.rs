@@ -3,8 +3,6 @@
 //! Documents are numbered from 1 without gaps, and each is created by conditional write, so
 //! appenders that race all land. A signature covers the document's name, which pins its place.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -12,16 +10,11 @@ use serde_json::value::RawValue;
 use super::backend::Condition;
 use super::error::{Error, Result};
 use super::keys::{Keys, Purpose};
-use super::layout::{self, MAX_OBJECT, VERSION};
-use super::parallel::{self, QUESTIONS};
-use super::remote::Remote;
-use super::{Caches, nonce};
+use super::layout::{MAX_OBJECT, VERSION};
+use super::remote::{Remote, nonce};
 
 /// A server that has every number is not believed beyond this one.
 const MAX_LENGTH: u32 = 1 << 20;
-
-/// What a document of a collection may unpack to.
-const MAX_DOCUMENT: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Document {
@@ -125,64 +118,4 @@ fn decode(bytes: &[u8]) -> Result<Document> {
 /// A document's body, whoever signed it.
 pub(super) fn unverified<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     serde_json::from_str(decode(bytes)?.body.get()).map_err(Error::damaged)
-}
-
-impl Caches<'_> {
-    /// Signs `bytes` and adds them to a collection in the first cache. Any text can name one.
-    pub(crate) fn append(&self, collection: &str, bytes: &[u8]) -> Result<()> {
-        let list = List { remote: self.first()?, folder: layout::collection(collection) };
-        if bytes.len() as u64 > MAX_DOCUMENT {
-            let cause = "a document is larger than 256 MiB before compression".into();
-            return Err(Error::Refused { cache: list.remote.url.clone(), cause });
-        }
-        let packed = super::codec::compress(bytes)?;
-        list.append(&self.keys, &(bytes.len(), BASE64.encode(packed))).map(drop)
-    }
-
-    /// The trusted documents of a collection: those of each cache in turn, oldest first.
-    pub(crate) fn collection(&self, name: &str) -> Result<Vec<Vec<u8>>> {
-        let what = format!("an entry of `{name}`");
-        let mut documents = Vec::new();
-        for remote in &self.remotes {
-            let list = List { remote, folder: layout::collection(name) };
-            let read = |number: u32| {
-                let body = list.read::<(u64, String)>(&self.keys, number)?;
-                let unpack = |(size, text): (u64, String)| {
-                    let packed = BASE64.decode(text).map_err(Error::damaged)?;
-                    super::codec::decompress(&packed, size.min(MAX_DOCUMENT), &[])
-                };
-                body.map(unpack).transpose()
-            };
-            // Part of a run's results must not pass for all of them, so an outage is an error here.
-            let numbers: Vec<u32> = (1..=list.last()?).collect();
-            let found = parallel::map(&numbers, QUESTIONS, |number| match read(*number) {
-                damaged @ Err(Error::Damaged(_)) => {
-                    Ok(self.tolerate(remote, &what, damaged)?.flatten())
-                }
-                other => other,
-            })?;
-            documents.extend(found.into_iter().flatten());
-        }
-        Ok(documents)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::cache::fuzz::Lab;
-    use crate::store::Store;
-
-    #[test]
-    fn what_no_reader_would_take_is_not_written() {
-        let (lab, folder) = (Lab::new(), tempfile::tempdir().unwrap());
-        let store = Store::open(folder.path()).unwrap();
-        let caches = lab.caches(&store);
-        let vast = caches.append("large", &vec![0; MAX_DOCUMENT as usize + 1]);
-        assert!(vast.unwrap_err().to_string().contains("larger than 256 MiB"));
-        let list = List { remote: caches.first().unwrap(), folder: layout::collection("large") };
-        let long = list.append(&caches.keys, &"x".repeat(MAX_OBJECT as usize - 1024));
-        assert!(long.unwrap_err().to_string().contains("larger than 20 MiB"));
-        assert_eq!(list.last().unwrap(), 0);
-    }
 }

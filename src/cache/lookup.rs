@@ -1,27 +1,17 @@
 //! Finding a key's record in the caches, and bringing its files into the store.
 
-use std::io::{self, BufReader, Read};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::entry::{Blob, Entry};
 use super::error::{Error, Result};
-use super::layout::{self, MAX_OBJECT};
+use super::found::Found;
 use super::manifest::Manifest;
-use super::remote::Remote;
-use super::{Caches, download, locked};
+use super::{Caches, download};
 use crate::model::digest::Digest;
 use crate::model::record::Record;
 use crate::model::size::ByteSize;
 use crate::model::tree::{File, Node};
 use crate::store::Hit;
-
-/// An entry whose record is trusted.
-pub(super) struct Found {
-    pub(super) remote: Arc<Remote>,
-    pub(super) entry: Entry,
-    pub(super) record: Record,
-    manifest: OnceLock<Manifest>,
-}
+use crate::sync::locked;
 
 impl Caches<'_> {
     /// Asks the caches in order. The record and its listings enter the store, and no file does.
@@ -31,9 +21,9 @@ impl Caches<'_> {
 
     /// Like `lookup`, but passes over a record that was finished before `since`, in seconds from 1970.
     pub(crate) fn lookup_since(&self, key: Digest, since: u64) -> Result<Option<Hit>> {
-        for remote in &self.remotes {
+        for remote in self.remotes.iter() {
             let look = || {
-                let Some(found) = self.find(remote, key)? else { return Ok(None) };
+                let Some(found) = Found::get(remote, key, &self.keys)? else { return Ok(None) };
                 if found.record.finished < since
                     || locked(&self.seen).refused.contains(&found.entry.signature)
                 {
@@ -42,7 +32,7 @@ impl Caches<'_> {
                 self.adopt(found).map(Some)
             };
             let what = format!("the record {}", key.short());
-            if let Some(hit) = self.tolerate(remote, &what, look())?.flatten() {
+            if let Some(hit) = self.remotes.tolerate(remote, &what, look())?.flatten() {
                 return Ok(Some(hit));
             }
         }
@@ -50,10 +40,10 @@ impl Caches<'_> {
     }
 
     /// Makes `part`, which is the output or the notes of `hit` or something inside them, whole in
-    /// the store. False if no cache can supply it; `lookup` then passes that record over.
+    /// the store. Returns false if no cache can supply it, and `lookup` then skips that record.
     pub(crate) fn fetch(&self, hit: &Hit, part: &Node, cell: &str) -> Result<bool> {
-        let turn = locked(&self.seen).turns.entry(hit.output).or_default().clone();
-        let _turn = locked(&turn);
+        let lock = locked(&self.seen).fetching.entry(hit.output).or_default().clone();
+        let _fetching = locked(&lock);
         if self.store.holds(part)? {
             return Ok(true);
         }
@@ -64,7 +54,7 @@ impl Caches<'_> {
             let Some(found) = found.filter(is_new) else { return Ok(false) };
             tried.push(found.clone());
             let done = self.noting_damage(&found, self.fetch_from(&found, part, cell));
-            Ok::<_, Error>(self.tolerate(&found.remote, &what, done)? == Some(true))
+            Ok::<_, Error>(self.remotes.tolerate(&found.remote, &what, done)? == Some(true))
         };
         let looked_up = locked(&self.seen).entries.get(&hit.key).cloned();
         if supply(looked_up)? {
@@ -74,9 +64,12 @@ impl Caches<'_> {
             Err(error) if error.is_missing() => None,
             stored => stored?.1,
         };
-        let origin = provenance.as_ref().and_then(|from| self.unlisted(&from.cache));
+        let origin = provenance
+            .as_ref()
+            .and_then(|from| self.remotes.unlisted(&from.cache, &self.settings, &self.events));
         for remote in self.remotes.iter().chain(&origin) {
-            let found = self.tolerate(remote, &what, self.find(remote, hit.key))?;
+            let found =
+                self.remotes.tolerate(remote, &what, Found::get(remote, hit.key, &self.keys))?;
             if supply(found.flatten().map(Arc::new))? {
                 return Ok(true);
             }
@@ -88,43 +81,29 @@ impl Caches<'_> {
     }
 
     /// Makes `part` whole in the store from the entry of `key`, whoever signed that. It needs no
-    /// trust, since `part` is a digest and no record enters the store. False if no cache has it.
+    /// trust, since `part` is a digest and no record enters the store. Returns false if no cache
+    /// has it.
     pub(crate) fn fetch_part(&self, key: Digest, part: &Node, cell: &str) -> Result<bool> {
         if self.store.holds(part)? {
             return Ok(true);
         }
-        for remote in &self.remotes {
+        for remote in self.remotes.iter() {
             let fetch = || {
-                let Some(fetched) = remote.get(&layout::record(key))? else { return Ok(false) };
-                let entry = Entry::decode(&fetched.bytes)?;
-                let (remote, record) = (remote.clone(), entry.unverified(key)?);
-                let found = Found { remote, entry, record, manifest: OnceLock::new() };
+                let Some(found) = Found::get_unverified(remote, key)? else { return Ok(false) };
                 self.fetch_from(&found, part, cell)
             };
             let supplied = match fetch() {
                 // Files are not lost because the cache that should have them is away.
-                Err(error @ Error::Unavailable { .. }) if self.is_first(remote) => Err(error)?,
-                done => self.tolerate(remote, &format!("the files of `{cell}`"), done)?,
+                Err(error @ Error::Unavailable { .. }) if self.remotes.is_first(remote) => {
+                    Err(error)?
+                }
+                done => self.remotes.tolerate(remote, &format!("the files of `{cell}`"), done)?,
             };
             if supplied == Some(true) {
                 return Ok(true);
             }
         }
         Ok(false)
-    }
-
-    pub(super) fn find(&self, remote: &Arc<Remote>, key: Digest) -> Result<Option<Found>> {
-        let fetched = remote.get(&layout::record(key))?;
-        fetched.map(|fetched| self.verify(remote, key, &fetched.bytes)).transpose()
-    }
-
-    pub(super) fn verify(&self, remote: &Arc<Remote>, key: Digest, bytes: &[u8]) -> Result<Found> {
-        if bytes.len() as u64 > MAX_OBJECT {
-            return Err(Error::damaged(format!("it is larger than {}", ByteSize(MAX_OBJECT))));
-        }
-        let entry = Entry::decode(bytes)?;
-        let record = entry.verify(key, &self.keys)?;
-        Ok(Found { remote: remote.clone(), entry, record, manifest: OnceLock::new() })
     }
 
     /// Adds the record and its listings to the store.
@@ -143,23 +122,17 @@ impl Caches<'_> {
         Ok(hit)
     }
 
+    /// Also remembers where the first cache has the files, so that a push can reuse them.
     pub(super) fn manifest<'f>(&self, found: &'f Found) -> Result<&'f Manifest> {
-        if let Some(manifest) = found.manifest.get() {
-            return Ok(manifest);
-        }
-        let Found { remote, entry, record, .. } = found;
-        let blobs = entry.manifest.iter();
-        let mut pieces = Pieces { remote, blobs, current: io::Cursor::default(), failure: None };
-        let bytes = BufReader::new(entry.inline.chain(&mut pieces));
-        let decoded = Manifest::decode(bytes, [record.output, record.notes], &entry.blobs);
-        let manifest = decoded.map_err(|error| pieces.failure.unwrap_or(error))?;
-        if self.options.push && self.is_first(remote) {
+        let is_new = !found.has_read_manifest();
+        let manifest = found.manifest()?;
+        if is_new && self.options.push && self.remotes.is_first(&found.remote) {
             locked(&self.known).extend(manifest.places.clone());
         }
-        Ok(found.manifest.get_or_init(|| manifest))
+        Ok(manifest)
     }
 
-    /// False if the entry is of another build, which lacks some of the files.
+    /// Returns false if the entry is of another build, which lacks some of the files.
     fn fetch_from(&self, found: &Found, part: &Node, cell: &str) -> Result<bool> {
         let manifest = self.manifest(found)?;
         for tree in &manifest.trees {
@@ -188,57 +161,5 @@ impl Caches<'_> {
             locked(&self.seen).damaged.insert(found.identity());
         }
         result
-    }
-
-    pub(super) fn is_first(&self, remote: &Arc<Remote>) -> bool {
-        self.remotes.first().is_some_and(|first| Arc::ptr_eq(first, remote))
-    }
-
-    /// The cache that a stored record came from, unless this run asks it anyway or may not.
-    fn unlisted(&self, url: &str) -> Option<Arc<Remote>> {
-        if self.remotes.iter().any(|remote| remote.url == url) {
-            return None;
-        }
-        let mut seen = locked(&self.seen);
-        if !seen.origins.contains_key(url) {
-            let remote = Remote::open(url, &self.settings, &self.events).ok()?;
-            seen.origins.insert(url.to_owned(), Arc::new(remote));
-        }
-        seen.origins.get(url).filter(|remote| remote.is_local() || !self.options.offline).cloned()
-    }
-}
-
-impl Found {
-    pub(super) fn identity(&self) -> (String, String) {
-        (self.remote.url.clone(), self.entry.signature.clone())
-    }
-
-    fn is_same(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
-            && self.entry.all_blobs().eq(other.entry.all_blobs())
-            && self.entry.inline == other.entry.inline
-    }
-}
-
-/// Reads a manifest's blobs one after another, each only when the reader gets that far.
-struct Pieces<'a> {
-    remote: &'a Remote,
-    blobs: std::slice::Iter<'a, Blob>,
-    current: io::Cursor<Vec<u8>>,
-    /// Kept apart, so that a cache that is down is not taken for a damaged one.
-    failure: Option<Error>,
-}
-
-impl Read for Pieces<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.current.position() == self.current.get_ref().len() as u64
-            && let Some(blob) = self.blobs.next()
-        {
-            match self.remote.read_checked(*blob) {
-                Ok(bytes) => self.current = io::Cursor::new(bytes),
-                Err(error) => self.failure = Some(error),
-            }
-        }
-        self.current.read(buffer)
     }
 }

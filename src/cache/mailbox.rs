@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::backend::Condition;
 use super::error::{Error, Result};
+use super::found::Found;
 use super::keys::{Keys, Purpose};
 use super::layout::{self, MAX_SMALL};
-use super::{Caches, locked, remote};
+use super::{Caches, remote};
 use crate::model::digest::Digest;
 use crate::model::record::{Provenance, Record};
 use crate::model::size::ByteSize;
+use crate::sync::locked;
 
 /// A signed text that travels outside the cache.
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,7 +49,7 @@ impl Caches<'_> {
     pub(crate) fn provenance_of(&self, record: Sealed) -> Result<Provenance> {
         let Sealed { text, signer, signature } = record;
         self.keys.verify(Purpose::Record, &text, &signer, &signature)?;
-        Ok(Provenance { signer, signature, text, cache: self.first()?.url.clone() })
+        Ok(Provenance { signer, signature, text, cache: self.remotes.first()?.url.clone() })
     }
 
     /// From now on a request waits this long for the first cache, for a run that has no way to go
@@ -61,24 +63,27 @@ impl Caches<'_> {
     }
 
     pub(crate) fn first_has_been_down(&self) -> bool {
-        self.remotes.first().is_some_and(|remote| remote.has_been_down())
+        self.remotes.first().is_ok_and(|remote| remote.has_been_down())
     }
 
     /// Another machine found the files of `key` lost or wrong, so the next push replaces its entry.
     pub(crate) fn mark_damaged(&self, key: Digest) -> Result<()> {
-        let remote = self.first()?;
-        let found = self.tolerate(remote, "a record", self.find(remote, key))?.flatten();
+        let remote = self.remotes.first()?;
+        let found = self
+            .remotes
+            .tolerate(remote, "a record", Found::get(remote, key, &self.keys))?
+            .flatten();
         locked(&self.seen).damaged.extend(found.map(|found| found.identity()));
         Ok(())
     }
 
     /// A notice is small, unsigned, and swept away with the spent leases. Any text can name one.
     pub(crate) fn notice(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        Ok(self.first()?.get(&notice(name))?.map(|fetched| fetched.bytes))
+        Ok(self.remotes.first()?.get(&notice(name))?.map(|fetched| fetched.bytes))
     }
 
     pub(crate) fn post_notice(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        self.first()?.put(&notice(name), bytes.into(), &Condition::Always).map(drop)
+        self.remotes.first()?.put(&notice(name), bytes.into(), &Condition::Always).map(drop)
     }
 
     /// Loses no change that another machine makes at the same time.
@@ -87,7 +92,7 @@ impl Caches<'_> {
         name: &str,
         amend: impl Fn(Option<&[u8]>) -> Vec<u8>,
     ) -> Result<()> {
-        let (remote, object) = (self.first()?, notice(name));
+        let (remote, object) = (self.remotes.first()?, notice(name));
         let refused = |cause| Error::Refused { cache: remote.url.clone(), cause };
         for round in 0..20 {
             let old = remote.get(&object)?;

@@ -40,12 +40,12 @@ pub(super) struct Parts<B = Blob> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Place {
+pub(super) enum FileLocation {
     Packed { frame: Arc<Frame>, offset: u32 },
     Parts(Arc<Parts>),
 }
 
-impl Place {
+impl FileLocation {
     pub(super) fn blobs(&self) -> Vec<Blob> {
         match self {
             Self::Packed { frame, .. } => vec![frame.pack],
@@ -56,7 +56,7 @@ impl Place {
     }
 }
 
-pub(super) type Places = HashMap<Digest, Place>;
+pub(super) type FileLocations = HashMap<Digest, FileLocation>;
 
 /// The places as they are written: in the order of `contents`, with blobs by their number.
 #[derive(Default, Serialize, Deserialize)]
@@ -71,7 +71,7 @@ struct Written {
 pub(super) struct Manifest {
     /// The output and the notes.
     pub(super) trees: [Tree; 2],
-    pub(super) places: Places,
+    pub(super) places: FileLocations,
 }
 
 /// The files whose bytes travel, in path order: each content once, and no empty one.
@@ -112,12 +112,12 @@ impl Manifest {
         let mut written = Written::default();
         for file in contents(&self.trees) {
             match &self.places[&file.digest] {
-                Place::Packed { frame, offset } => {
+                FileLocation::Packed { frame, offset } => {
                     let Frame { pack, start, end, holds } = **frame;
                     let frame = Frame { pack: number(pack), start, end, holds };
                     written.small.push((frames.insert_full(frame).0, *offset));
                 }
-                Place::Parts(parts) => written.large.push(Parts {
+                FileLocation::Parts(parts) => written.large.push(Parts {
                     plain: parts.plain.iter().copied().map(&mut number).collect(),
                     base: parts.base,
                     deltas: parts.deltas.iter().map(|delta| delta.map(&mut number)).collect(),
@@ -153,7 +153,7 @@ impl Manifest {
 }
 
 /// Every range in the result lies within its blob or frame, and every part has a blob.
-fn places(written: &Written, files: &[File], blobs: &[Blob]) -> Option<Places> {
+fn places(written: &Written, files: &[File], blobs: &[Blob]) -> Option<FileLocations> {
     let blob = |number: &usize| blobs.get(*number).copied();
     let frame = |&Frame { pack, start, end, holds }: &Frame<usize>| {
         let pack = blob(&pack)?;
@@ -167,7 +167,7 @@ fn places(written: &Written, files: &[File], blobs: &[Blob]) -> Option<Places> {
             let &(frame, offset) = small.next()?;
             let frame = frames.get(frame)?.clone();
             let fits = u64::from(offset) + file.size <= u64::from(frame.holds);
-            return fits.then_some(Place::Packed { frame, offset });
+            return fits.then_some(FileLocation::Packed { frame, offset });
         }
         let Parts { plain, base, deltas } = large.next()?;
         let delta =
@@ -178,7 +178,7 @@ fn places(written: &Written, files: &[File], blobs: &[Blob]) -> Option<Places> {
             deltas: deltas.iter().map(delta).collect::<Option<_>>()?,
         };
         let whole = plain.len() as u64 == codec::part_count(file) && deltas.len() == plain.len();
-        whole.then(|| Place::Parts(Arc::new(parts)))
+        whole.then(|| FileLocation::Parts(Arc::new(parts)))
     };
     files.iter().map(|file| Some((file.digest, place(file)?))).collect()
 }

@@ -8,18 +8,19 @@ use foldhash::{HashMap, HashSet};
 use super::codec::{self, PART};
 use super::entry::Entry;
 use super::error::{Error, Result};
+use super::found::Found;
 use super::keys::Purpose;
 use super::layout::{self, MAX_OBJECT};
-use super::lookup::Found;
-use super::manifest::{self, MAX_LISTING, Manifest, Places};
+use super::manifest::{self, FileLocations, MAX_LISTING, Manifest};
 use super::remote::{self, Remote};
 use super::upload::{self, Upload};
-use super::{Caches, download, lease, locked};
+use super::{Caches, download, lease};
 use crate::model::digest::Digest;
 use crate::model::event::Direction;
 use crate::model::record::Provenance;
 use crate::model::tree::{File, Name, Node, Tree};
 use crate::store::Hit;
+use crate::sync::locked;
 
 /// A manifest up to this size travels with its record, so that a look-up is one request.
 const INLINE: usize = 256 << 10;
@@ -59,13 +60,13 @@ impl Caches<'_> {
     /// Removes the record of `key` from the first cache. `gc` removes its files in time.
     pub(crate) fn withdraw(&self, key: Digest) -> Result<()> {
         locked(&self.seen).entries.remove(&key);
-        self.first()?.delete(&layout::record(key))
+        self.remotes.first()?.delete(&layout::record(key))
     }
 
     fn came_from_first(&self, hit: &Hit) -> bool {
         let seen = locked(&self.seen);
         seen.entries.get(&hit.key).is_some_and(|found| {
-            self.is_first(&found.remote)
+            self.remotes.is_first(&found.remote)
                 && found.record.output == hit.output
                 && !seen.damaged.contains(&found.identity())
         })
@@ -74,7 +75,7 @@ impl Caches<'_> {
     /// A `gc` that begins after the record is written sees it. One that ran before may have taken
     /// blobs that the record counts on, so they are looked at again if any did.
     fn ensure_despite_gc(&self, hit: &Hit, cell: &str) -> Result<Found> {
-        let remote = self.first()?;
+        let remote = self.remotes.first()?;
         let mut epoch = self.epoch(remote)?;
         for _ in 0..ROUNDS {
             let (found, sent) = self.ensure(hit, cell)?;
@@ -92,21 +93,21 @@ impl Caches<'_> {
         Err(contested(remote, cell))
     }
 
-    /// The trusted and complete entry that the first cache has for the key afterwards, and whether
-    /// anything was sent for it.
+    /// Makes sure that the first cache has a trusted and complete entry for the key. Returns that
+    /// entry, and whether anything was sent for it.
     pub(super) fn ensure(&self, hit: &Hit, cell: &str) -> Result<(Found, bool)> {
-        let (remote, name) = (self.first()?, layout::record(hit.key));
+        let (remote, name) = (self.remotes.first()?, layout::record(hit.key));
         let mut ours: Option<bytes::Bytes> = None;
         for _ in 0..ROUNDS {
             let present = remote.get(&name)?;
             if let Some(present) = &present
-                && let Some(found) = self.sound(remote, hit.key, &present.bytes)?
+                && let Some(found) = self.usable_entry(remote, hit.key, &present.bytes)?
             {
                 return Ok((found, ours.is_some()));
             }
             let entry = ours.take().map_or_else(|| self.send_files(remote, hit, cell), Ok)?;
             if remote.put(&name, entry.clone(), &remote::unchanged(present.as_ref()))?.is_some() {
-                let found = self.verify(remote, hit.key, &entry)?;
+                let found = Found::verify(remote, hit.key, &entry, &self.keys)?;
                 let mut seen = locked(&self.seen);
                 seen.damaged.remove(&found.identity());
                 seen.refused.remove(&found.entry.signature);
@@ -130,8 +131,13 @@ impl Caches<'_> {
     }
 
     /// The entry, unless it is one to replace: untrusted, damaged or incomplete.
-    fn sound(&self, remote: &Arc<Remote>, key: Digest, bytes: &[u8]) -> Result<Option<Found>> {
-        let Ok(found) = self.verify(remote, key, bytes) else { return Ok(None) };
+    fn usable_entry(
+        &self,
+        remote: &Arc<Remote>,
+        key: Digest,
+        bytes: &[u8],
+    ) -> Result<Option<Found>> {
+        let Ok(found) = Found::verify(remote, key, bytes, &self.keys) else { return Ok(None) };
         if locked(&self.seen).damaged.contains(&found.identity())
             || !upload::missing(remote, found.entry.all_blobs().collect())?.is_empty()
             || found.entry.manifest.is_empty() && self.manifest(&found).is_err()
@@ -196,7 +202,7 @@ impl Caches<'_> {
         trees: &[Tree; 2],
         hit: &Hit,
         cell: &str,
-    ) -> Result<Places> {
+    ) -> Result<FileLocations> {
         let files = manifest::contents(trees);
         // A few bytes are sent faster than an older build is found.
         let worth_a_look = files.iter().map(|file| file.size).sum::<u64>() > 16 << 10;
@@ -221,9 +227,9 @@ impl Caches<'_> {
 
     /// The cell's last entry in the first cache that has another output, with its manifest read.
     fn previous(&self, cell: &str, output: Digest) -> Result<Option<Found>> {
-        let remote = self.first()?;
+        let remote = self.remotes.first()?;
         for key in self.indexed_keys(remote, cell)?.into_iter().take(3) {
-            match self.find(remote, key) {
+            match Found::get(remote, key, &self.keys) {
                 Ok(Some(found)) => {
                     if self.manifest(&found).is_ok() && found.record.output != output {
                         return Ok(Some(found));

@@ -233,3 +233,9 @@ impl Remote {
 pub(super) fn unchanged(found: Option<&Fetched>) -> Condition {
     found.map_or(Condition::Absent, |found| Condition::Unchanged(found.version.clone()))
 }
+
+/// Tells apart writers that would otherwise write the same bytes.
+pub(super) fn nonce() -> String {
+    let unique = (std::time::SystemTime::now(), std::thread::current().id());
+    format!("{:016x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), unique))
+}

@@ -9,7 +9,7 @@ use super::codec::{self, FRAME, PART, WINDOW};
 use super::entry::{Blob, Entry};
 use super::keys::{Keys, Purpose};
 use super::layout::Object;
-use super::manifest::{Frame, Manifest, Parts, Place, contents};
+use super::manifest::{FileLocation, Frame, Manifest, Parts, contents};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::record::{Provenance, Record};
@@ -42,11 +42,14 @@ fn manifest(trees: [Tree; 2]) -> Manifest {
         let blob = Blob { digest: file.digest, size: 100 };
         if !codec::is_large(file) {
             let frame = Frame { pack: blob, start: 7, end: 100, holds: FRAME as u32 };
-            return Place::Packed { frame: frame.into(), offset: (FRAME - file.size) as u32 };
+            return FileLocation::Packed {
+                frame: frame.into(),
+                offset: (FRAME - file.size) as u32,
+            };
         }
         let parts = 0..codec::part_count(file);
         let deltas = parts.clone().map(|part| (part % 2 == 0).then_some(blob)).collect();
-        Place::Parts(
+        FileLocation::Parts(
             Parts { plain: parts.map(|_| blob).collect(), base: Some(*file), deltas }.into(),
         )
     };
@@ -88,10 +91,10 @@ proptest! {
         prop_assert_eq!(contents(&read.trees), contents(&written.trees));
         for file in contents(&read.trees) {
             let fits = match &read.places[&file.digest] {
-                Place::Packed { frame, offset } => {
+                FileLocation::Packed { frame, offset } => {
                     frame.end <= frame.pack.size && u64::from(*offset) + file.size <= frame.holds.into()
                 }
-                Place::Parts(parts) => parts.deltas.len() as u64 == codec::part_count(&file),
+                FileLocation::Parts(parts) => parts.deltas.len() as u64 == codec::part_count(&file),
             };
             prop_assert!(fits);
         }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::codec::{self, FRAME, PART};
 use super::entry::Blob;
 use super::error::{Error, Result};
-use super::manifest::{Frame, Parts, Place, Places};
+use super::manifest::{FileLocation, FileLocations, Frame, Parts};
 use super::parallel::{self, QUESTIONS, TRANSFERS};
 use super::remote::Remote;
 use crate::model::digest::Digest;
@@ -25,7 +25,7 @@ pub(super) struct Upload<'a> {
     pub(super) store: &'a Store,
     pub(super) remote: &'a Remote,
     pub(super) progress: Transfer,
-    /// False where damage was seen: a blob that is there may then have the wrong bytes.
+    /// Off once damage was seen in this cache, since a blob that is there may have the wrong bytes.
     pub(super) reuse: bool,
 }
 
@@ -40,19 +40,23 @@ enum Batch {
 }
 
 enum Sent {
-    Pack(Vec<(Digest, Place)>),
+    Pack(Vec<(Digest, FileLocation)>),
     Part { file: File, base: Option<File>, plain: Blob, delta: Option<Blob> },
 }
 
 impl Upload<'_> {
     /// Of the places that `files` are said to have, those that still exist and are worth keeping.
-    pub(super) fn reusable(&self, files: &[File], mut places: Places) -> Result<Places> {
+    pub(super) fn reusable(
+        &self,
+        files: &[File],
+        mut places: FileLocations,
+    ) -> Result<FileLocations> {
         if !self.reuse {
-            return Ok(Places::default());
+            return Ok(FileLocations::default());
         }
         let mut in_use: HashMap<Blob, f64> = HashMap::default();
         for file in files {
-            if let Some(Place::Packed { frame, .. }) = places.get(&file.digest) {
+            if let Some(FileLocation::Packed { frame, .. }) = places.get(&file.digest) {
                 let share = file.size as f64 / f64::from(frame.holds);
                 *in_use.entry(frame.pack).or_default() +=
                     share * f64::from(frame.end - frame.start);
@@ -62,10 +66,10 @@ impl Upload<'_> {
         let worthy =
             |pack: Blob| pack.size >= SMALL_BLOB && in_use[&pack] >= f64::from(pack.size / 2);
         places.retain(|_, place| match place {
-            Place::Packed { frame, .. } => worthy(frame.pack),
-            Place::Parts(_) => true,
+            FileLocation::Packed { frame, .. } => worthy(frame.pack),
+            FileLocation::Parts(_) => true,
         });
-        let blobs: HashSet<Blob> = places.values().flat_map(Place::blobs).collect();
+        let blobs: HashSet<Blob> = places.values().flat_map(FileLocation::blobs).collect();
         let lost = missing(self.remote, blobs.into_iter().collect())?;
         places.retain(|_, place| place.blobs().iter().all(|blob| !lost.contains(blob)));
         Ok(places)
@@ -76,7 +80,7 @@ impl Upload<'_> {
         &self,
         groups: &[Vec<File>],
         bases: &HashMap<Digest, File>,
-    ) -> Result<Places> {
+    ) -> Result<FileLocations> {
         let mut batches = Vec::new();
         for group in groups {
             let (large, small): (Vec<File>, _) =
@@ -95,7 +99,7 @@ impl Upload<'_> {
             Batch::Pack(frames) => self.pack(frames),
             Batch::Part { file, index, base } => self.part(*file, *index, *base),
         })?;
-        let mut places = Places::default();
+        let mut places = FileLocations::default();
         let mut large: HashMap<Digest, Parts> = HashMap::default();
         for sent in sent {
             match sent {
@@ -109,7 +113,9 @@ impl Upload<'_> {
                 }
             }
         }
-        places.extend(large.into_iter().map(|(file, parts)| (file, Place::Parts(parts.into()))));
+        places.extend(
+            large.into_iter().map(|(file, parts)| (file, FileLocation::Parts(parts.into()))),
+        );
         Ok(places)
     }
 
@@ -148,7 +154,7 @@ impl Upload<'_> {
             let frame = Arc::new(Frame { pack, start, end, holds });
             let mut offset = 0;
             for file in files {
-                places.push((file.digest, Place::Packed { frame: frame.clone(), offset }));
+                places.push((file.digest, FileLocation::Packed { frame: frame.clone(), offset }));
                 offset += file.size as u32;
             }
         }

@@ -15,7 +15,8 @@ use crate::model::id;
 use crate::model::tree::{File, Node, TreePath};
 use crate::plan::{self, Selected, folder_name};
 use crate::schedule::Run;
-use crate::store::{At, Store, remove_tree};
+use crate::store::{At, Store};
+use crate::sys::remove_tree;
 
 const FOLDER: &str = "frit-out";
 const STAMPS: &str = "stamps";

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::commit::Committer;
 use super::session::Session;
 
-pub(crate) struct Database {
+pub(super) struct Database {
     pub(super) root: PathBuf,
     /// For reading. Every write goes through `committer`.
     pub(super) index: Mutex<rusqlite::Connection>,

@@ -25,14 +25,6 @@ pub(crate) struct Store {
     key_locks: Arc<fs::File>,
 }
 
-impl std::ops::Deref for Store {
-    type Target = Database;
-
-    fn deref(&self) -> &Database {
-        &self.db
-    }
-}
-
 impl Store {
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         let root = paths::root(path)?;

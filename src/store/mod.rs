@@ -35,5 +35,4 @@ pub(crate) use records::{Finder, Hit};
 pub(crate) use scratch::Scratch;
 pub(crate) use state_dir::StateDir;
 
-use crate::sync::locked;
-pub(crate) use crate::sys::{ByteLock as KeyLock, remove_tree};
+pub(crate) use crate::sys::ByteLock as KeyLock;

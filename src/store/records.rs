@@ -2,9 +2,10 @@
 
 use rusqlite::{Connection, OptionalExtension, Statement};
 
-use super::{Error, Store, locked};
+use super::{Error, Store};
 use crate::model::digest::Digest;
 use crate::model::record::{Provenance, Record};
+use crate::sync::locked;
 use crate::sys::now;
 
 /// A hit renews a record's time of last use only if that is older than this, to spare the write.
@@ -18,7 +19,7 @@ pub(crate) struct Hit {
     pub(crate) notes: Digest,
     pub(crate) builder: String,
     pub(crate) seconds: f64,
-    /// Nothing if it was made here.
+    /// `None` if it was made here.
     pub(crate) signer: Option<String>,
 }
 
@@ -78,7 +79,7 @@ impl Store {
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Hit>, Error> {
-        self.find_by(&mut *locked(&self.index).prepare_cached(FIND)?, key, trusts)
+        self.find_by(&mut *locked(&self.db.index).prepare_cached(FIND)?, key, trusts)
     }
 
     /// Like `find`, for a caller that will read the whole record: `gc` cannot take that, or its
@@ -88,12 +89,12 @@ impl Store {
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Hit>, Error> {
-        self.session.pin([key])?;
+        self.db.session.pin([key])?;
         self.find(key, trusts)
     }
 
     pub(crate) fn finder(&self) -> Result<Finder<'_>, Error> {
-        Ok(Finder { store: self, index: super::index::open(&self.root)? })
+        Ok(Finder { store: self, index: super::index::open(&self.db.root)? })
     }
 
     fn find_by(
@@ -114,10 +115,10 @@ impl Store {
             }
         }
         let Some((id, used, hit)) = newest else { return Ok(None) };
-        self.session.pin_later(key);
+        self.db.session.pin_later(key);
         let now = now() as i64;
         if now - used > USE_PRECISION {
-            self.committer.change(move |index| {
+            self.db.committer.change(move |index| {
                 let sql = "UPDATE records SET used = ? WHERE rowid = ?";
                 index.prepare_cached(sql)?.execute((now, id)).map(drop)
             });
@@ -129,7 +130,7 @@ impl Store {
     pub(crate) fn record(&self, hit: &Hit) -> Result<(Record, Option<Provenance>), Error> {
         let signer = hit.signer.as_deref().unwrap_or("");
         let read = || {
-            locked(&self.index)
+            locked(&self.db.index)
                 .prepare_cached(
                     "SELECT text, signature, cache FROM records
                      WHERE key = ? AND signer = ? AND output = ? AND notes = ?",
@@ -155,14 +156,14 @@ impl Store {
         record: &Record,
         from: Option<&Provenance>,
     ) -> Result<Hit, Error> {
-        self.session.pin([record.key])?;
+        self.db.session.pin([record.key])?;
         let hit = Hit::of(record, from.map(|from| from.signer.as_str()));
         let (signer, signature, cache, text) = match from.cloned() {
             Some(from) => (from.signer, from.signature, from.cache, from.text),
             None => (String::new(), String::new(), String::new(), record.encode()),
         };
         let Hit { key, output, notes, builder, seconds, .. } = hit.clone();
-        self.committer.change(move |index| {
+        self.db.committer.change(move |index| {
             index.prepare_cached("DELETE FROM failures WHERE key = ?")?.execute([key])?;
             let row = (
                 key,
@@ -184,7 +185,7 @@ impl Store {
 
     /// The keys whose records have this output, newest first. It reads the whole table.
     pub(crate) fn keys_with_output(&self, output: Digest) -> Result<Vec<Digest>, Error> {
-        let index = locked(&self.index);
+        let index = locked(&self.db.index);
         let mut query =
             index.prepare_cached("SELECT key FROM records WHERE output = ? ORDER BY rowid DESC")?;
         let keys = query.query_map([output], |row| row.get(0))?;
@@ -193,16 +194,16 @@ impl Store {
 
     /// Removes every record of `key`.
     pub(crate) fn withdraw(&self, key: Digest) {
-        self.committer.change(move |index| {
+        self.db.committer.change(move |index| {
             index.prepare_cached("DELETE FROM records WHERE key = ?")?.execute([key]).map(drop)
         });
     }
 
     /// Keeps a failure's log and output for people to look at.
     pub(crate) fn add_failure(&self, record: &Record, reason: String) -> Result<(), Error> {
-        self.session.pin([record.key])?;
+        self.db.session.pin([record.key])?;
         let row = (record.key, record.output, record.notes, now() as i64, reason, record.encode());
-        self.committer.change(move |index| {
+        self.db.committer.change(move |index| {
             index
                 .execute("INSERT OR REPLACE INTO failures VALUES (?, ?, ?, ?, ?, ?)", row)
                 .map(drop)
@@ -212,7 +213,7 @@ impl Store {
 
     /// The last try of `key` here, if it failed.
     pub(crate) fn failure(&self, key: Digest) -> Result<Option<StoredFailure>, Error> {
-        let found: Option<(String, String)> = locked(&self.index)
+        let found: Option<(String, String)> = locked(&self.db.index)
             .prepare_cached("SELECT text, reason FROM failures WHERE key = ?")?
             .query_row([key], |row| Ok((row.get(0)?, row.get(1)?)))
             .optional()?;

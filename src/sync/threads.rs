@@ -11,7 +11,10 @@ pub(crate) const STACK_SIZE: usize = 16 << 20;
 /// Network clients, timers and signals run on this. Blocking threads wait with `block_on`.
 pub(crate) fn runtime() -> &'static Runtime {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .thread_stack_size(STACK_SIZE)
+            .enable_all()
+            .build();
         runtime.expect("the system refused the threads of the runtime")
     });
     &RUNTIME

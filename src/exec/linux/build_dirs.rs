@@ -11,7 +11,8 @@ use crate::model::derivation::{Derivation, Script};
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
 use crate::model::tree::{self, Builder, Dir, Name, Node, Tree};
-use crate::store::{At, StateDir, Store, remove_tree};
+use crate::store::{At, StateDir, Store};
+use crate::sys::remove_tree;
 
 const VERSION: u32 = 1;
 

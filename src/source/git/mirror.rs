@@ -7,7 +7,8 @@ use crate::model::digest::Digest;
 use crate::source::lock::Commit;
 use crate::source::program::{Answer, without_passwords};
 use crate::source::{Context, Error};
-use crate::store::{StateDir, remove_tree};
+use crate::store::StateDir;
+use crate::sys::remove_tree;
 
 /// Where a single ref lands. Git moves a ref only when all of its objects have come.
 const FETCHED: &str = "refs/frit/fetched";
