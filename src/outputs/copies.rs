@@ -244,3 +244,9 @@ fn content_id(part: &Node) -> Digest {
     };
     Digest::of(text.as_bytes())
 }
+
+#[test]
+fn the_id_of_a_file_is_pinned() {
+    let file = File { digest: Digest::from_bytes([0; 32]), size: 5, executable: true };
+    assert_eq!(content_id(&Node::File(file)).short(), "bf7591a175f0");
+}

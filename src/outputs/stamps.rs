@@ -3,11 +3,10 @@
 //! The file is a version line, then fields that each end in a NUL: for each copy its path, the
 //! digest of what it holds, its fingerprint, the paths inside it, and an empty field.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -52,8 +51,7 @@ impl CopyStamp {
 /// The stamps of all copies in one place. They are read on another thread while the run is planned:
 /// checking them is a third of the work of a run with nothing to do.
 pub(super) struct OutputStamps {
-    reading: Cell<Option<JoinHandle<StampsByPath>>>,
-    map: OnceCell<StampsByPath>,
+    map: LazyCell<StampsByPath, Box<dyn FnOnce() -> StampsByPath + Send>>,
     began: Instant,
 }
 
@@ -61,25 +59,19 @@ impl OutputStamps {
     /// Also checks all the copies under `top`, if that is given.
     pub(super) fn load(file: PathBuf, top: Option<PathBuf>) -> Self {
         let reading = std::thread::spawn(move || read(&file, top.as_deref()));
-        Self { reading: Some(reading).into(), map: OnceCell::new(), began: Instant::now() }
-    }
-
-    fn map(&self) -> &StampsByPath {
-        self.map.get_or_init(|| {
-            self.reading.take().and_then(|reading| reading.join().ok()).unwrap_or_default()
-        })
+        let map = LazyCell::new(Box::new(|| reading.join().unwrap_or_default()) as Box<_>);
+        Self { map, began: Instant::now() }
     }
 
     /// Whether `path` is an untouched copy of `holds`.
     pub(super) fn is_current(&self, path: &Path, holds: Digest) -> bool {
-        self.map().get(path.as_os_str()).filter(|copy| copy.holds == holds).is_some_and(|copy| {
+        self.map.get(path.as_os_str()).filter(|copy| copy.holds == holds).is_some_and(|copy| {
             (copy.confirmed && self.began.elapsed() < RECHECK_AFTER) || copy.is_untouched(path)
         })
     }
 
-    pub(super) fn into_map(self) -> StampsByPath {
-        self.map();
-        self.map.into_inner().unwrap_or_default()
+    pub(super) fn into_map(mut self) -> StampsByPath {
+        std::mem::take(&mut self.map)
     }
 }
 
