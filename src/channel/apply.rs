@@ -3,7 +3,7 @@
 use crate::cache::{Caches, Channel, ChannelCell, LayerPart};
 use crate::history::timestamp;
 use crate::model::event::Events;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::tree::TreePath;
 use crate::plan::{self, Edge, Input, NodeId, Published};
 use crate::recipe::{Kind, Project};
@@ -20,7 +20,7 @@ pub(crate) fn apply(
     caches: &Caches,
     events: &Events,
     options: &mut Options,
-) -> Result<(), Fault> {
+) -> Result {
     for name in names {
         let channel = caches.channel(&name.parse()?)?;
         events.note(format!("using {}", describe(&channel)));

@@ -11,7 +11,7 @@ use crate::exec::Part;
 use crate::model::derivation::{Derivation, Script};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::model::tree::{Name, Node, TreePath};
 use crate::plan::{self, Edge, Input, NodeId, Work};
 use crate::recipe::{Cell, Kind};
@@ -43,7 +43,7 @@ impl<'a> Causes<'a, '_> {
     }
 
     /// Compares the cell with the last result that it had in another state.
-    pub(super) fn since_last(&mut self, id: NodeId) -> Result<(Option<Past>, Vec<Reason>), Fault> {
+    pub(super) fn since_last(&mut self, id: NodeId) -> Result<(Option<Past>, Vec<Reason>)> {
         let (node, task) = (&self.run.graph[id], self.task(id));
         let label = match task {
             Some((label, _)) if node.kind != Kind::Diff => label.to_owned(),
@@ -68,7 +68,7 @@ impl<'a> Causes<'a, '_> {
     }
 
     /// All that differs between the cell as it is and one of its earlier results.
-    fn compare(&mut self, id: NodeId, past: &Past) -> Result<Vec<Reason>, Fault> {
+    fn compare(&mut self, id: NodeId, past: &Past) -> Result<Vec<Reason>> {
         let (node, task) = (&self.run.graph[id], self.task(id));
         // A diff that is yet to compare its partitions has no derivation for the whole.
         let task = task.filter(|(label, _)| node.kind != Kind::Diff || *label == node.label());
@@ -87,12 +87,7 @@ impl<'a> Causes<'a, '_> {
     }
 
     /// A derivation has no names for its layers, so an old one is known by the cell that made it.
-    fn root(
-        &mut self,
-        layers: &[Input],
-        now: &[Digest],
-        past: &Past,
-    ) -> Result<Vec<Reason>, Fault> {
+    fn root(&mut self, layers: &[Input], now: &[Digest], past: &Past) -> Result<Vec<Reason>> {
         let then: Vec<Digest> = Deserialize::deserialize(&past.fields["root"]).unwrap_or_default();
         let mut gone: Vec<Digest> = then.iter().filter(|old| !now.contains(old)).copied().collect();
         let (mut reasons, mut unmatched) = (Vec::new(), Vec::new());
@@ -121,7 +116,7 @@ impl<'a> Causes<'a, '_> {
         Ok(reasons)
     }
 
-    fn earlier_layer(&mut self, layer: &Input, old: &[Digest]) -> Result<Option<usize>, Fault> {
+    fn earlier_layer(&mut self, layer: &Input, old: &[Digest]) -> Result<Option<usize>> {
         let Input::One(edge) = layer else { return Ok(None) };
         for past in self.earlier.of(&self.run.graph[edge.node].label())? {
             if let Some(Node::Dir(part)) = self.earlier.part(&past, &edge.sub_path)?
@@ -133,12 +128,7 @@ impl<'a> Causes<'a, '_> {
         Ok(None)
     }
 
-    fn inputs(
-        &mut self,
-        planned: &plan::Script,
-        now: &Script,
-        past: &Past,
-    ) -> Result<Vec<Reason>, Fault> {
+    fn inputs(&mut self, planned: &plan::Script, now: &Script, past: &Past) -> Result<Vec<Reason>> {
         let (mut then, mut reasons) = (inputs_of(past), Vec::new());
         let about = |name: &str, how: &str| {
             Reason::new(About::Field, format!("inputs.{name}"), format!("/in/{name} {how}"))
@@ -159,7 +149,7 @@ impl<'a> Causes<'a, '_> {
     }
 
     /// `user` is the earlier result that was given `old`.
-    fn input(&mut self, input: &Input, old: &Node, user: &Past) -> Result<Vec<Reason>, Fault> {
+    fn input(&mut self, input: &Input, old: &Node, user: &Past) -> Result<Vec<Reason>> {
         let (entries, old) = match (input, old) {
             (Input::One(edge), _) => return Ok(Vec::from_iter(self.follow(edge, Some(old))?)),
             (Input::Gather(entries), Node::Dir(old)) => (entries, *old),
@@ -189,19 +179,14 @@ impl<'a> Causes<'a, '_> {
     }
 
     /// What `edge` named when `user` ran, going by the clock.
-    fn part_before(&mut self, edge: &Edge, user: &Past) -> Result<Option<Node>, Fault> {
+    fn part_before(&mut self, edge: &Edge, user: &Past) -> Result<Option<Node>> {
         let history = self.earlier.of(&self.run.graph[edge.node].label())?;
         let before = history.iter().find(|past| past.record.finished <= user.record.finished);
         before.map_or(Ok(None), |past| self.earlier.part(past, &edge.sub_path))
     }
 
     /// `merged` is an earlier result of the diff, which lists the comparisons of that time.
-    fn partitions(
-        &mut self,
-        label: &str,
-        diff: &plan::Diff,
-        merged: &Past,
-    ) -> Result<Vec<Reason>, Fault> {
+    fn partitions(&mut self, label: &str, diff: &plan::Diff, merged: &Past) -> Result<Vec<Reason>> {
         let parts: Vec<Part> =
             Deserialize::deserialize(&merged.fields["parameters"]["diff"]["parts"])
                 .unwrap_or_default();
@@ -235,7 +220,7 @@ impl<'a> Causes<'a, '_> {
     }
 
     /// Says how an input changed. Returns `None` if `edge` still names `old`.
-    fn follow(&mut self, edge: &Edge, old: Option<&Node>) -> Result<Option<Reason>, Fault> {
+    fn follow(&mut self, edge: &Edge, old: Option<&Node>) -> Result<Option<Reason>> {
         let (label, result) = (self.run.graph.label(edge), self.run.cell(edge.node));
         let output = result.and_then(|result| result.usable());
         let new = output.and_then(|output| self.cx.store.node_at(output, &edge.sub_path).ok());
@@ -263,7 +248,7 @@ impl<'a> Causes<'a, '_> {
         edge: &Edge,
         old: Option<&Node>,
         new: Option<&Node>,
-    ) -> Result<Vec<Reason>, Fault> {
+    ) -> Result<Vec<Reason>> {
         let node = &self.run.graph[edge.node];
         let maker = match old {
             Some(old) => self.earlier.maker(&node.label(), &edge.sub_path, old)?,

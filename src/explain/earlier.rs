@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::explanation::Location;
 use super::fields;
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::model::record::Record;
 use crate::model::tree::{Node, TreePath};
 use crate::schedule::Context;
@@ -36,7 +36,7 @@ pub(super) struct EarlierResults<'a> {
 }
 
 impl<'a> EarlierResults<'a> {
-    pub(super) fn new(cx: &'a Context<'a>, only: Option<Location>) -> Result<Self, Fault> {
+    pub(super) fn new(cx: &'a Context<'a>, only: Option<Location>) -> Result<Self> {
         let last = match only {
             Some(Location::Cache) => HashMap::default(),
             _ => cx.store.last_results(&cx.project.dir)?,
@@ -45,7 +45,7 @@ impl<'a> EarlierResults<'a> {
     }
 
     /// Newest first. Those in the store are ordered by when the task had them, not by their age.
-    pub(super) fn of(&mut self, task: &str) -> Result<Vec<Past>, Fault> {
+    pub(super) fn of(&mut self, task: &str) -> Result<Vec<Past>> {
         if let Some(known) = self.read.get(task) {
             return Ok(known.clone());
         }
@@ -82,7 +82,7 @@ impl<'a> EarlierResults<'a> {
         self.last.get(task).or_else(|| self.last.get(cell)).or_else(renamed).copied()
     }
 
-    fn stored(&self, key: Digest) -> Result<Option<Past>, Fault> {
+    fn stored(&self, key: Digest) -> Result<Option<Past>> {
         let Context { store, keys, .. } = self.cx;
         if let Some(failure) = store.failure(key)? {
             return Ok(Some(Past::new(failure.record, Some(failure.reason), Location::Store)));
@@ -99,7 +99,7 @@ impl<'a> EarlierResults<'a> {
         cell: &str,
         path: &TreePath,
         part: &Node,
-    ) -> Result<Option<Past>, Fault> {
+    ) -> Result<Option<Past>> {
         for past in self.of(cell)? {
             if past.failure.is_none() && self.part(&past, path)?.as_ref() == Some(part) {
                 return Ok(Some(past));
@@ -117,14 +117,14 @@ impl<'a> EarlierResults<'a> {
     }
 
     /// What a result had at `path`, if its listings can be had.
-    pub(super) fn part(&self, past: &Past, path: &TreePath) -> Result<Option<Node>, Fault> {
+    pub(super) fn part(&self, past: &Past, path: &TreePath) -> Result<Option<Node>> {
         if !path.is_empty() {
             self.fetch_listings(past)?;
         }
         Ok(self.cx.store.node_at(past.record.output, path).ok())
     }
 
-    pub(super) fn fetch_listings(&self, past: &Past) -> Result<(), Fault> {
+    pub(super) fn fetch_listings(&self, past: &Past) -> Result {
         if past.location == Location::Cache && self.cx.store.dir(past.record.output)?.is_none() {
             self.cx.caches.lookup(past.record.key)?;
         }

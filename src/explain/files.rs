@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::explanation::{About, Reason};
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::model::tree::{Change, File, Node, TreePath};
 use crate::plan::{Edge, Graph};
 use crate::recipe::Kind;
@@ -23,7 +23,7 @@ pub(super) fn differences(
     edge: &Edge,
     old: &Node,
     new: &Node,
-) -> Result<Vec<Reason>, Fault> {
+) -> Result<Vec<Reason>> {
     let (store, node) = (cx.store, &graph[edge.node]);
     let changes = match (old, new) {
         (Node::Dir(old), Node::Dir(new)) => {

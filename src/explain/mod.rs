@@ -13,7 +13,7 @@ use explanation::{Against, Explanation};
 
 use crate::history::timestamp;
 use crate::model::event::Status;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::tree::Node;
 use crate::plan::{Edge, NodeId};
 use crate::recipe::Kind;
@@ -21,11 +21,7 @@ use crate::schedule::{CellResult, Context, Run};
 
 /// Explains the selected cells of `run`, which is a look with `Options::explain`.
 /// With `only`, earlier results are taken from there alone.
-pub(crate) fn explain(
-    cx: &Context,
-    run: &Run,
-    only: Option<Location>,
-) -> Result<Vec<Explanation>, Fault> {
+pub(crate) fn explain(cx: &Context, run: &Run, only: Option<Location>) -> Result<Vec<Explanation>> {
     // Cells over an axis that is yet to be listed are unknown, so its step answers for them.
     let mut cells: indexmap::IndexSet<_> = run.selected.iter().map(|one| one.node).collect();
     for blocked in &run.blocked {

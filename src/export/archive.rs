@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tar::{EntryType, Header};
 
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::tree::{FILE_TIME, Name, Node, Tree, TreePath};
 use crate::schedule::Context;
 
@@ -34,8 +34,8 @@ impl Compression {
     pub(super) fn wrap<T>(
         self,
         out: &mut dyn Write,
-        write: impl FnOnce(&mut dyn Write) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        write: impl FnOnce(&mut dyn Write) -> Result<T>,
+    ) -> Result<T> {
         match self {
             Self::None => write(out),
             Self::Gzip => {
@@ -62,9 +62,9 @@ pub(super) fn mode(node: &Node) -> u32 {
 pub(super) fn write_entries(
     cx: &Context,
     tree: &Tree,
-    mode_of: impl Fn(&[Name], &Node) -> Result<Option<u32>, Fault>,
+    mode_of: impl Fn(&[Name], &Node) -> Result<Option<u32>>,
     out: &mut dyn Write,
-) -> Result<(), Fault> {
+) -> Result {
     let mut archive = tar::Builder::new(out);
     tree.visit(|names, node| {
         if cx.events.is_interrupted() {

@@ -9,7 +9,7 @@ use tar::EntryType;
 use super::archive::{self, Compression};
 use crate::history::timestamp;
 use crate::model::digest::{Digest, Hashing};
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::system::System;
 use crate::model::tree::{FILE_TIME, Name, Node, Tree, TreePath};
 use crate::schedule::Context;
@@ -30,7 +30,7 @@ type Archive<'a> = tar::Builder<&'a mut dyn Write>;
 
 impl Image<'_> {
     /// Returns the manifest's digest. Each layer waits in `scratch` until its own digest is known.
-    pub(super) fn write(&self, scratch: &Path, out: &mut dyn Write) -> Result<Digest, Fault> {
+    pub(super) fn write(&self, scratch: &Path, out: &mut dyn Write) -> Result<Digest> {
         let archive = &mut tar::Builder::new(out);
         add_json(archive, "oci-layout", &json!({"imageLayoutVersion": "1.0.0"}))?;
         // skopeo gives folders that have no entry to root, which fails for any other user.
@@ -76,7 +76,7 @@ impl Image<'_> {
         below: Option<&Tree>,
         root: &Tree,
         scratch: &Path,
-    ) -> Result<(Value, Digest), Fault> {
+    ) -> Result<(Value, Digest)> {
         let mode_of = |names: &[Name], node: &Node| {
             let path = TreePath::from(names);
             if names.last().is_some_and(|name| name.as_bytes().starts_with(b".wh.")) {
@@ -120,17 +120,13 @@ impl Image<'_> {
     }
 }
 
-fn add_json(archive: &mut Archive, path: &str, value: &Value) -> Result<(), Fault> {
+fn add_json(archive: &mut Archive, path: &str, value: &Value) -> Result {
     let text = value.to_string();
     let mut header = archive::header(EntryType::Regular, 0o644, text.len() as u64);
     Ok(archive.append_data(&mut header, path, text.as_bytes())?)
 }
 
-fn add_document(
-    archive: &mut Archive,
-    kind: &str,
-    value: &Value,
-) -> Result<(Value, Digest), Fault> {
+fn add_document(archive: &mut Archive, kind: &str, value: &Value) -> Result<(Value, Digest)> {
     let text = value.to_string();
     let digest = Digest::of(text.as_bytes());
     Ok((add_blob(archive, kind, digest, text.len() as u64, text.as_bytes())?, digest))
@@ -143,7 +139,7 @@ fn add_blob(
     digest: Digest,
     size: u64,
     bytes: impl Read,
-) -> Result<Value, Fault> {
+) -> Result<Value> {
     let mut header = archive::header(EntryType::Regular, 0o644, size);
     archive.append_data(&mut header, format!("blobs/sha256/{digest}"), bytes)?;
     Ok(json!({"mediaType": kind, "digest": format!("sha256:{digest}"), "size": size}))

@@ -8,7 +8,7 @@ use url::Url;
 
 use crate::model::derivation::Derivation;
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::record::Record;
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::Origin;
@@ -63,7 +63,7 @@ pub(super) fn materials(
     run: &Run,
     own: NodeId,
     runtime: &[NodeId],
-) -> Result<Vec<Material>, Fault> {
+) -> Result<Vec<Material>> {
     let mut found = BTreeMap::new();
     for id in run.graph.closure(runtime.iter().copied().chain([own])) {
         let (node, Some(result)) = (&run.graph[id], run.cell(id)) else { continue };
@@ -87,7 +87,7 @@ pub(super) fn materials(
     Ok(found.into_values().collect())
 }
 
-fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<Material>, Fault> {
+fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<Material>> {
     let step = Material { name: node.label(), tree: result.usable(), ..Material::default() };
     let (Work::Source(_) | Work::Packages(_), [hit]) = (&node.work, &result.hits[..]) else {
         return Ok(vec![step]);

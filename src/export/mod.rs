@@ -18,7 +18,7 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use crate::model::digest::{Digest, Hashing};
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::tree::{Builder, Name, Tree};
 use crate::plan::{Edge, Input, NodeId, Work};
 use crate::schedule::{Context, Run};
@@ -36,7 +36,7 @@ pub(crate) struct Export<'a> {
 
 impl Export<'_> {
     /// Refuses paths that cannot be written, so that nothing is built in vain.
-    pub(crate) fn check(&self) -> Result<(), Fault> {
+    pub(crate) fn check(&self) -> Result {
         let mut places = Vec::new();
         for path in [self.out].into_iter().chain(self.provenance).chain(self.sbom) {
             let refuse = |why: &str| Fault::user(format!("cannot write {}: {why}", path.display()));
@@ -55,7 +55,7 @@ impl Export<'_> {
         self.compression().map(drop)
     }
 
-    fn compression(&self) -> Result<Compression, Fault> {
+    fn compression(&self) -> Result<Compression> {
         let unknown = || Fault::user("--out must end in .tar, .tar.gz or .tar.zst");
         Compression::for_name(self.out).ok_or_else(unknown)
     }
@@ -68,7 +68,7 @@ impl Export<'_> {
         run: &Run,
         own: &Edge,
         runtime: &[Input],
-    ) -> Result<(Digest, Option<Digest>), Fault> {
+    ) -> Result<(Digest, Option<Digest>)> {
         let roots = self.roots(cx, run, [runtime, &[Input::One(own.clone())]])?;
         let system = match &run.graph[own.node].work {
             Work::Script(script) => &script.spec.system,
@@ -123,7 +123,7 @@ impl Export<'_> {
     }
 
     /// The whole root as it is after each group of layers. An empty group is left out.
-    fn roots(&self, cx: &Context, run: &Run, groups: [&[Input]; 2]) -> Result<Vec<Tree>, Fault> {
+    fn roots(&self, cx: &Context, run: &Run, groups: [&[Input]; 2]) -> Result<Vec<Tree>> {
         let (store, mut root, mut roots) = (cx.store, Builder::default(), Vec::new());
         if self.image.is_some() {
             root.add_folder(&[Name::fixed("tmp")]).map_err(Fault::step)?;
@@ -143,13 +143,13 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// A file that can be renamed to `path`. It has the mode of any new file, not a private one.
-fn beside(path: &Path) -> Result<NamedTempFile, Fault> {
+fn beside(path: &Path) -> Result<NamedTempFile> {
     let create = |path: &Path| std::fs::File::create_new(path);
     let file = tempfile::Builder::new().prefix(".frit-export.").make_in(folder_of(path), create);
     file.map_err(|error| unwritable(path, error))
 }
 
-fn document(path: &Path, value: &Value) -> Result<NamedTempFile, Fault> {
+fn document(path: &Path, value: &Value) -> Result<NamedTempFile> {
     let mut file = beside(path)?;
     file.write_all(format!("{value:#}\n").as_bytes()).map_err(|error| unwritable(path, error))?;
     Ok(file)

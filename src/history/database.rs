@@ -7,7 +7,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use super::{Entry, Filter};
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::store::Store;
 
 const FILE: &str = "history.sqlite";
@@ -45,19 +45,19 @@ impl History {
         store.own_path(FILE).exists()
     }
 
-    pub(crate) fn open(store: &Store, project: &str) -> Result<Self, Fault> {
+    pub(crate) fn open(store: &Store, project: &str) -> Result<Self> {
         let path = store.own_path(FILE);
         let connection = connect(&path).map_err(|problem| fault(&path, problem))?;
         Ok(Self { connection, path, project: project.to_owned() })
     }
 
     /// Adds entries that were made here. Returns how many were new.
-    pub(crate) fn add(&self, entries: &[Entry]) -> Result<usize, Fault> {
+    pub(crate) fn add(&self, entries: &[Entry]) -> Result<usize> {
         self.insert(entries, true)
     }
 
     /// Entries that are not `own` came from a cache, and are never pushed.
-    pub(crate) fn insert(&self, entries: &[Entry], own: bool) -> Result<usize, Fault> {
+    pub(crate) fn insert(&self, entries: &[Entry], own: bool) -> Result<usize> {
         self.attempt(|| {
             let transaction = begin(&self.connection)?;
             let sql = "INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?, ?)";
@@ -74,7 +74,7 @@ impl History {
     }
 
     /// Oldest first.
-    pub(crate) fn entries(&self, filter: &Filter) -> Result<Vec<Entry>, Fault> {
+    pub(crate) fn entries(&self, filter: &Filter) -> Result<Vec<Entry>> {
         self.attempt(|| {
             let sql = "SELECT entry FROM entries WHERE project = ? ORDER BY date, rowid";
             let (mut query, mut entries) = (self.connection.prepare(sql)?, Vec::new());
@@ -86,7 +86,7 @@ impl History {
     }
 
     /// The identity and the text of each entry that `cache` should get and has not got from here.
-    pub(crate) fn unpushed(&self, cache: &str) -> Result<Vec<(Digest, String)>, Fault> {
+    pub(crate) fn unpushed(&self, cache: &str) -> Result<Vec<(Digest, String)>> {
         self.attempt(|| {
             let mut query = self.connection.prepare(
                 "SELECT id, entry FROM entries WHERE project = ?1 AND shareable
@@ -99,7 +99,7 @@ impl History {
         })
     }
 
-    pub(crate) fn mark_pushed(&self, cache: &str, ids: &[Digest]) -> Result<(), Fault> {
+    pub(crate) fn mark_pushed(&self, cache: &str, ids: &[Digest]) -> Result {
         self.attempt(|| {
             let transaction = begin(&self.connection)?;
             let sql = "INSERT OR IGNORE INTO pushed VALUES (?, ?, ?)";
@@ -110,7 +110,7 @@ impl History {
         })
     }
 
-    fn attempt<T>(&self, work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Fault> {
+    fn attempt<T>(&self, work: impl FnOnce() -> Result<T, Problem>) -> Result<T> {
         work().map_err(|problem| fault(&self.path, problem))
     }
 }

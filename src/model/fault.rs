@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::sync::Cancelled;
 
+pub(crate) type Result<T = (), E = Fault> = std::result::Result<T, E>;
+
 /// Ordered by weight: a run exits with the status of its heaviest fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -6,7 +6,7 @@ use super::outcomes::counts_of;
 use super::shared_history::push_history;
 use crate::history::{Commit, Entry, History, TestResult, Time};
 use crate::model::event::Status;
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::model::tree;
 use crate::plan::{Node, NodeId, Work};
 use crate::recipe::{Kind, Origin};
@@ -16,7 +16,7 @@ use crate::schedule::{CellResult, Context, Run};
 use crate::source::{self, Revision};
 
 /// Adds the run's entries to the history, and with `--push` sends the cache those that it lacks.
-pub(crate) fn add_to_history(cx: &Context, run: &Run, series: &str) -> Result<(), Fault> {
+pub(crate) fn add_to_history(cx: &Context, run: &Run, series: &str) -> Result {
     let entries = entries(cx, run, series)?;
     if entries.is_empty() && !(cx.options.push && History::exists(cx.store)) {
         return Ok(());
@@ -29,7 +29,7 @@ pub(crate) fn add_to_history(cx: &Context, run: &Run, series: &str) -> Result<()
     Ok(())
 }
 
-fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
+fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>> {
     let has_run = |result: &CellResult| result.status == Status::Ran || result.span.is_some();
     let tests = run.results().filter(|(_, node, it)| node.kind == Kind::Test && has_run(it));
     // Equal test cells run once, and the result is that of each.
@@ -62,7 +62,7 @@ fn entries(cx: &Context, run: &Run, series: &str) -> Result<Vec<Entry>, Fault> {
     Ok(entries)
 }
 
-fn measurements(cx: &Context, node: &Node, result: &CellResult) -> Result<Vec<Samples>, Fault> {
+fn measurements(cx: &Context, node: &Node, result: &CellResult) -> Result<Vec<Samples>> {
     let Some(hit) = result.hits.first() else { return Ok(Vec::new()) };
     // A worker's output is still in the cache.
     let whole = tree::Node::Dir(hit.output);

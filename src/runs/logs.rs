@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::history::timestamp;
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::record::LOG;
 use crate::model::tree::{File, Node};
 use crate::schedule::{CellResult, Context, Run};
@@ -34,7 +34,7 @@ pub(crate) struct Log {
 }
 
 /// The logs of the selected cells. A cell with none for its present key gets those of its last run here.
-pub(crate) fn logs(cx: &Context, run: &Run) -> Result<Vec<Log>, Fault> {
+pub(crate) fn logs(cx: &Context, run: &Run) -> Result<Vec<Log>> {
     let (last, mut found) = (cx.store.last_results(&cx.project.dir)?, Vec::new());
     for one in &run.selected {
         let (label, result, before) =
@@ -56,7 +56,7 @@ pub(crate) fn logs(cx: &Context, run: &Run) -> Result<Vec<Log>, Fault> {
     Ok(found)
 }
 
-fn log_of(cx: &Context, label: &str, key: Digest, current: bool) -> Result<Option<Log>, Fault> {
+fn log_of(cx: &Context, label: &str, key: Digest, current: bool) -> Result<Option<Log>> {
     // A look-up may have fetched the record just now.
     cx.store.flush()?;
     let hit = cx.store.find_to_read(key, &|signer| cx.keys.trusts(signer))?;
@@ -85,7 +85,7 @@ fn log_of(cx: &Context, label: &str, key: Digest, current: bool) -> Result<Optio
     }))
 }
 
-fn tries(store: &Store, notes: Digest) -> Result<Vec<File>, Fault> {
+fn tries(store: &Store, notes: Digest) -> Result<Vec<File>> {
     let dir = store.dir(notes)?.unwrap_or_default();
     let numbered = dir.0.iter().filter_map(|(name, node)| {
         let Node::File(file) = node else { return None };

@@ -9,7 +9,7 @@ use super::timeline::Timeline;
 use super::{CellOutcome, Outcomes};
 use crate::cache::Caches;
 use crate::model::event::Status;
-use crate::model::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault, Result};
 use crate::model::id::quoted;
 use crate::recipe::{Cell, Kind};
 use crate::results::JudgedCase;
@@ -30,13 +30,13 @@ struct Stored<O, D, T> {
 
 impl Outcomes {
     /// Adds these outcomes to those that the first cache has under `run_id`.
-    pub(crate) fn push(&self, caches: &Caches, project: &str, run_id: &str) -> Result<(), Fault> {
+    pub(crate) fn push(&self, caches: &Caches, project: &str, run_id: &str) -> Result {
         let bytes = serde_json::to_vec(&self.stored()).expect("outcomes are plain data");
         Ok(caches.append(&collection(project, run_id), &bytes)?)
     }
 
     /// The outcomes that trusted jobs have pushed under `run_id`, oldest first.
-    pub(crate) fn pull(caches: &Caches, project: &str, run_id: &str) -> Result<Vec<Self>, Fault> {
+    pub(crate) fn pull(caches: &Caches, project: &str, run_id: &str) -> Result<Vec<Self>> {
         let documents = caches.collection(&collection(project, run_id))?;
         documents.iter().map(|bytes| Self::decode(bytes)).collect()
     }
@@ -49,7 +49,7 @@ impl Outcomes {
         Stored { version: VERSION, outcomes: self, details, summaries, timelines }
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self, Fault> {
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
         let unreadable = |cause: String| {
             Fault::machine(format!("the outcome of a run is not readable: {cause}"))
                 .help("was it written by a later frit?")

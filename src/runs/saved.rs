@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 use super::{CellOutcome, Outcomes};
 use crate::model::digest::Digest;
 use crate::model::event::{Events, Status};
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::store::Store;
 
 const KEPT_RUNS: usize = 30;
@@ -27,7 +27,7 @@ impl SavedRuns {
         Self(store.own_path("runs").join(project.to_string()))
     }
 
-    pub(crate) fn add(&self, outcomes: &Outcomes) -> Result<(), Fault> {
+    pub(crate) fn add(&self, outcomes: &Outcomes) -> Result {
         let path = self.0.join(format!("{:016x}.{EXTENSION}", fingerprint(outcomes)));
         // The kernel's own time stamps are too coarse to order two quick runs.
         let touch = || std::fs::File::open(&path)?.set_modified(SystemTime::now());
@@ -91,7 +91,7 @@ impl SavedRuns {
     }
 }
 
-fn read(path: &Path) -> Result<Outcomes, Fault> {
+fn read(path: &Path) -> Result<Outcomes> {
     Outcomes::decode(&zstd::decode_all(std::fs::File::open(path)?)?)
 }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::cache::Caches;
 use crate::history::{Entry, History};
 use crate::model::event::Events;
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 
 const VERSION: u32 = 1;
 /// Well under a cache's limit for one document.
@@ -13,7 +13,7 @@ const DOCUMENT_BYTES: usize = 8 << 20;
 
 /// Sends the first cache this store's own entries that it lacks. Those that came from a cache
 /// are never signed again.
-pub(crate) fn push_history(history: &History, caches: &Caches) -> Result<(), Fault> {
+pub(crate) fn push_history(history: &History, caches: &Caches) -> Result {
     let cache = caches.first_url()?;
     let mut waiting = history.unpushed(cache)?.into_iter().peekable();
     while waiting.peek().is_some() {
@@ -33,11 +33,7 @@ pub(crate) fn push_history(history: &History, caches: &Caches) -> Result<(), Fau
 }
 
 /// Adds what trusted machines have pushed. A cache that fails costs only a warning.
-pub(crate) fn pull_history(
-    history: &History,
-    caches: &Caches,
-    events: &Events,
-) -> Result<(), Fault> {
+pub(crate) fn pull_history(history: &History, caches: &Caches, events: &Events) -> Result {
     let documents = caches.collection(&collection(history)).unwrap_or_else(|error| {
         events.warn(format!("{error}; only the history in this store is shown"));
         Vec::new()

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use axum::http::{HeaderMap, Method, StatusCode, header};
 
-use super::Error;
 use crate::model::digest::Digest;
+use crate::model::fault::{Fault, Result};
 
 /// Kept as digests, so that the time that a comparison takes tells nothing of a token.
 #[derive(Default)]
@@ -16,17 +16,18 @@ pub(crate) struct Tokens {
 
 impl Tokens {
     /// From the files and the variables, in which white space parts one token from the next.
-    pub(crate) fn load(read: Option<&Path>, write: Option<&Path>) -> Result<Self, Error> {
+    pub(crate) fn load(read: Option<&Path>, write: Option<&Path>) -> Result<Self> {
         let (read, write) = (load(read, "FRIT_READ_TOKENS")?, load(write, "FRIT_WRITE_TOKENS")?);
         Ok(Self { read, write })
     }
 }
 
 /// An empty source is an error: taking it for "no tokens" would open the cache by accident.
-fn load(file: Option<&Path>, variable: &str) -> Result<Vec<Digest>, Error> {
+fn load(file: Option<&Path>, variable: &str) -> Result<Vec<Digest>> {
     let mut sources = Vec::new();
     if let Some(path) = file {
-        let text = fs_err::read_to_string(path).map_err(Error::TokenFile)?;
+        let unreadable = |cause| Fault::user(format!("cannot read tokens: {cause}"));
+        let text = fs_err::read_to_string(path).map_err(unreadable)?;
         sources.push((path.display().to_string(), text));
     }
     if let Some(text) = std::env::var_os(variable) {
@@ -35,7 +36,7 @@ fn load(file: Option<&Path>, variable: &str) -> Result<Vec<Digest>, Error> {
     let mut tokens = Vec::new();
     for (origin, text) in sources {
         if text.trim().is_empty() {
-            return Err(Error::NoToken(origin));
+            return Err(Fault::user(format!("{origin} holds no token")));
         }
         tokens.extend(text.split_whitespace().map(|token| Digest::of(token.as_bytes())));
     }

@@ -1,7 +1,6 @@
 //! `frit serve`: a cache in a folder, over HTTP, with tokens, checked uploads and eviction.
 
 mod access;
-mod error;
 mod evict;
 mod metrics;
 mod objects;
@@ -21,12 +20,12 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::{Listener, ListenerExt};
-pub(crate) use error::Error;
 use server::Server;
 use tokio::net::TcpListener;
 
 use crate::cache::layout::FORMAT;
 use crate::model::event::Events;
+use crate::model::fault::{Fault, Result};
 use crate::settings::Settings;
 
 /// How long requests that are under way may go on after a signal.
@@ -47,10 +46,14 @@ pub(crate) fn run(
     settings: &Settings,
     events: &Events,
     ready: impl FnOnce(&str, &str),
-) -> Result<(), Error> {
+) -> Result {
     let acceptor = config.tls.as_ref().map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
     crate::sync::runtime().block_on(async {
-        let cannot_listen = |cause| Error::Listen { address: config.listen.clone(), cause };
+        let cannot_listen = |cause: std::io::Error| {
+            let text = format!("cannot listen on {}: {cause}", config.listen);
+            let is_usage = cause.kind() == std::io::ErrorKind::InvalidInput;
+            if is_usage { Fault::user(text) } else { Fault::machine(text) }
+        };
         let listener = TcpListener::bind(&config.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr()?;
         let access = access::Access::new(config.tokens, address.ip().is_loopback());
@@ -75,7 +78,7 @@ async fn serve(
     listener: impl Listener<Addr = SocketAddr>,
     server: Server,
     stop: impl Future<Output = ()>,
-) -> Result<(), Error> {
+) -> Result {
     let server = Arc::new(server);
     let object = get(objects::get).put(objects::put).delete(objects::delete);
     let router = Router::new()

@@ -48,10 +48,8 @@ pub(super) async fn get(
             (Some(file), _) => changeable(file, object)?,
         };
         let length = response.headers().get(header::CONTENT_LENGTH).filter(|_| wants_bytes);
-        server
-            .metrics
-            .sent
-            .add(length.and_then(|text| text.to_str().ok()?.parse().ok()).unwrap_or(0));
+        let length = length.and_then(|text| text.to_str().ok()?.parse().ok());
+        server.metrics.sent.add(length.unwrap_or(0));
         Ok(response)
     })
     .await
@@ -162,7 +160,8 @@ fn store(
     server.metrics.received.add(size);
     server.metrics.size.add(size.saturating_sub(replaced));
     if matches!(object, Object::Record(_)) {
-        server.evictor.wake();
+        // If it is full, a look is due already.
+        let _ = server.evictor.try_send(());
     }
     let tag = (!version.is_empty()).then_some([(header::ETAG, version)]);
     Ok((StatusCode::CREATED, tag, ()).into_response())

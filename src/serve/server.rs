@@ -2,12 +2,14 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
 
 use tokio::sync::Semaphore;
 
-use super::{Error, access, evict, metrics};
+use super::{access, evict, metrics};
 use crate::cache::Folder;
 use crate::model::event::Events;
+use crate::model::fault::Result;
 use crate::settings::Settings;
 
 /// The most memory that uploads take together; further ones wait.
@@ -18,7 +20,7 @@ pub(super) struct Server {
     pub(super) access: access::Access,
     pub(super) uploads: Semaphore,
     pub(super) metrics: Arc<metrics::Metrics>,
-    pub(super) evictor: evict::Evictor,
+    pub(super) evictor: SyncSender<()>,
     pub(super) events: Events,
 }
 
@@ -29,7 +31,7 @@ impl Server {
         access: access::Access,
         settings: &Settings,
         events: &Events,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let path = std::path::absolute(path)?;
         fs_err::create_dir_all(&path)?;
         let metrics = Arc::new(metrics::Metrics::default());
@@ -37,7 +39,7 @@ impl Server {
             folder: Folder::new(&path),
             access,
             uploads: Semaphore::new(UPLOAD_MEMORY),
-            evictor: evict::Evictor::start(&path, max_size, metrics.clone(), settings, events)?,
+            evictor: evict::start(&path, max_size, metrics.clone(), settings, events)?,
             metrics,
             events: events.clone(),
         })

@@ -12,12 +12,14 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::Error;
+use crate::model::fault::{Fault, Result};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 
-pub(super) fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, Error> {
-    let wrong = |path: &Path, cause: String| Error::Tls { path: path.to_owned(), cause };
+pub(super) fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
+    let wrong = |path: &Path, cause: String| {
+        Fault::user(format!("cannot use {} for TLS: {cause}", path.display()))
+    };
     let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
     let certificates: Vec<_> = certificates.map_err(|error| wrong(chain, error.to_string()))?;
     if certificates.is_empty() {
