@@ -12,7 +12,7 @@ use tar::EntryType;
 use super::compression::decompressed;
 use super::error::shown;
 use super::select::{Leaf, Selected, Selection};
-use super::{Context, Error, VERSION};
+use super::{Context, Error, Result, VERSION};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::tree::{self, File, LinkTarget, MAX_ENTRIES, Name, Tree, TreePath};
@@ -91,7 +91,7 @@ impl Packed {
         })
     }
 
-    pub(super) fn unpack(&self, context: &Context, file: File) -> Result<Digest, Error> {
+    pub(super) fn unpack(&self, context: &Context, file: File) -> Result<Digest> {
         let open = || Ok::<_, Error>(context.store.open_file(&file)?);
         let tree = match (&self.form, sniff(open()?)) {
             (Form::Plain(name), _) | (Form::Unknown(name), None) => {
@@ -126,8 +126,8 @@ fn sniff(file: impl Read) -> Option<Format> {
 pub(super) fn unpack_tar<R: Read>(
     context: &Context,
     selection: &Selection,
-    open: impl Fn() -> Result<R, Error>,
-) -> Result<Tree, Error> {
+    open: impl Fn() -> Result<R>,
+) -> Result<Tree> {
     let mut linked = BTreeMap::new();
     for _ in 0..MAX_PASSES {
         let known = linked.len();
@@ -141,11 +141,7 @@ pub(super) fn unpack_tar<R: Read>(
     Err(damaged("its hard links lead from one to the next"))
 }
 
-fn unpack_zip(
-    context: &Context,
-    selection: &Selection,
-    file: impl Read + Seek,
-) -> Result<Tree, Error> {
+fn unpack_zip(context: &Context, selection: &Selection, file: impl Read + Seek) -> Result<Tree> {
     const KIND: u32 = 0o170_000;
     const LINK: u32 = 0o120_000;
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
@@ -188,7 +184,7 @@ impl<'a> Unpacking<'a> {
         Self { context, selected: Selected::new(selection), entries: 0, bytes: 0 }
     }
 
-    fn read_tar(&mut self, file: impl Read, linked: &mut Linked) -> Result<(), Error> {
+    fn read_tar(&mut self, file: impl Read, linked: &mut Linked) -> Result {
         let allowance = Cell::new(MAX_HEADER);
         let inner = decompressed(file).map_err(damaged)?;
         let inner = BufReader::with_capacity(128 << 10, inner);
@@ -212,7 +208,7 @@ impl<'a> Unpacking<'a> {
         entry: &mut tar::Entry<impl Read>,
         linked: &mut Linked,
         earlier: &[TreePath],
-    ) -> Result<(), Error> {
+    ) -> Result {
         let (name, kind) = (entry.path_bytes().into_owned(), entry.header().entry_type());
         // Global headers and volume labels describe the archive, and their names mean nothing.
         if matches!(kind.as_byte(), b'g' | b'V') {
@@ -262,7 +258,7 @@ impl<'a> Unpacking<'a> {
     }
 
     /// Counts an entry against the limits before any of it is read, and checks its name.
-    fn admit(&mut self, name: &[u8], size: u64) -> Result<TreePath, Error> {
+    fn admit(&mut self, name: &[u8], size: u64) -> Result<TreePath> {
         self.context.check_interrupt()?;
         self.entries += 1;
         self.bytes = self.bytes.saturating_add(size);
@@ -275,7 +271,7 @@ impl<'a> Unpacking<'a> {
         inside(name).map_err(|reason| refused(name, reason))
     }
 
-    fn file(&self, contents: impl Read, size: u64, mode: u32) -> Result<Leaf, Error> {
+    fn file(&self, contents: impl Read, size: u64, mode: u32) -> Result<Leaf> {
         let contents = contents.take(size.saturating_add(1));
         match self.context.store.add_reader(contents, mode & 0o100 != 0) {
             Ok(file) if file.size == size => Ok(Leaf::File(file)),
@@ -285,7 +281,7 @@ impl<'a> Unpacking<'a> {
         }
     }
 
-    fn add(&mut self, name: &[u8], path: &TreePath, leaf: Leaf) -> Result<(), Error> {
+    fn add(&mut self, name: &[u8], path: &TreePath, leaf: Leaf) -> Result {
         self.selected.add(path.names(), leaf).map_err(|reason| refused(name, reason))
     }
 }
@@ -297,7 +293,7 @@ fn inside(name: &[u8]) -> Result<TreePath, String> {
     TreePath::parse(name).map_err(|error| error.to_string())
 }
 
-fn link(name: &[u8], target: &[u8]) -> Result<Leaf, Error> {
+fn link(name: &[u8], target: &[u8]) -> Result<Leaf> {
     LinkTarget::new(target).map(Leaf::Link).map_err(|reason| refused(name, reason))
 }
 

@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use super::Error;
 use super::lock::Lock;
 use super::web::Web;
+use super::{Error, Result};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::event::Events;
@@ -54,16 +54,12 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub(super) fn check_interrupt(&self) -> Result<(), Error> {
+    pub(super) fn check_interrupt(&self) -> Result {
         if self.events.is_interrupted() { Err(Error::Interrupted) } else { Ok(()) }
     }
 
     /// [`Memo::once`], which keeps the kind of error that `make` gives.
-    pub(super) fn once(
-        &self,
-        work: Builtin,
-        make: impl Fn() -> Result<Digest, Error>,
-    ) -> Result<Digest, Error> {
+    pub(super) fn once(&self, work: Builtin, make: impl Fn() -> Result<Digest>) -> Result<Digest> {
         let own_error = Cell::new(None);
         let keep = |error: Error| {
             let fault = Fault::step(&error);

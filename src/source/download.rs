@@ -11,7 +11,7 @@ use url::Url;
 
 use super::unserved::{Refusal, Unserved};
 use super::web::{Web, explained};
-use super::{Context, Error, VERSION};
+use super::{Context, Error, Result, VERSION};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::event::Direction;
@@ -29,11 +29,11 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 pub(super) struct Location(Url);
 
 impl Location {
-    pub(super) fn parse(text: &str) -> Result<Self, Error> {
+    pub(super) fn parse(text: &str) -> Result<Self> {
         let url =
             Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "file"));
         let expected = "an `http:`, `https:` or `file:` URL";
-        url.map(Self).ok_or_else(|| Error::Invalid { text: text.to_owned(), expected })
+        url.map(Self).ok_or_else(|| Error::invalid(text, expected))
     }
 
     /// The file at `path` inside this folder.
@@ -62,21 +62,11 @@ impl fmt::Display for Location {
 }
 
 /// A failure of one mirror, or one that no other mirror would cure.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
 enum Failure {
-    Mirror(Refusal),
-    Here(Error),
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self::Mirror(refusal)
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Here(error)
-    }
+    Mirror(#[from] Refusal),
+    Here(#[from] Error),
 }
 
 pub(super) struct Download<'a> {
@@ -88,7 +78,7 @@ pub(super) struct Download<'a> {
 
 impl Download<'_> {
     /// The file stays in the store, so steps that share it download it once.
-    pub(super) fn from(&self, mirrors: &[Location]) -> Result<File, Error> {
+    pub(super) fn from(&self, mirrors: &[Location]) -> Result<File> {
         let store = self.context.store;
         let work = Builtin::new("download", VERSION).with("sha256", self.sha256.to_string());
         let holder = self.context.once(work, || {
@@ -99,7 +89,7 @@ impl Download<'_> {
         Ok(file.ok_or(crate::store::Error::Missing(self.sha256))?)
     }
 
-    fn try_each(&self, mirrors: &[Location]) -> Result<File, Error> {
+    fn try_each(&self, mirrors: &[Location]) -> Result<File> {
         let name = mirrors.first().map(Location::file_name).unwrap_or_default();
         let name = super::error::shown(&name);
         let usable = |mirror: &&Location| !self.context.offline || mirror.0.scheme() == "file";
@@ -210,7 +200,7 @@ impl Download<'_> {
         Ok(())
     }
 
-    fn new_file(&self) -> Result<NewFile<'_>, Error> {
+    fn new_file(&self) -> Result<NewFile<'_>> {
         Ok(self.context.store.new_file()?)
     }
 

@@ -9,6 +9,8 @@ use crate::model::size::ByteSize;
 use crate::model::tree::{self, TreePath};
 use crate::store;
 
+pub(super) type Result<T = (), E = Error> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     // The recipe or the lock is wrong.
@@ -109,26 +111,15 @@ impl From<store::Error> for Error {
 }
 
 impl Error {
+    pub(super) fn invalid(text: impl ToString, expected: &'static str) -> Self {
+        Self::Invalid { text: text.to_string(), expected }
+    }
+
     /// Resolving the step again will give something else, which may work.
     pub(crate) fn is_stale(&self) -> bool {
         matches!(self, Self::Changed(_) | Self::Expired(_))
     }
 
-    pub(crate) fn is_recipe_fault(&self) -> bool {
-        matches!(
-            self,
-            Self::LockSyntax { .. }
-                | Self::LockVersion { .. }
-                | Self::Unpinned(_)
-                | Self::Unreadable { .. }
-                | Self::Invalid { .. }
-                | Self::NoSuchRef { .. }
-                | Self::NotRepository { .. }
-                | Self::Unresolvable { .. }
-        )
-    }
-
-    /// What is neither this nor the recipe's fault is the machine's, or the network's.
     pub(crate) fn is_step_fault(&self) -> bool {
         match self {
             Self::Unserved(unserved) => unserved.had_wrong_bytes(),
@@ -161,7 +152,14 @@ impl From<Error> for crate::model::fault::Fault {
     fn from(error: Error) -> Self {
         match error {
             Error::Interrupted => Self::interrupted(),
-            _ if error.is_recipe_fault() => Self::user(error),
+            Error::LockSyntax { .. }
+            | Error::LockVersion { .. }
+            | Error::Unpinned(_)
+            | Error::Unreadable { .. }
+            | Error::Invalid { .. }
+            | Error::NoSuchRef { .. }
+            | Error::NotRepository { .. }
+            | Error::Unresolvable { .. } => Self::user(error),
             _ if error.is_step_fault() => Self::step(error),
             _ => Self::machine(error),
         }

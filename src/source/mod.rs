@@ -32,6 +32,7 @@ pub(crate) use context::Memo;
 use debian::Debian;
 use download::{Download, Location};
 pub(crate) use error::Error;
+use error::Result;
 pub(crate) use git::{Ancestor, Revision, checked_out, uncommitted};
 use lock::Lock;
 pub(crate) use lock::{Options, Pins};
@@ -88,32 +89,28 @@ impl<'a> Sources<'a> {
         project_dir: &Path,
         recipe_files: &[PathBuf],
         options: Options,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let lock = Lock::open(project_dir, &options, events.clone())?;
         let own = [lock.path(), store.path()].map(Path::to_owned);
         Ok(Self {
-            own_files: OwnFiles::new([&own, recipe_files].concat()),
+            own_files: OwnFiles([&own, recipe_files].concat()),
             debian: Debian::new(settings),
             context: Context::new(store, memo, settings, events, lock, options.offline),
         })
     }
 
-    pub(crate) fn resolve_source(&self, step: &str, source: &Source) -> Result<Resolved, Error> {
+    pub(crate) fn resolve_source(&self, step: &str, source: &Source) -> Result<Resolved> {
         let patches = source.patches.iter().map(|path| Patch::read(path));
         let patches = patches.collect::<Result<_, _>>()?;
         Ok(Resolved::new(self.work_for(step, source)?, patches))
     }
 
-    pub(crate) fn resolve_packages(
-        &self,
-        step: &str,
-        packages: &Packages,
-    ) -> Result<Resolved, Error> {
+    pub(crate) fn resolve_packages(&self, step: &str, packages: &Packages) -> Result<Resolved> {
         let pin = self.debian.pin_packages(&self.context, step, packages)?;
         Ok(Resolved::new(Work::Packages(pin), Vec::new()))
     }
 
-    fn work_for(&self, step: &str, source: &Source) -> Result<Work, Error> {
+    fn work_for(&self, step: &str, source: &Source) -> Result<Work> {
         let Self { context, debian, own_files } = self;
         let selection = Selection::of(source)?;
         Ok(match &source.origin {
@@ -145,7 +142,7 @@ impl<'a> Sources<'a> {
     }
 
     /// Puts the whole tree in the store. After an error that `is_stale`, resolve the step again.
-    pub(crate) fn store(&self, resolved: &Resolved) -> Result<Digest, Error> {
+    pub(crate) fn store(&self, resolved: &Resolved) -> Result<Digest> {
         let Resolved { work, patches, .. } = resolved;
         if patches.is_empty() {
             return self.unpatched(work);
@@ -155,7 +152,7 @@ impl<'a> Sources<'a> {
         patch::apply(self.context.store, tree, patches)
     }
 
-    fn unpatched(&self, work: &Work) -> Result<Digest, Error> {
+    fn unpatched(&self, work: &Work) -> Result<Digest> {
         let Self { context, debian, .. } = self;
         match work {
             Work::Snapshot(snapshot) => snapshot.store(context),
@@ -176,7 +173,7 @@ impl<'a> Sources<'a> {
     }
 
     /// The commits that `references` name in a git repository now, whatever the lock says.
-    pub(crate) fn commits(&self, url: &str, references: &[&str]) -> Result<Vec<String>, Error> {
+    pub(crate) fn commits(&self, url: &str, references: &[&str]) -> Result<Vec<String>> {
         git::commits(&self.context, url, references)
     }
 
@@ -186,7 +183,7 @@ impl<'a> Sources<'a> {
         url: &str,
         tip: &str,
         known: &[String],
-    ) -> Result<Vec<Ancestor>, Error> {
+    ) -> Result<Vec<Ancestor>> {
         git::first_parents(&self.context, url, tip, known)
     }
 
@@ -196,12 +193,12 @@ impl<'a> Sources<'a> {
     }
 
     /// Fails if a `fetch` cell has no pin and may not get one, so that its script need not start.
-    pub(crate) fn may_fetch(&self, label: &str, key: Digest) -> Result<(), Error> {
+    pub(crate) fn may_fetch(&self, label: &str, key: Digest) -> Result {
         self.context.lock.may_fetch(label, key)
     }
 
     /// Pins what a `fetch` cell yielded, or checks it against its pin.
-    pub(crate) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result<(), Error> {
+    pub(crate) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result {
         self.context.lock.pin_fetch(label, key, output)
     }
 
@@ -211,12 +208,12 @@ impl<'a> Sources<'a> {
     }
 
     /// Each new pin is saved as it is made; this is for a last try after a failure to save.
-    pub(crate) fn save_lock(&self) -> Result<(), Error> {
+    pub(crate) fn save_lock(&self) -> Result {
         self.context.lock.save()
     }
 
     /// Removes the pins that this run has not used, and says how many those were.
-    pub(crate) fn prune_lock(&self) -> Result<usize, Error> {
+    pub(crate) fn prune_lock(&self) -> Result<usize> {
         self.context.lock.prune()
     }
 

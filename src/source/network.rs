@@ -9,7 +9,7 @@ use std::path::PathBuf;
 /// Where Debian keeps them: its pip reads this file before it looks at any setting.
 const CERTIFICATES: &str = "/etc/ssl/certs/ca-certificates.crt";
 const SYSTEM_CERTIFICATES: [&str; 4] = [
-    "/etc/ssl/certs/ca-certificates.crt",
+    CERTIFICATES,
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",

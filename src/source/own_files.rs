@@ -6,16 +6,12 @@ use super::lock::TEMPORARY_PREFIX;
 use crate::sys;
 
 /// The recipes, the lock and the store: editing or using a project must not change its sources.
-pub(super) struct OwnFiles(Vec<PathBuf>);
+pub(super) struct OwnFiles(pub(super) Vec<PathBuf>);
 
 /// `OwnFiles`, as paths from some folder.
 pub(super) struct OwnFilesIn(pub(super) Vec<Vec<u8>>);
 
 impl OwnFiles {
-    pub(super) fn new(paths: Vec<PathBuf>) -> Self {
-        Self(paths)
-    }
-
     /// `top` must be canonical.
     pub(super) fn inside(&self, top: &Path) -> OwnFilesIn {
         // A recipe may be a link, or the lock absent; the store may be named through a link.

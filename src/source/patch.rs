@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchSet};
 
-use super::Error;
 use super::error::shown;
+use super::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::tree::{Builder, Entry, LinkTarget, Node, Tree, TreePath};
 use crate::store::Store;
@@ -20,7 +20,7 @@ pub(super) struct Patch {
 }
 
 impl Patch {
-    pub(super) fn read(path: &Path) -> Result<Self, Error> {
+    pub(super) fn read(path: &Path) -> Result<Self> {
         let unreadable = |cause| Error::Unreadable { what: "patch", path: path.to_owned(), cause };
         Ok(Self {
             path: path.to_owned(),
@@ -39,7 +39,7 @@ impl Patch {
 
     /// The patch in parts, each of which is in one format. The git parser would pass over a plain
     /// diff between two of its own without a word.
-    fn files(&self) -> Result<Vec<FilePatch<'_, [u8]>>, Error> {
+    fn files(&self) -> Result<Vec<FilePatch<'_, [u8]>>> {
         let written = count_hunks(&self.text).map_err(|reason| self.failure(reason))?;
         let mut starts = vec![0];
         let mut offset = 0;
@@ -167,7 +167,7 @@ fn normalised(text: &[u8]) -> Vec<u8> {
     parts.flatten().collect::<Vec<_>>().concat()
 }
 
-pub(super) fn apply(store: &Store, tree: Digest, patches: &[Patch]) -> Result<Digest, Error> {
+pub(super) fn apply(store: &Store, tree: Digest, patches: &[Patch]) -> Result<Digest> {
     let mut builder = Builder::default();
     builder.add_tree(&[], &store.tree(tree)?)?;
     let mut removed = Vec::new();
@@ -216,7 +216,7 @@ struct Patching<'a> {
 
 impl Patching<'_> {
     /// Gives the path that the change removed, if any.
-    fn apply(&mut self, change: &FilePatch<[u8]>) -> Result<Option<TreePath>, Error> {
+    fn apply(&mut self, change: &FilePatch<[u8]>) -> Result<Option<TreePath>> {
         let (from, to) = self.paths(change)?;
         let subject = to.as_ref().or(from.as_ref()).cloned().unwrap_or_default();
         let fail =
@@ -255,10 +255,7 @@ impl Patching<'_> {
     }
 
     /// The file that a change reads, and the one that it writes.
-    fn paths(
-        &self,
-        change: &FilePatch<[u8]>,
-    ) -> Result<(Option<TreePath>, Option<TreePath>), Error> {
+    fn paths(&self, change: &FilePatch<[u8]>) -> Result<(Option<TreePath>, Option<TreePath>)> {
         let whole = |text: &[u8]| {
             let outside =
                 |_| self.patch.failure(format!("`{}` leads out of the tree", shown(text)));
@@ -299,7 +296,7 @@ impl Patching<'_> {
         })
     }
 
-    fn read(&self, tree: &Builder, path: &TreePath) -> Result<(Vec<u8>, FileMode), Error> {
+    fn read(&self, tree: &Builder, path: &TreePath) -> Result<(Vec<u8>, FileMode)> {
         match tree.get(path.names()) {
             Some(Entry::File(file)) => {
                 let mode = if file.executable { FileMode::Executable } else { FileMode::Regular };

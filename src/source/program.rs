@@ -5,8 +5,8 @@ use std::process::{Child, Command, Stdio};
 
 use tokio::task::JoinHandle;
 
-use super::Error;
 use super::error::shown;
+use super::{Error, Result};
 use crate::model::event::Events;
 use crate::sync::runtime;
 
@@ -31,7 +31,7 @@ impl Program {
         command
     }
 
-    pub(super) fn spawn(self, command: &mut Command) -> Result<Child, Error> {
+    pub(super) fn spawn(self, command: &mut Command) -> Result<Child> {
         command.spawn().map_err(|cause| Error::Spawn {
             program: self.name,
             cause,
@@ -39,7 +39,7 @@ impl Program {
         })
     }
 
-    pub(super) fn run(self, command: &mut Command, events: &Events) -> Result<Answer, Error> {
+    pub(super) fn run(self, command: &mut Command, events: &Events) -> Result<Answer> {
         let mut child = self.spawn(command)?;
         let (printed, said) = (collect(child.stdout.take()), collect(child.stderr.take()));
         let streams =

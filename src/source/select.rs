@@ -2,9 +2,9 @@
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use super::Error;
+use super::{Error, Result};
 use crate::model::derivation::Builtin;
-use crate::model::tree::{Builder, File, LinkTarget, Name, Node, Tree, TreePath};
+use crate::model::tree::{self, Builder, Entry, File, LinkTarget, Name, Node, Tree, TreePath};
 use crate::recipe::Source;
 use crate::sys;
 
@@ -33,17 +33,11 @@ pub(super) enum Choice {
 }
 
 impl Selection {
-    pub(super) fn of(source: &Source) -> Result<Self, Error> {
-        let strip = source.strip as usize;
-        Self::new(strip, source.subdir.clone(), &source.only, &source.skip)
+    pub(super) fn of(source: &Source) -> Result<Self> {
+        Self::new(source.strip as usize, source.subdir.clone(), &source.only, &source.skip)
     }
 
-    fn new(
-        strip: usize,
-        subdir: TreePath,
-        only: &[String],
-        skip: &[String],
-    ) -> Result<Self, Error> {
+    fn new(strip: usize, subdir: TreePath, only: &[String], skip: &[String]) -> Result<Self> {
         Ok(Self { strip, subdir, only: Globs::new(only)?, skip: Globs::new(skip)? })
     }
 
@@ -108,11 +102,11 @@ impl Selection {
 }
 
 impl Globs {
-    fn new(written: &[String]) -> Result<Self, Error> {
+    fn new(written: &[String]) -> Result<Self> {
         let mut written = written.to_vec();
         written.sort();
         written.dedup();
-        let invalid = |text: &str| Error::Invalid { text: text.to_owned(), expected: "a glob" };
+        let invalid = |text: &str| Error::invalid(text, "a glob");
         let mut set = GlobSetBuilder::new();
         for text in &written {
             let glob = GlobBuilder::new(&anchored(text)).literal_separator(true).build();
@@ -191,11 +185,7 @@ impl<'a> Selected<'a> {
         self.selection.place(path, is_folder).is_some()
     }
 
-    pub(super) fn add(
-        &mut self,
-        path: &[Name],
-        leaf: Leaf,
-    ) -> Result<(), crate::model::tree::Error> {
+    pub(super) fn add(&mut self, path: &[Name], leaf: Leaf) -> Result<(), tree::Error> {
         let Some(path) = self.selection.inner(path) else { return Ok(()) };
         match leaf {
             Leaf::File(file) => self.builder.add_file(path, file),
@@ -205,15 +195,11 @@ impl<'a> Selected<'a> {
     }
 
     /// Adds the entry if it is wanted.
-    pub(super) fn offer(
-        &mut self,
-        path: &[Name],
-        leaf: Leaf,
-    ) -> Result<(), crate::model::tree::Error> {
+    pub(super) fn offer(&mut self, path: &[Name], leaf: Leaf) -> Result<(), tree::Error> {
         if self.wants(path, matches!(leaf, Leaf::Folder)) { self.add(path, leaf) } else { Ok(()) }
     }
 
-    pub(super) fn offer_tree(&mut self, tree: &Tree) -> Result<(), crate::model::tree::Error> {
+    pub(super) fn offer_tree(&mut self, tree: &Tree) -> Result<(), tree::Error> {
         tree.visit(|path, node| match node {
             Node::File(file) => self.offer(path, Leaf::File(*file)),
             Node::Link(target) => self.offer(path, Leaf::Link(target.clone())),
@@ -223,7 +209,6 @@ impl<'a> Selected<'a> {
 
     /// The file or link that was added for this entry of the source.
     pub(super) fn get(&self, path: &[Name]) -> Option<Leaf> {
-        use crate::model::tree::Entry;
         match self.builder.get(self.selection.inner(path)?)? {
             Entry::File(file) => Some(Leaf::File(file)),
             Entry::Link(target) => Some(Leaf::Link(target.clone())),
@@ -231,7 +216,7 @@ impl<'a> Selected<'a> {
         }
     }
 
-    pub(super) fn finish(self) -> Result<Tree, Error> {
+    pub(super) fn finish(self) -> Result<Tree> {
         let Selection { strip, subdir, .. } = self.selection;
         if self.met_any && !self.met_stripped {
             return Err(Error::StrippedAway(*strip));

@@ -17,7 +17,7 @@ use crate::settings::Settings;
 use crate::source::download::Location;
 use crate::source::lock::{Date, PoolFile};
 use crate::source::program::{Answer, Program};
-use crate::source::{Context, Error};
+use crate::source::{Context, Error, Result};
 use crate::store::StateDir;
 use crate::sync::locked;
 
@@ -93,12 +93,9 @@ impl Apt {
         mirrors: &Mirrors,
         suite: &'a str,
         architecture: Option<&str>,
-    ) -> Result<Index<'a>, Error> {
+    ) -> Result<Index<'a>> {
         if !suite.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) {
-            return Err(Error::Invalid {
-                text: suite.to_owned(),
-                expected: "the name of a Debian suite",
-            });
+            return Err(Error::invalid(suite, "the name of a Debian suite"));
         }
         let mirror = mirrors.for_index()?;
         if context.offline && mirror.url().scheme() != "file" {
@@ -123,19 +120,13 @@ impl Apt {
 }
 
 impl Index<'_> {
-    fn configure(&self, keys: &[u8], architecture: Option<&str>) -> Result<(), Error> {
+    fn configure(&self, keys: &[u8], architecture: Option<&str>) -> Result {
         let folder = self.state_dir.path();
         FOLDERS.iter().try_for_each(|inner| fs_err::create_dir_all(folder.join(inner)))?;
         fs_err::write(folder.join("state/status"), "")?;
         let is_text = keys.trim_ascii_start().starts_with(b"-----BEGIN");
-        fs_err::write(
-            folder.join(if is_text {
-                "etc/trusted.gpg.d/keys.asc"
-            } else {
-                "etc/trusted.gpg.d/keys.gpg"
-            }),
-            keys,
-        )?;
+        let name = if is_text { "keys.asc" } else { "keys.gpg" };
+        fs_err::write(folder.join("etc/trusted.gpg.d").join(name), keys)?;
 
         // A suite such as trixie-backports is not whole without the one that it adds to.
         let beneath = match self.suite.split_once('-') {
@@ -157,7 +148,7 @@ impl Index<'_> {
         );
         let Some(top) = folder.to_str().filter(|path| !path.contains(['"', '\n'])) else {
             let expected = "a path that apt can use; choose another --store";
-            return Err(Error::Invalid { text: folder.display().to_string(), expected });
+            return Err(Error::invalid(folder.display(), expected));
         };
         let mut text = format!("Dir \"{top}/\";\n");
         for (key, value) in settings {
@@ -166,7 +157,7 @@ impl Index<'_> {
         Ok(fs_err::write(folder.join("apt.conf"), text)?)
     }
 
-    fn ask(&self, program: Program, arguments: &[&str]) -> Result<Answer, Error> {
+    fn ask(&self, program: Program, arguments: &[&str]) -> Result<Answer> {
         let folder = self.state_dir.path();
         let mut command = program.command();
         command.args(arguments).current_dir(folder).env("APT_CONFIG", folder.join("apt.conf"));
@@ -174,7 +165,7 @@ impl Index<'_> {
     }
 
     /// When the mirror published it.
-    pub(super) fn date(&self) -> Result<Date, Error> {
+    pub(super) fn date(&self) -> Result<Date> {
         let lists = self.state_dir.path().join("state/lists");
         let is_release = |path: &PathBuf| path.to_string_lossy().ends_with("Release");
         let releases =
@@ -185,7 +176,7 @@ impl Index<'_> {
     }
 
     /// The packages of these names, and all that they depend on, sorted by name.
-    pub(super) fn packages(&self, names: &[&str]) -> Result<Vec<PoolFile>, Error> {
+    pub(super) fn packages(&self, names: &[&str]) -> Result<Vec<PoolFile>> {
         names.iter().try_for_each(|name| check_name(name))?;
         let install = [&["install", "--print-uris", "--yes", "--"][..], names].concat();
         let printed = self.ask(APT_GET, &install)?.map_err(|said| {
@@ -222,7 +213,7 @@ impl Index<'_> {
     }
 
     /// The upstream tarball of the newest version, or of the newest that is `wanted`.
-    pub(super) fn source(&self, package: &str, wanted: Option<&str>) -> Result<PoolFile, Error> {
+    pub(super) fn source(&self, package: &str, wanted: Option<&str>) -> Result<PoolFile> {
         check_name(package)?;
         let unresolvable = |said| Error::Unresolvable {
             what: format!("the source package {package} of {}", self.suite),
@@ -258,12 +249,12 @@ fn unreadable(line: &str) -> Error {
 }
 
 /// apt would read other text as an option, a file, a pattern or a package to remove.
-fn check_name(text: &str) -> Result<(), Error> {
+fn check_name(text: &str) -> Result {
     let name = text.split('=').next().unwrap_or_default();
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte);
     if name.starts_with(char::is_alphanumeric) && name.bytes().all(is_plain) && !name.ends_with('-')
     {
         return Ok(());
     }
-    Err(Error::Invalid { text: text.to_owned(), expected: "the name of a Debian package" })
+    Err(Error::invalid(text, "the name of a Debian package"))
 }

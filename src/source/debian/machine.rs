@@ -101,8 +101,7 @@ pub(super) fn like_apt(mut builder: ClientBuilder) -> ClientBuilder {
     let get = |settings: &[(String, String)], name: &str| {
         settings
             .iter()
-            .find(|(key, _)| key.eq_ignore_ascii_case(name))
-            .map(|(_, value)| value.clone())
+            .find_map(|(key, value)| key.eq_ignore_ascii_case(name).then(|| value.clone()))
     };
     let pem = get(&settings, "Acquire::https::CaInfo").and_then(|path| std::fs::read(path).ok());
     if let Some(certificates) = pem.and_then(|pem| Certificate::from_pem_bundle(&pem).ok()) {

@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use super::machine;
 use crate::settings::{self, Snapshot};
-use crate::source::Error;
 use crate::source::download::Location;
 use crate::source::lock::Date;
+use crate::source::{Error, Result};
 
 const SNAPSHOT_ARCHIVE: &str = "https://snapshot.debian.org/archive/debian";
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -29,14 +29,14 @@ impl Mirrors {
     }
 
     /// The mirror whose index new pins are made from.
-    pub(super) fn for_index(&self) -> Result<Location, Error> {
+    pub(super) fn for_index(&self) -> Result<Location> {
         // The start of today, so that the index is fetched once a day and not on every run.
         let today = SystemTime::now() - Duration::from_secs(crate::sys::now() % DAY.as_secs());
         self.all(&[today])?.into_iter().next().ok_or(Error::NoMirror)
     }
 
     /// Where to look for a file that was in the index of `date`.
-    pub(super) fn for_pool(&self, date: Date) -> Result<Vec<Location>, Error> {
+    pub(super) fn for_pool(&self, date: Date) -> Result<Vec<Location>> {
         // The archive takes its snapshot some hours after an index is published, so a file that was
         // new in that index is found only under a later date.
         Some(self.all(&[date.0, date.0 + DAY])?)
@@ -44,11 +44,9 @@ impl Mirrors {
             .ok_or(Error::NoMirror)
     }
 
-    fn all(&self, times: &[SystemTime]) -> Result<Vec<Location>, Error> {
-        let mirror = self
-            .configured
-            .as_ref()
-            .or_else(|| self.of_machine.get_or_init(machine::mirror).as_ref());
+    fn all(&self, times: &[SystemTime]) -> Result<Vec<Location>> {
+        let of_machine = || self.of_machine.get_or_init(machine::mirror).as_ref();
+        let mirror = self.configured.as_ref().or_else(of_machine);
         let mut all = Vec::from_iter(mirror.map(|mirror| Location::parse(mirror)).transpose()?);
         if let Some(archive) = &self.snapshot_archive {
             let archive = Location::parse(archive)?;

@@ -19,7 +19,7 @@ use super::download::Download;
 use super::lock::{Date, PackagesPin, Pin, PoolFile, Question, SourcePin};
 use super::version::ROOT_VERSION;
 use super::web::Web;
-use super::{Context, Error};
+use super::{Context, Error, Result};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::system::System;
@@ -65,7 +65,7 @@ impl Debian {
         context: &Context,
         step: &str,
         wanted: &Packages,
-    ) -> Result<PackagesPin, Error> {
+    ) -> Result<PackagesPin> {
         let Packages { suite, install, system, base } = wanted.clone();
         let architecture = architecture(&system)?.to_owned();
         let question = Question::Packages {
@@ -95,7 +95,7 @@ impl Debian {
         package: &str,
         suite: &str,
         version: Option<&str>,
-    ) -> Result<SourcePin, Error> {
+    ) -> Result<SourcePin> {
         let (package, suite, version) =
             (package.to_owned(), suite.to_owned(), version.map(str::to_owned));
         let question = Question::Source {
@@ -115,16 +115,12 @@ impl Debian {
         }
     }
 
-    pub(super) fn download_source(
-        &self,
-        context: &Context,
-        pin: &SourcePin,
-    ) -> Result<File, Error> {
+    pub(super) fn download_source(&self, context: &Context, pin: &SourcePin) -> Result<File> {
         self.download(context, &pin.file, pin.date)
             .map_err(|error| expire_if_gone(context, Pin::Source(pin.clone()), error))
     }
 
-    pub(super) fn install(&self, context: &Context, pin: &PackagesPin) -> Result<Digest, Error> {
+    pub(super) fn install(&self, context: &Context, pin: &PackagesPin) -> Result<Digest> {
         let unpack = |&(index, file): &(usize, &PoolFile)| {
             Ok((index, root::unpack(context, file, || self.download(context, file, pin.date))?))
         };
@@ -138,7 +134,7 @@ impl Debian {
         root::assemble(context.store, &packages)
     }
 
-    fn download(&self, context: &Context, file: &PoolFile, date: Date) -> Result<File, Error> {
+    fn download(&self, context: &Context, file: &PoolFile, date: Date) -> Result<File> {
         let mirrors = self.mirrors.for_pool(date)?;
         let places: Vec<_> = mirrors.iter().map(|mirror| mirror.join(file.path.as_str())).collect();
         Download { context, web: &self.web, sha256: file.sha256, size: Some(file.size) }
@@ -160,7 +156,7 @@ fn expire_if_gone(context: &Context, pin: Pin, error: Error) -> Error {
     }
 }
 
-fn architecture(system: &System) -> Result<&'static str, Error> {
+fn architecture(system: &System) -> Result<&'static str> {
     Ok(match (system.arch(), system.os()) {
         ("x86_64", "linux") => "amd64",
         ("aarch64", "linux") => "arm64",
@@ -170,11 +166,6 @@ fn architecture(system: &System) -> Result<&'static str, Error> {
         ("powerpc64le" | "ppc64le", "linux") => "ppc64el",
         ("s390x", "linux") => "s390x",
         ("loongarch64", "linux") => "loong64",
-        _ => {
-            return Err(Error::Invalid {
-                text: system.to_string(),
-                expected: "a system that Debian has packages for",
-            });
-        }
+        _ => return Err(Error::invalid(system, "a system that Debian has packages for")),
     })
 }

@@ -10,7 +10,7 @@ use crate::source::archive::{damaged, unpack_tar};
 use crate::source::lock::PoolFile;
 use crate::source::select::Selection;
 use crate::source::version::ROOT_VERSION;
-use crate::source::{Context, Error};
+use crate::source::{Context, Error, Result};
 use crate::store::Store;
 
 /// The folders that are links into `/usr` on every Debian system, and those that are on some.
@@ -23,8 +23,8 @@ const MAX_SCRIPT: u64 = 1 << 20;
 pub(super) fn unpack(
     context: &Context,
     package: &PoolFile,
-    download: impl Fn() -> Result<File, Error>,
-) -> Result<Digest, Error> {
+    download: impl Fn() -> Result<File>,
+) -> Result<Digest> {
     let work = Builtin::new("deb", ROOT_VERSION).with("sha256", package.sha256.to_string());
     context.once(work, || {
         let deb = download()?;
@@ -39,7 +39,7 @@ pub(super) fn unpack(
     })
 }
 
-fn member(context: &Context, deb: File, name: &str) -> Result<Tree, Error> {
+fn member(context: &Context, deb: File, name: &str) -> Result<Tree> {
     let found = find_member(&context.store.open_file(&deb)?, &format!("{name}.tar"));
     let (start, size) = found.map_err(damaged)?;
     unpack_tar(context, &Selection::default(), || {
@@ -62,7 +62,7 @@ fn find_member(mut file: &std::fs::File, prefix: &str) -> io::Result<(u64, u64)>
 }
 
 /// Takes what `unpack` gave. Where two packages have one path, the later wins.
-pub(super) fn assemble(store: &Store, packages: &[Digest]) -> Result<Digest, Error> {
+pub(super) fn assemble(store: &Store, packages: &[Digest]) -> Result<Digest> {
     let mut root = Builder::default();
     merge_into_usr(&mut root, &ALWAYS_MERGED)?;
     let mut scripts = Vec::new();
@@ -87,7 +87,7 @@ pub(super) fn assemble(store: &Store, packages: &[Digest]) -> Result<Digest, Err
     Ok(store.add_tree(&root.finish())?)
 }
 
-fn merge_into_usr(root: &mut Builder, names: &[&str]) -> Result<(), Error> {
+fn merge_into_usr(root: &mut Builder, names: &[&str]) -> Result {
     let mut links = Builder::default();
     for name in names {
         links.add_folder(&[Name::fixed("usr"), Name::fixed(name)])?;

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::repository::{GIT, Repository};
 use crate::model::digest::Digest;
 use crate::model::tree::File;
-use crate::source::{Context, Error};
+use crate::source::{Context, Error, Result};
 use crate::store::{self, StateDir};
 
 const MAGIC: &[u8] = b"frit-blobs-1\n";
@@ -27,7 +27,7 @@ pub(super) struct Blobs<'a> {
 
 impl<'a> Blobs<'a> {
     /// `id` tells repositories apart.
-    pub(super) fn open(context: &'a Context, id: Digest) -> Result<Self, Error> {
+    pub(super) fn open(context: &'a Context, id: Digest) -> Result<Self> {
         let state_dir = context.store.state_dir("blobs", id)?;
         let bytes = std::fs::read(state_dir.path().join("known")).unwrap_or_default();
         let known = decode(&bytes).filter(|known| known.len() < MAX_REMEMBERED).unwrap_or_default();
@@ -39,7 +39,7 @@ impl<'a> Blobs<'a> {
         reader: &mut BlobReader,
         name: &str,
         executable: bool,
-    ) -> Result<File, Error> {
+    ) -> Result<File> {
         self.context.check_interrupt()?;
         let store = self.context.store;
         if let Some(&(digest, size)) = self.known.get(name) {
@@ -61,7 +61,7 @@ impl<'a> Blobs<'a> {
         Ok(file)
     }
 
-    fn count(&mut self, size: u64) -> Result<(), Error> {
+    fn count(&mut self, size: u64) -> Result {
         self.bytes = self.bytes.saturating_add(size);
         let limit = self.context.max_unpacked;
         if self.bytes > limit.0 { Err(Error::TooLarge(limit)) } else { Ok(()) }
@@ -100,7 +100,7 @@ pub(super) struct BlobReader {
 }
 
 impl BlobReader {
-    pub(super) fn start(repository: &Repository) -> Result<Self, Error> {
+    pub(super) fn start(repository: &Repository) -> Result<Self> {
         let mut command = repository.command();
         command.args(["cat-file", "--batch"]).stdin(Stdio::piped()).stderr(Stdio::null());
         let mut child = GIT.spawn(&mut command)?;
@@ -112,8 +112,8 @@ impl BlobReader {
     pub(super) fn read<T>(
         &mut self,
         name: &str,
-        take: impl FnOnce(&mut dyn Read, u64) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+        take: impl FnOnce(&mut dyn Read, u64) -> Result<T>,
+    ) -> Result<T> {
         let failure = |said: &str| Error::Program {
             doing: format!("reading the blob {name}"),
             said: format!("{said}; `git fsck` looks for damage"),

@@ -17,7 +17,7 @@ use crate::source::error::shown;
 use crate::source::lock::{Commit, GitPin, Pin};
 use crate::source::program::without_passwords;
 use crate::source::select::{Leaf, Selected, Selection, joined};
-use crate::source::{Context, Error, VERSION};
+use crate::source::{Context, Error, Result, VERSION};
 use crate::sys;
 
 const MAX_NESTING: usize = 32;
@@ -112,7 +112,7 @@ impl Export {
         self.selection.add_to(builtin)
     }
 
-    pub(in crate::source) fn store(&self, context: &Context) -> Result<Digest, Error> {
+    pub(in crate::source) fn store(&self, context: &Context) -> Result<Digest> {
         let mut exporting =
             Exporting { context, export: self, selected: Selected::new(&self.selection) };
         let submodules =
@@ -139,7 +139,7 @@ struct Exporting<'a> {
 type Submodules = Vec<(Vec<Name>, Checkout)>;
 
 impl Exporting<'_> {
-    fn submodules(&mut self, submodules: Submodules, nesting: usize) -> Result<(), Error> {
+    fn submodules(&mut self, submodules: Submodules, nesting: usize) -> Result {
         for (path, checkout) in submodules {
             let failure = |reason: String| Error::Submodule { path: shown(&joined(&path)), reason };
             if nesting >= MAX_NESTING {
@@ -155,7 +155,7 @@ impl Exporting<'_> {
 
     /// Adds one repository's entries at `at`. Its submodules are left until its mirror is free
     /// again, since one of them may live in the same repository.
-    fn files(&mut self, checkout: &Checkout, at: &[Name]) -> Result<Submodules, Error> {
+    fn files(&mut self, checkout: &Checkout, at: &[Name]) -> Result<Submodules> {
         let (local, mirror);
         let (repository, id) = match &checkout.home {
             Home::Local(folder) => {
@@ -167,10 +167,8 @@ impl Exporting<'_> {
                 let id = Digest::of(repository.as_bytes());
                 mirror = Mirror::open(self.context, url)?;
                 if !mirror.get(&checkout.commit)? {
-                    return Err(Error::NoSuchCommit {
-                        repository,
-                        commit: checkout.commit.to_string(),
-                    });
+                    let commit = checkout.commit.to_string();
+                    return Err(Error::NoSuchCommit { repository, commit });
                 }
                 (&mirror.repository, id)
             }
@@ -198,7 +196,7 @@ impl Exporting<'_> {
         repository: &Repository,
         blobs: &mut Blobs,
         at: &[Name],
-    ) -> Result<Submodules, Error> {
+    ) -> Result<Submodules> {
         let listing =
             repository.read(["ls-tree", "-r", "-z", "--full-tree", checkout.commit.as_str()])?;
         let mut reader = BlobReader::start(repository)?;
@@ -241,7 +239,7 @@ impl Exporting<'_> {
         repository: &Repository,
         path: &TreePath,
         commit: &Commit,
-    ) -> Result<Home, Error> {
+    ) -> Result<Home> {
         let failure =
             |reason: &str| Error::Submodule { path: path.to_string(), reason: reason.to_owned() };
         let (name, url) = gitmodules::declared(repository, &parent.commit, path)?
@@ -253,10 +251,9 @@ impl Exporting<'_> {
                 let kept = repository.own_path(OsStr::new(&format!("modules/{name}")))?;
                 let clones = checked_out.filter(|folder| folder.join(".git").exists()).into_iter();
                 for clone in clones.chain(Some(kept).filter(|kept| kept.join("HEAD").exists())) {
-                    if Repository::at(&clone, &self.context.events)
-                        .commit(commit.as_str())?
-                        .is_some()
-                    {
+                    let found =
+                        Repository::at(&clone, &self.context.events).commit(commit.as_str())?;
+                    if found.is_some() {
                         return Ok(Home::Local(clone));
                     }
                 }

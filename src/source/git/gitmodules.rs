@@ -2,7 +2,7 @@
 
 use super::repository::{Repository, records};
 use crate::model::tree::TreePath;
-use crate::source::Error;
+use crate::source::Result;
 use crate::source::lock::Commit;
 
 /// The name and the URL that a commit's `.gitmodules` gives the submodule at `path`.
@@ -10,12 +10,10 @@ pub(super) fn declared(
     repository: &Repository,
     commit: &Commit,
     path: &TreePath,
-) -> Result<Option<(String, String)>, Error> {
+) -> Result<Option<(String, String)>> {
     let blob = format!("{commit}:.gitmodules");
-    let listing = repository
-        .ask(["config", "-z", "--no-includes", "--blob", &blob, "--list"])?
-        .unwrap_or_default();
-    let settings: Vec<_> = records(&listing)
+    let listing = repository.ask(["config", "-z", "--no-includes", "--blob", &blob, "--list"])?;
+    let settings: Vec<_> = records(listing.as_deref().unwrap_or_default())
         .filter_map(|record| str::from_utf8(record).ok()?.split_once('\n'))
         .collect();
     let find = || {

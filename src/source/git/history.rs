@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::mirror::Mirror;
 use super::repository::Repository;
 use crate::source::program::without_passwords;
-use crate::source::{Context, Error};
+use crate::source::{Context, Error, Result};
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Ancestor {
@@ -22,7 +22,7 @@ pub(in crate::source) fn commits(
     context: &Context,
     url: &str,
     references: &[&str],
-) -> Result<Vec<String>, Error> {
+) -> Result<Vec<String>> {
     if !url.starts_with('/') {
         Mirror::open(context, url)?.fetch_all()?;
     }
@@ -44,7 +44,7 @@ pub(in crate::source) fn first_parents(
     url: &str,
     tip: &str,
     known: &[String],
-) -> Result<Vec<Ancestor>, Error> {
+) -> Result<Vec<Ancestor>> {
     let list = ["rev-list", "--first-parent", "--reverse", "--format=%x00%H%x00%P%x00%s", tip];
     let arguments =
         list.into_iter().chain(["--not"]).chain(known.iter().map(String::as_str)).chain(["--"]);
@@ -64,8 +64,8 @@ pub(in crate::source) fn first_parents(
 fn with_repository<T>(
     context: &Context,
     url: &str,
-    use_it: impl FnOnce(&Repository) -> Result<T, Error>,
-) -> Result<T, Error> {
+    use_it: impl FnOnce(&Repository) -> Result<T>,
+) -> Result<T> {
     if url.starts_with('/') {
         use_it(&Repository::open(Path::new(url), &context.events)?)
     } else {

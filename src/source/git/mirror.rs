@@ -6,7 +6,7 @@ use super::repository::Repository;
 use crate::model::digest::Digest;
 use crate::source::lock::Commit;
 use crate::source::program::{Answer, without_passwords};
-use crate::source::{Context, Error};
+use crate::source::{Context, Error, Result};
 use crate::store::StateDir;
 use crate::sys::remove_tree;
 
@@ -22,7 +22,7 @@ pub(super) struct Mirror<'a> {
 
 impl<'a> Mirror<'a> {
     /// Waits while another thread or process uses the copy.
-    pub(super) fn open(context: &Context, url: &'a str) -> Result<Self, Error> {
+    pub(super) fn open(context: &Context, url: &'a str) -> Result<Self> {
         let state_dir =
             context.store.state_dir("git", Digest::of(without_passwords(url).as_bytes()))?;
         let (folder, busy) = (state_dir.path().join("mirror.git"), state_dir.path().join("busy"));
@@ -40,7 +40,7 @@ impl<'a> Mirror<'a> {
     }
 
     /// What `reference` names in the remote repository now.
-    pub(super) fn resolve(&self, reference: &str) -> Result<Option<(Commit, u64)>, Error> {
+    pub(super) fn resolve(&self, reference: &str) -> Result<Option<(Commit, u64)>> {
         let found = if let Ok(commit) = Commit::try_from(reference.to_owned()) {
             return if self.get(&commit)? { self.repository.commit(reference) } else { Ok(None) };
         } else if is_plain_name(reference) && self.fetch_one(reference)? {
@@ -56,19 +56,14 @@ impl<'a> Mirror<'a> {
     }
 
     /// Makes sure that the copy has `commit`, and says whether it could.
-    pub(super) fn get(&self, commit: &Commit) -> Result<bool, Error> {
+    pub(super) fn get(&self, commit: &Commit) -> Result<bool> {
         if self.repository.commit(&kept(commit))?.is_some() {
             return Ok(true);
         }
         if !self.fetch_one(commit.as_str())? {
             self.fetch_all()?;
-            let holders = self.repository.ask([
-                "for-each-ref",
-                "--count=1",
-                "--contains",
-                commit.as_str(),
-            ])?;
-            if holders.unwrap_or_default().is_empty() {
+            let question = ["for-each-ref", "--count=1", "--contains", commit.as_str()];
+            if self.repository.ask(question)?.unwrap_or_default().is_empty() {
                 return Ok(false);
             }
         }
@@ -76,22 +71,21 @@ impl<'a> Mirror<'a> {
         Ok(true)
     }
 
-    fn keep(&self, commit: &Commit) -> Result<(), Error> {
-        self.change(&["update-ref", &kept(commit), commit.as_str()])?
-            .map_err(|said| self.failure(said))?;
-        Ok(())
+    fn keep(&self, commit: &Commit) -> Result {
+        self.must_change(&["update-ref", &kept(commit), commit.as_str()])
     }
 
     /// Some servers cannot leave out history, and some give only what a ref names.
-    fn fetch_one(&self, name: &str) -> Result<bool, Error> {
+    fn fetch_one(&self, name: &str) -> Result<bool> {
         let refspec = format!("+{name}:{FETCHED}");
-        if !self.has_history() && self.fetch(&["--depth=1"], &[&refspec])?.is_ok() {
+        let has_history = self.state_dir.path().join("history").exists();
+        if !has_history && self.fetch(&["--depth=1"], &[&refspec])?.is_ok() {
             return Ok(true);
         }
         Ok(self.fetch(&[], &[&refspec])?.is_ok())
     }
 
-    pub(super) fn fetch_all(&self) -> Result<(), Error> {
+    pub(super) fn fetch_all(&self) -> Result {
         let is_shallow = self.repository.own_path(OsStr::new("shallow"))?.exists();
         let options = if is_shallow { &["--prune", "--unshallow"][..] } else { &["--prune"] };
         let all = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
@@ -100,17 +94,12 @@ impl<'a> Mirror<'a> {
         // A repository need not have a default branch. If it has none, `HEAD` must name nothing.
         let head = "refs/frit/head";
         if self.fetch(&[], &[&format!("+HEAD:{head}")])?.is_err() {
-            self.change(&["update-ref", "-d", head])?.map_err(|said| self.failure(said))?;
+            self.must_change(&["update-ref", "-d", head])?;
         }
-        self.change(&["symbolic-ref", "HEAD", head])?.map_err(|said| self.failure(said))?;
-        Ok(())
+        self.must_change(&["symbolic-ref", "HEAD", head])
     }
 
-    fn has_history(&self) -> bool {
-        self.state_dir.path().join("history").exists()
-    }
-
-    fn fetch(&self, options: &[&str], refspecs: &[&str]) -> Result<Answer, Error> {
+    fn fetch(&self, options: &[&str], refspecs: &[&str]) -> Result<Answer> {
         if self.offline {
             return Err(Error::Offline(format!("fetching from {}", without_passwords(self.url))));
         }
@@ -120,12 +109,16 @@ impl<'a> Mirror<'a> {
         self.change(&[&quiet, &fetch[..], options, &["--", self.url], refspecs].concat())
     }
 
-    fn change(&self, arguments: &[&str]) -> Result<Answer, Error> {
+    fn change(&self, arguments: &[&str]) -> Result<Answer> {
         let busy = self.state_dir.path().join("busy");
         fs_err::write(&busy, "")?;
         let answer = self.repository.ask(arguments);
         fs_err::remove_file(&busy)?;
         answer
+    }
+
+    fn must_change(&self, arguments: &[&str]) -> Result {
+        self.change(arguments)?.map(drop).map_err(|said| self.failure(said))
     }
 
     fn failure(&self, said: String) -> Error {

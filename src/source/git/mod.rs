@@ -26,7 +26,7 @@ use super::lock::{Commit, GitPin, Pin, Question};
 use super::own_files::OwnFiles;
 use super::program::without_passwords;
 use super::select::Selection;
-use super::{Context, Error};
+use super::{Context, Error, Result};
 use crate::model::event::Events;
 use crate::model::tree::TreePath;
 use crate::sys;
@@ -47,7 +47,7 @@ pub(super) fn resolve(
     step: &str,
     wanted: &Wanted,
     selection: Selection,
-) -> Result<Export, Error> {
+) -> Result<Export> {
     let Wanted { url, reference, submodules, .. } = *wanted;
     if !url.starts_with('/') {
         let pin = pin_remote(context, step, wanted)?;
@@ -74,11 +74,11 @@ pub(super) fn resolve(
     Ok(Export::new(checkout, time, submodules, selection, None))
 }
 
-fn pin_remote(context: &Context, step: &str, wanted: &Wanted) -> Result<GitPin, Error> {
+fn pin_remote(context: &Context, step: &str, wanted: &Wanted) -> Result<GitPin> {
     let (url, reference) = (without_passwords(wanted.written), wanted.reference.to_owned());
     if reference == WORKTREE {
         let expected = "a local repository, which `:worktree` needs";
-        return Err(Error::Invalid { text: url, expected });
+        return Err(Error::invalid(url, expected));
     }
     let question = Question::Git { url: url.clone(), reference: reference.clone() };
     let answer = || {
@@ -104,7 +104,7 @@ fn top_above(path: &Path) -> Option<&Path> {
 }
 
 /// What differs from the last commit under `path`, relative to it. It is empty outside a repository.
-pub(crate) fn uncommitted(path: &Path, events: &Events) -> Result<Vec<TreePath>, Error> {
+pub(crate) fn uncommitted(path: &Path, events: &Events) -> Result<Vec<TreePath>> {
     let Ok(path) = path.canonicalize() else { return Ok(Vec::new()) };
     let Some(top) = top_above(&path) else { return Ok(Vec::new()) };
     let status = "--literal-pathspecs status --porcelain -z --no-renames --untracked-files=all --";

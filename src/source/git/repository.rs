@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::model::event::Events;
-use crate::source::Error;
 use crate::source::lock::Commit;
 use crate::source::program::{Answer, Program};
+use crate::source::{Error, Result};
 use crate::sys;
 
 pub(super) const GIT: Program = Program { name: "git", remedy: "git sources need it installed" };
@@ -41,7 +41,7 @@ impl Repository {
         Self { is_bare: true, ..Self::at(folder, events) }
     }
 
-    pub(super) fn open(folder: &Path, events: &Events) -> Result<Self, Error> {
+    pub(super) fn open(folder: &Path, events: &Events) -> Result<Self> {
         let repository = Self::at(folder, events);
         match repository.ask(["rev-parse", "--git-dir"])? {
             Ok(_) => Ok(repository),
@@ -63,25 +63,19 @@ impl Repository {
         command
     }
 
-    pub(super) fn ask<S: AsRef<OsStr>>(
-        &self,
-        arguments: impl IntoIterator<Item = S>,
-    ) -> Result<Answer, Error> {
+    pub(super) fn ask(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Answer> {
         GIT.run(self.command().args(arguments), &self.events)
     }
 
     /// For a command that should not fail.
-    pub(super) fn read<S: AsRef<OsStr>>(
-        &self,
-        arguments: impl IntoIterator<Item = S>,
-    ) -> Result<Vec<u8>, Error> {
+    pub(super) fn read(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Vec<u8>> {
         let failure =
             |said| Error::Program { doing: format!("reading {}", self.folder.display()), said };
         self.ask(arguments)?.map_err(failure)
     }
 
     /// The canonical path of the work tree.
-    pub(super) fn top(&self) -> Result<PathBuf, Error> {
+    pub(super) fn top(&self) -> Result<PathBuf> {
         let answer = self.ask(["rev-parse", "--show-toplevel"])?;
         let top =
             answer.map_err(|said| Error::NotRepository { path: self.folder.clone(), said })?;
@@ -89,13 +83,13 @@ impl Repository {
     }
 
     /// Where git keeps `path` among its own files.
-    pub(super) fn own_path(&self, path: &OsStr) -> Result<PathBuf, Error> {
+    pub(super) fn own_path(&self, path: &OsStr) -> Result<PathBuf> {
         let found = self.read([OsStr::new("rev-parse"), OsStr::new("--git-path"), path])?;
         Ok(self.folder.join(as_path(&found)))
     }
 
     /// The commit that `reference` names, and its time. `A...B` names their merge base.
-    pub(super) fn commit(&self, reference: &str) -> Result<Option<(Commit, u64)>, Error> {
+    pub(super) fn commit(&self, reference: &str) -> Result<Option<(Commit, u64)>> {
         let Some((left, right)) = reference.split_once("...") else {
             return self.single_commit(reference);
         };
@@ -105,14 +99,14 @@ impl Repository {
         };
         match self.ask(["merge-base", left.as_str(), right.as_str()])? {
             Ok(base) => self.single_commit(String::from_utf8_lossy(&base).trim()),
-            Err(_) => Err(Error::Invalid {
-                text: reference.to_owned(),
-                expected: "two revisions with a common ancestor; a shallow clone needs `git fetch --unshallow`",
-            }),
+            Err(_) => Err(Error::invalid(
+                reference,
+                "two revisions with a common ancestor; a shallow clone needs `git fetch --unshallow`",
+            )),
         }
     }
 
-    fn single_commit(&self, reference: &str) -> Result<Option<(Commit, u64)>, Error> {
+    fn single_commit(&self, reference: &str) -> Result<Option<(Commit, u64)>> {
         // A range is not one commit, though git would gladly list it.
         if reference.starts_with(['-', '^']) || reference.contains("..") {
             return Ok(None);
@@ -138,7 +132,7 @@ pub(super) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The paths in the index of the work tree at `top`, sorted.
-pub(in crate::source) fn tracked_files(top: &Path, events: &Events) -> Result<Vec<Vec<u8>>, Error> {
+pub(in crate::source) fn tracked_files(top: &Path, events: &Events) -> Result<Vec<Vec<u8>>> {
     let listing = Repository::at(top, events).read(["ls-files", "-z"])?;
     let mut paths: Vec<_> = records(&listing).map(<[u8]>::to_vec).collect();
     paths.sort();

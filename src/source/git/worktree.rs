@@ -11,7 +11,7 @@ use super::repository::{Repository, records};
 use crate::model::tree::{LinkTarget, Name, TreePath};
 use crate::source::own_files::OwnFilesIn;
 use crate::source::select::{Leaf, Selection, joined};
-use crate::source::{Context, Error};
+use crate::source::{Context, Error, Result};
 use crate::sys::{self, FolderHandle, Kind};
 
 /// Settings with which git would look less closely are overruled.
@@ -46,7 +46,7 @@ struct Suspect {
 
 impl Reader<'_> {
     /// The edits in the work tree at `top`, which is at `at` in the whole source.
-    pub(super) fn edits(&self, top: &Path, at: &[Name]) -> Result<BTreeMap<TreePath, Edit>, Error> {
+    pub(super) fn edits(&self, top: &Path, at: &[Name]) -> Result<BTreeMap<TreePath, Edit>> {
         let mut edits = BTreeMap::new();
         for (inner, suspect) in self.suspects(&Repository::at(top, &self.context.events))? {
             let path = [at, inner.names()].concat();
@@ -62,7 +62,7 @@ impl Reader<'_> {
         Ok(edits)
     }
 
-    fn suspects(&self, repository: &Repository) -> Result<BTreeMap<TreePath, Suspect>, Error> {
+    fn suspects(&self, repository: &Repository) -> Result<BTreeMap<TreePath, Suspect>> {
         let submodules =
             if self.submodules { "--ignore-submodules=none" } else { "--ignore-submodules=dirty" };
         let (status, flagged) = std::thread::scope(|scope| {
@@ -98,7 +98,7 @@ impl Reader<'_> {
         inner: &TreePath,
         path: &[Name],
         suspect: Suspect,
-    ) -> Result<Option<Edit>, Error> {
+    ) -> Result<Option<Edit>> {
         self.context.check_interrupt()?;
         let on_disk = top.join(inner.to_path_buf());
         let unreadable = |cause: io::Error| match cause.kind() {
@@ -133,12 +133,7 @@ impl Reader<'_> {
     }
 
     /// A submodule, an untracked repository, or a folder that has taken a file's place.
-    fn folder(
-        &self,
-        on_disk: &Path,
-        path: &[Name],
-        suspect: Suspect,
-    ) -> Result<Option<Edit>, Error> {
+    fn folder(&self, on_disk: &Path, path: &[Name], suspect: Suspect) -> Result<Option<Edit>> {
         if self.submodules
             && on_disk.join(".git").exists()
             && let Some((commit, _)) =

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::model::digest::Digest;
-use crate::source::Error;
+use crate::source::{Error, Result};
 
 const VERSION: i64 = 1;
 const HEADING: &str = "# Written by frit. Commit this file; `frit lock --update` moves its pins.\n";
@@ -302,7 +302,7 @@ impl fmt::Display for Question {
 }
 
 impl Pins {
-    pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Error> {
+    pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
         let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
         let fault = |offset: usize, message: &str| Error::LockSyntax {
             path: path.to_owned(),

@@ -15,7 +15,7 @@ use format::FetchPin;
 pub(crate) use format::Pins;
 pub(super) use format::{Commit, Date, GitPin, PackagesPin, Pin, PoolFile, Question, SourcePin};
 
-use super::Error;
+use super::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::event::Events;
 use crate::sync::locked;
@@ -60,7 +60,7 @@ struct State {
 }
 
 impl Lock {
-    pub(super) fn open(folder: &Path, options: &Options, events: Events) -> Result<Self, Error> {
+    pub(super) fn open(folder: &Path, options: &Options, events: Events) -> Result<Self> {
         let path = folder.join(FILE_NAME);
         let pins = read(&path)?;
         let is_updated = |pin: &&Pin| matches!(pin, Pin::Fetch(pin) if options.update.iter().any(|name| name == step_of(&pin.step)));
@@ -82,8 +82,8 @@ impl Lock {
         &self,
         step: &str,
         question: Question,
-        answer: impl FnOnce() -> Result<Pin, Error>,
-    ) -> Result<Pin, Error> {
+        answer: impl FnOnce() -> Result<Pin>,
+    ) -> Result<Pin> {
         let turn = locked(&self.state).asking.entry(question.clone()).or_default().clone();
         let _turn = locked(&turn);
         if let Some(pin) = self.valid_pin(step, &question) {
@@ -109,7 +109,7 @@ impl Lock {
         state.pins.0.get(question).filter(|_| !state.expired.contains(question)).cloned()
     }
 
-    fn set(&self, label: &str, mut pin: Pin) -> Result<Pin, Error> {
+    fn set(&self, label: &str, mut pin: Pin) -> Result<Pin> {
         let question = pin.question();
         let mut state = locked(&self.state);
         if let Some(old) = state.pins.0.get(&question) {
@@ -156,14 +156,14 @@ impl Lock {
         }
     }
 
-    pub(super) fn may_fetch(&self, label: &str, key: Digest) -> Result<(), Error> {
+    pub(super) fn may_fetch(&self, label: &str, key: Digest) -> Result {
         if self.refuses(label, &Question::Fetch(key)) {
             return Err(Error::Unpinned(label.to_owned()));
         }
         Ok(())
     }
 
-    pub(super) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result<(), Error> {
+    pub(super) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result {
         let answer = || Ok(Pin::Fetch(FetchPin { step: label.to_owned(), key, output }));
         match self.pin(label, Question::Fetch(key), answer)? {
             Pin::Fetch(pin) if pin.output != output => Err(Error::FetchChanged {
@@ -183,7 +183,7 @@ impl Lock {
         pins
     }
 
-    pub(super) fn prune(&self) -> Result<usize, Error> {
+    pub(super) fn prune(&self) -> Result<usize> {
         let mut state = locked(&self.state);
         let State { pins, used, unsaved, .. } = &mut *state;
         let unused = pins.0.extract_if(.., |question, _| !used.contains(question));
@@ -194,12 +194,12 @@ impl Lock {
         Ok(count)
     }
 
-    pub(super) fn save(&self) -> Result<(), Error> {
+    pub(super) fn save(&self) -> Result {
         self.save_state(&mut locked(&self.state))
     }
 
     /// Makes this run's changes to the file as it is now, so that other runs' pins are kept.
-    fn save_state(&self, state: &mut State) -> Result<(), Error> {
+    fn save_state(&self, state: &mut State) -> Result {
         if state.unsaved.is_empty() || !self.options.write_lock || self.options.locked {
             return Ok(());
         }
@@ -237,7 +237,7 @@ impl Lock {
     }
 }
 
-fn read(path: &Path) -> Result<Pins, Error> {
+fn read(path: &Path) -> Result<Pins> {
     let file = match fs_err::File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Pins::default()),
         file => file?,

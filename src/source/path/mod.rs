@@ -18,7 +18,7 @@ use walk::Walk;
 
 use super::own_files::OwnFiles;
 use super::select::{Selected, Selection};
-use super::{Context, Error, VERSION};
+use super::{Context, Error, Result, VERSION};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::tree::{self, Dir, File, Name, Node, Tree};
@@ -40,7 +40,7 @@ impl Snapshot {
         own_files: &OwnFiles,
         path: &Path,
         selection: &Selection,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let unreadable = |cause| Error::Unreadable { what: "source", path: path.to_owned(), cause };
         let whole = path.canonicalize().map_err(unreadable)?;
         if whole.is_dir() && selection.strip == 0 {
@@ -68,18 +68,19 @@ impl Snapshot {
         context: &Context,
         own_files: &OwnFiles,
         top: PathBuf,
-        alone: Option<Name>,
+        single_file: Option<Name>,
         selection: &Selection,
-    ) -> Result<Self, Error> {
-        let own_files = own_files.inside(&top);
+    ) -> Result<Self> {
+        let own_files = &own_files.inside(&top);
         let question = Builtin::new("walk", VERSION)
             .with("top", sys::bytes_of(&top))
-            .with("alone", alone.as_ref().map(Name::as_bytes))
+            .with("alone", single_file.as_ref().map(Name::as_bytes))
             .with("without", own_files.0.clone());
         let id = Derivation::Builtin(selection.add_to(question)).key();
         let state_dir = context.store.state_dir("stat", id)?;
         let mut seen = Folder::load(state_dir.path());
-        let walk = Walk::new(context, &top, selection, &own_files, alone);
+        let walk =
+            Walk { context, top: &top, selection, own_files, single_file, entries: 0.into() };
         if walk.refresh(&mut seen)? {
             seen.save(state_dir.path())?;
         }
@@ -109,7 +110,7 @@ impl Snapshot {
     }
 
     /// Stores the tree. Files that `gc` took since they were hashed are read again, and checked.
-    pub(super) fn store(&self, context: &Context) -> Result<Digest, Error> {
+    pub(super) fn store(&self, context: &Context) -> Result<Digest> {
         let store = context.store;
         match &self.reshaped {
             Some(tree) => store.add_tree(tree).map(drop)?,
@@ -124,7 +125,7 @@ impl Snapshot {
     }
 
     /// A folder whose listing is in the store is not entered.
-    fn new_listings(&self, context: &Context) -> Result<Vec<(Digest, Arc<Dir>)>, Error> {
+    fn new_listings(&self, context: &Context) -> Result<Vec<(Digest, Arc<Dir>)>> {
         let (mut dirs, mut ahead) = (Vec::new(), vec![&self.seen]);
         while let Some(folder) = ahead.pop() {
             if context.store.dir(folder.digest())?.is_none() {
@@ -135,7 +136,7 @@ impl Snapshot {
         Ok(dirs)
     }
 
-    fn read_again(&self, context: &Context, missing: Vec<File>) -> Result<(), Error> {
+    fn read_again(&self, context: &Context, missing: Vec<File>) -> Result {
         let outcome = self.paths_of(missing).par_iter().try_for_each(|(path, file)| {
             context.check_interrupt()?;
             let opened = sys::open_without_waiting(path);

@@ -93,11 +93,8 @@ impl Folder {
             Item::Folder(inner) if !inner.is_void() => Some(Node::Dir(inner.digest())),
             _ => None,
         };
-        Dir(self
-            .entries
-            .iter()
-            .filter_map(|(name, item)| Some((name.clone(), node(item)?)))
-            .collect())
+        let entry = |(name, item): &(Name, Item)| Some((name.clone(), node(item)?));
+        Dir(self.entries.iter().filter_map(entry).collect())
     }
 
     /// A cache that is absent, damaged or of another format is as good as an empty one.

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 
@@ -11,19 +11,19 @@ use super::seen::{Folder, Item, Listed};
 use crate::model::tree::{self, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name, PARALLEL_DEPTH};
 use crate::source::own_files::OwnFilesIn;
 use crate::source::select::{Choice, Selection, push_name};
-use crate::source::{Context, Error};
+use crate::source::{Context, Error, Result};
 use crate::store;
 use crate::sys::{self, FolderHandle, Kind, Metadata, Stamp};
 
 pub(super) struct Walk<'a> {
-    context: &'a Context<'a>,
-    top: &'a Path,
-    selection: &'a Selection,
-    own_files: &'a OwnFilesIn,
+    pub(super) context: &'a Context<'a>,
+    pub(super) top: &'a Path,
+    pub(super) selection: &'a Selection,
+    pub(super) own_files: &'a OwnFilesIn,
     /// The one entry of `top` to take, whatever the rules say.
-    single_file: Option<Name>,
-    entries: AtomicUsize,
-    has_changes: AtomicBool,
+    pub(super) single_file: Option<Name>,
+    /// How many entries have been met so far.
+    pub(super) entries: AtomicUsize,
 }
 
 /// Where the walk is, and what holds there.
@@ -35,34 +35,15 @@ struct Position {
     rules: Rules,
 }
 
-impl<'a> Walk<'a> {
-    pub(super) fn new(
-        context: &'a Context,
-        top: &'a Path,
-        selection: &'a Selection,
-        own_files: &'a OwnFilesIn,
-        single_file: Option<Name>,
-    ) -> Self {
-        Self {
-            context,
-            top,
-            selection,
-            own_files,
-            single_file,
-            entries: 0.into(),
-            has_changes: false.into(),
-        }
-    }
-
+impl Walk<'_> {
     /// Says whether `seen` has changed, if only in its stamps.
-    pub(super) fn refresh(&self, seen: &mut Folder) -> Result<bool, Error> {
+    pub(super) fn refresh(&self, seen: &mut Folder) -> Result<bool> {
         let rules = Rules::above(self.top, &self.context.events);
         let position = Position { path: Vec::new(), depth: 0, choice: self.selection.top(), rules };
         let handle = FolderHandle::current()
             .open_folder(self.top)
             .map_err(|cause| self.failure(b"", cause))?;
-        self.folder(&handle, position, seen)?;
-        Ok(self.has_changes.load(Ordering::Relaxed))
+        self.folder(&handle, position, seen)
     }
 
     /// Says whether the folder's part of the tree may have changed.
@@ -71,7 +52,7 @@ impl<'a> Walk<'a> {
         handle: &FolderHandle,
         mut position: Position,
         seen: &mut Folder,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool> {
         self.context.check_interrupt()?;
         let stamp =
             handle.own_metadata().map_err(|cause| self.failure(&position.path, cause))?.stamp;
@@ -101,7 +82,6 @@ impl<'a> Walk<'a> {
         let has_changed = any_changed? || is_listed_anew;
         if has_changed {
             seen.digest = Some(seen.listing().digest());
-            self.has_changes.store(true, Ordering::Relaxed);
         }
         Ok(has_changed)
     }
@@ -120,7 +100,7 @@ impl<'a> Walk<'a> {
         position: &Position,
         stamp: Stamp,
         seen: &mut Folder,
-    ) -> Result<Rules, Error> {
+    ) -> Result<Rules> {
         let found = match &self.single_file {
             Some(name) => vec![(name.clone(), false)],
             None => entries_of(handle).map_err(|cause| self.failure(&position.path, cause))?,
@@ -178,7 +158,7 @@ impl<'a> Walk<'a> {
         position: &Position,
         name: &Name,
         item: &mut Item,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool> {
         let file_name: &Path = name.as_ref();
         // Opening tells whether it still is a folder, which spares a call for each.
         if matches!(item, Item::Folder(_))
@@ -215,7 +195,7 @@ impl<'a> Walk<'a> {
         outer: &Position,
         name: &Name,
         item: &mut Item,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool> {
         let mut seen = item.take_folder();
         let path = outer.of(name);
         let choice = self.selection.choose(outer.choice, &path, true);
@@ -227,7 +207,7 @@ impl<'a> Walk<'a> {
         Ok(has_changed)
     }
 
-    fn file(&self, folder: &FolderHandle, position: &Position, name: &Name) -> Result<Item, Error> {
+    fn file(&self, folder: &FolderHandle, position: &Position, name: &Name) -> Result<Item> {
         self.context.check_interrupt()?;
         let failure = |cause: io::Error| self.failure(&position.of(name), cause);
         let handle = folder.open_file(name.as_ref()).map_err(failure)?;
