@@ -82,13 +82,8 @@ impl From<frit_sandbox::Check> for Check {
     fn from(frit_sandbox::Check { name, required, outcome }: frit_sandbox::Check) -> Self {
         let (ok, remedy) =
             (outcome.is_ok(), outcome.as_ref().err().and_then(|error| error.remedy()));
-        Self {
-            name,
-            required,
-            ok,
-            detail: outcome.unwrap_or_else(|error| error.to_string()),
-            remedy,
-        }
+        let detail = outcome.unwrap_or_else(|error| error.to_string());
+        Self { name, required, ok, detail, remedy }
     }
 }
 

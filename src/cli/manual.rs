@@ -1,4 +1,4 @@
-//! `frit completions` and `frit man`.
+//! `frit schema`, `frit completions` and `frit man`.
 
 use std::path::PathBuf;
 
@@ -17,6 +17,10 @@ pub(super) struct ManArgs {
     /// Write frit.1 and a page for each command into this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+}
+
+pub(super) fn schema() -> Result {
+    Ok(output::print(&format!("{:#}\n", crate::recipe::json_schema()))?)
 }
 
 pub(super) fn completions(mut cli: clap::Command, args: &CompletionsArgs) -> Result {

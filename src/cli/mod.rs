@@ -27,7 +27,6 @@ mod publish;
 mod report;
 mod reports;
 mod run;
-mod schema;
 mod serve;
 mod session;
 mod shell;
@@ -166,7 +165,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Act(args) => worker::act(&common, &args),
         Command::Gc(args) => gc::run(&common, &args),
         Command::Verify(args) => verify::run(&common, &args),
-        Command::Schema => schema::run(),
+        Command::Schema => manual::schema(),
         Command::Completions(args) => manual::completions(Cli::command(), &args),
         Command::Man(args) => manual::man(Cli::command(), &args),
         Command::Doctor => doctor::run(&common),

@@ -8,13 +8,10 @@ use crate::schedule::Run;
 /// `None` if the cells are not known yet.
 pub(super) fn only_cell<'a>(run: &'a Run, reference: &str) -> Result<Option<&'a Selected>> {
     if let [first, _, ..] = &run.selected[..] {
-        let fault = Fault::user(format!(
-            "`{reference}` has {} cells, and this command takes one",
-            run.selected.len()
-        ));
-        return Err(fault
-            .help(format!("name every axis, as in `{}`", run.graph[first.node].label()))
-            .into());
+        let (count, first) = (run.selected.len(), run.graph[first.node].label());
+        let fault =
+            Fault::user(format!("`{reference}` has {count} cells, and this command takes one"));
+        return Err(fault.help(format!("name every axis, as in `{first}`")).into());
     }
     Ok(run.selected.first())
 }

@@ -81,8 +81,7 @@ fn write(
 ) -> Result {
     args.reports.write(outcomes)?;
     if let Some((path, filter)) = page {
-        let page = html(session, outcomes, &filter, args.prefer.as_ref())?;
-        reports::replace(&path, page.as_bytes())?;
+        reports::replace(&path, html(session, args, outcomes, &filter)?.as_bytes())?;
         output::tell(&format!("wrote {}\n", path.display()));
     }
     if session.common.json {
@@ -91,12 +90,7 @@ fn write(
     Ok(())
 }
 
-fn html(
-    session: &Session,
-    outcomes: &Outcomes,
-    filter: &Filter,
-    prefer: Option<&Preference>,
-) -> Result<String> {
+fn html(session: &Session, args: &Args, outcomes: &Outcomes, filter: &Filter) -> Result<String> {
     let Session { project, store, events, .. } = session;
     let history = History::open(store, &project.name)?;
     pull_history(&history, &session.caches(false)?, events)?;
@@ -104,12 +98,12 @@ fn html(
     if entries.is_empty() && outcomes.steps.is_empty() {
         events.warn("there is nothing to report; run `frit test`, `frit diff` or `frit bench`");
     }
-    if let Some(Preference { axis, .. }) = prefer
+    if let Some(Preference { axis, .. }) = &args.prefer
         && !entries.iter().any(|entry| entry.cell.get(axis).is_some())
     {
         events.warn(format!("--prefer: nothing in the history has the axis `{axis}`"));
     }
-    Ok(report::html(&project.name, outcomes, &entries, prefer))
+    Ok(report::html(&project.name, outcomes, &entries, args.prefer.as_ref()))
 }
 
 fn merged(session: &Session, references: &[String], run_id: &str) -> Result<Outcomes> {

@@ -202,11 +202,7 @@ impl Session {
             fail_fast: running.fail_fast,
             require_all: running.require_all,
             no_build: no_build.build().map_err(Fault::user)?,
-            stand_ins: Default::default(),
-            published: Vec::new(),
-            explain: false,
-            reads_records: false,
-            revisions: Default::default(),
+            ..Default::default()
         })
     }
 

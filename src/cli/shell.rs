@@ -45,11 +45,8 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         let derivations = id.and_then(|id| run.cell(id)).map(|settled| &settled.derivations[..]);
         let (Some(id), Some(derivations @ [_, ..])) = (id, derivations) else {
             session.close(&run)?;
-            return Err(Fault::machine(format!(
-                "`{}` cannot be entered on this host",
-                args.reference
-            ))
-            .into());
+            let text = format!("`{}` cannot be entered on this host", args.reference);
+            return Err(Fault::machine(text).into());
         };
         if !run.faults.is_empty() {
             return session.close(&run);
@@ -76,11 +73,8 @@ fn enter(cx: &Context, args: &Args, node: &plan::Node, label: &str, script: &Scr
     };
     let wanted = schedule::requirements(node.kind, &planned.spec);
     if let lacking @ [_, ..] = &cx.host.lacks(&wanted)[..] {
-        return Err(Fault::machine(format!(
-            "`{label}` needs {}, which this host lacks",
-            lacking.join(", ")
-        ))
-        .into());
+        let text = format!("`{label}` needs {}, which this host lacks", lacking.join(", "));
+        return Err(Fault::machine(text).into());
     }
     let failed = args.failed.then(|| failed_build(cx, label, script)).transpose()?;
     let job = Job {

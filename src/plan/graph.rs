@@ -127,7 +127,7 @@ impl Input {
 }
 
 /// A cell of a `fetch`, `build`, `test` or `bench` step.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Script {
     pub spec: Arc<ScriptSpec>,
     /// Bottom to top, each once, with every `runtime` list in place beneath its holder.

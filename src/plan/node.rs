@@ -1,6 +1,5 @@
 //! Making the node of a cell, once the cells that it names are nodes.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -46,23 +45,21 @@ fn script(
     expansion: &Expansion,
     ids: &[NodeId],
 ) -> Result<Script> {
-    let (mut root, mut runtime, mut inputs, mut revision) =
-        (Vec::new(), Vec::new(), BTreeMap::new(), None);
+    let mut script = Script { spec: Arc::clone(spec), ..Script::default() };
+    let (mut root, mut runtime) = (Vec::new(), Vec::new());
     for (link, group) in expansion.links.iter().zip(&expansion.groups) {
         let input = input(link, group, expansion, ids).map_err(|error| error.at(&link.span))?;
         match &link.role {
             Role::Root => root.push(input),
             Role::Runtime => runtime.push(input),
-            Role::Input(name) => drop(inputs.insert(name.clone(), input)),
-            Role::Revision | Role::Of => revision = Some(ids[group.children.start]),
+            Role::Input(name) => drop(script.inputs.insert(name.clone(), input)),
+            Role::Revision | Role::Of => script.revision = Some(ids[group.children.start]),
         }
     }
     Ok(Script {
-        spec: Arc::clone(spec),
         root: with_runtimes(graph, root),
-        inputs,
         runtime: with_runtimes(graph, runtime),
-        revision,
+        ..script
     })
 }
 

@@ -17,13 +17,7 @@ pub(crate) struct Published {
 impl Published {
     /// It has no inputs, and its empty script never runs: the scheduler is given its result.
     pub(super) fn node(&self) -> Node {
-        let script = Script {
-            spec: Arc::default(),
-            root: Vec::new(),
-            inputs: Default::default(),
-            runtime: self.runtime.clone(),
-            revision: None,
-        };
+        let script = Script { runtime: self.runtime.clone(), ..Script::default() };
         let (name, cell) = (self.name.clone(), self.cell.clone());
         Node { name, cell, kind: self.kind, work: Work::Script(Arc::new(script)) }
     }

@@ -40,21 +40,14 @@ fn converse(recipes: &str, references: &[&str], answer: impl Fn(&str) -> Listing
             writeln!(text, "{} selected, waiting for {labels:?}", progress.selected.len()).unwrap();
             if labels.is_empty() {
                 for blocked in progress.blocked {
-                    writeln!(
-                        text,
-                        "{} blocked on {}",
-                        blocked.label(),
-                        planner.graph().label(&blocked.on)
-                    )
-                    .unwrap();
+                    let on = planner.graph().label(&blocked.on);
+                    writeln!(text, "{} blocked on {on}", blocked.label()).unwrap();
                 }
                 return Ok(text + &show(planner.graph()));
             }
-            progress
-                .waiting_for
-                .iter()
-                .zip(labels)
-                .for_each(|(edge, label)| planner.supply(edge, answer(&label)));
+            for (edge, label) in progress.waiting_for.iter().zip(labels) {
+                planner.supply(edge, answer(&label));
+            }
         }
     };
     run().unwrap_or_else(|error| error.render(false))

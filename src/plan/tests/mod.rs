@@ -61,15 +61,12 @@ fn show(graph: &Graph) -> String {
         match &node.work {
             Work::Script(script) => {
                 script.root.iter().for_each(|layer| write!(text, " /{}", input(layer)).unwrap());
-                script
-                    .inputs
-                    .iter()
-                    .for_each(|(name, tree)| write!(text, " {name}={}", input(tree)).unwrap());
-                script
-                    .spec
-                    .env
-                    .iter()
-                    .for_each(|(name, value)| write!(text, " ${name}={value}").unwrap());
+                for (name, tree) in &script.inputs {
+                    write!(text, " {name}={}", input(tree)).unwrap();
+                }
+                for (name, value) in &script.spec.env {
+                    write!(text, " ${name}={value}").unwrap();
+                }
             }
             Work::Diff(diff) => {
                 for partition in &diff.partitions {

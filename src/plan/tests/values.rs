@@ -132,13 +132,10 @@ file = { url = "file:x y.tar", sha256 = "E3B0C44298FC1C149AFBF4C8996FB92427AE41E
 
 #[test]
 fn the_shipped_recipes_can_be_planned() {
-    let project = Project::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("recipes"), &[]);
-    let project = project.unwrap_or_else(|error| panic!("{}", error.render(false)));
-    let progress = Planner::new(&project)
-        .and_then(|mut planner| planner.advance(&Kind::ALL.map(Target::Kind)));
-    assert!(
-        !progress.unwrap_or_else(|error| panic!("{}", error.render(false))).selected.is_empty()
-    );
+    let progress = Project::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("recipes"), &[])
+        .and_then(|project| Planner::new(&project)?.advance(&Kind::ALL.map(Target::Kind)));
+    let progress = progress.unwrap_or_else(|error| panic!("{}", error.render(false)));
+    assert!(!progress.selected.is_empty());
 }
 
 /// Channels store these digests, so they must never change.

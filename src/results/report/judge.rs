@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use globset::{Glob, GlobMatcher};
+use globset::Glob;
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Report};
@@ -50,13 +50,17 @@ pub(crate) fn judge<'a>(
     report: &Report,
     xfails: impl IntoIterator<Item = (&'a str, &'a str)>,
 ) -> Judged {
-    let xfails: Vec<Xfail<'_>> = xfails.into_iter().map(Xfail::new).collect();
+    let compile = |pattern| Glob::new(pattern).ok().map(|glob| glob.compile_matcher());
+    let xfails =
+        Vec::from_iter(xfails.into_iter().map(|(pattern, why)| (pattern, compile(pattern), why)));
     let mut judged = Judged::default();
     for case in &report.cases {
-        let entry = xfails.iter().find(|xfail| xfail.matches(&case.name));
+        let entry = xfails.iter().find(|(pattern, glob, _)| {
+            *pattern == case.name || glob.as_ref().is_some_and(|glob| glob.is_match(&case.name))
+        });
         let (outcome, reason) = match (case.status, entry) {
-            (Outcome::Failed, Some(entry)) => (Outcome::Xfail, Some(entry.reason)),
-            (Outcome::Passed, Some(entry)) => (Outcome::Xpass, Some(entry.reason)),
+            (Outcome::Failed, Some(&(.., reason))) => (Outcome::Xfail, Some(reason)),
+            (Outcome::Passed, Some(&(.., reason))) => (Outcome::Xpass, Some(reason)),
             (status, _) => (status, None),
         };
         judged.excused += usize::from(outcome == Outcome::Xfail && reason.is_some());
@@ -78,23 +82,6 @@ pub(crate) fn judge<'a>(
         });
     }
     judged
-}
-
-struct Xfail<'a> {
-    pattern: &'a str,
-    glob: Option<GlobMatcher>,
-    reason: &'a str,
-}
-
-impl<'a> Xfail<'a> {
-    fn new((pattern, reason): (&'a str, &'a str)) -> Self {
-        let glob = Glob::new(pattern).ok().map(|glob| glob.compile_matcher());
-        Self { pattern, glob, reason }
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        self.pattern == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
-    }
 }
 
 impl Judged {
