@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Attached, Resources};
-use crate::model::derivation::{Derivation, Script};
+use crate::model::derivation::{Derivation, Script, ScriptKind};
 use crate::model::digest::Digest;
 use crate::model::size::ByteSize;
 use crate::model::tree::Node;
@@ -37,6 +37,10 @@ impl Job {
         }
     }
 
+    pub(crate) fn is_test(&self) -> bool {
+        self.script().is_some_and(|script| script.kind == ScriptKind::Test)
+    }
+
     /// `None` for work that frit does itself.
     pub(crate) fn script(&self) -> Option<&Script> {
         match &*self.derivation {
@@ -53,7 +57,7 @@ pub(crate) enum Policy {
     Cached,
     /// It must run. If it fails, the old record is withdrawn.
     Rerun,
-    /// It must run, since the record's files are lost. The new record replaces the cache's.
+    /// It must run, since the record's files are lost.
     Rebuild,
     /// It runs from empty `caches`, to be compared with its record, and gets no record itself.
     Check,

@@ -29,6 +29,9 @@ pub(super) fn compare(
         let message = format!("it has a record, but built again it {fault}");
         return Ok(Some(Fault { message, ..fault }));
     }
+    if rebuilt.key != recorded.key {
+        return Err(Fault::machine("it was built again on another kind of host than its record"));
+    }
     let obtain = |file| caches.fetch(recorded, &Node::File(file), &job.label).unwrap_or(false);
     let differences = (rebuilt.output != recorded.output)
         .then(|| describe_differences(store, recorded.output, rebuilt.output, obtain));

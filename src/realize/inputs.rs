@@ -33,7 +33,11 @@ impl WholeInputs {
         store: &Store,
         inputs: impl Iterator<Item = &'i InputRef>,
     ) -> bool {
-        let vanished = inputs.filter(|input| matches!(store.holds(&input.part), Ok(false)));
-        vanished.map(|input| locked(&self.0).remove(&input.part)).count() > 0
+        let mut has_vanished = false;
+        for input in inputs.filter(|input| matches!(store.holds(&input.part), Ok(false))) {
+            locked(&self.0).remove(&input.part);
+            has_vanished = true;
+        }
+        has_vanished
     }
 }

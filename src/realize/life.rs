@@ -20,7 +20,7 @@ use super::{Activity, Busy, Failure, Pass, Reads, Realized, Request, Sharing, Wa
 use crate::cache::{Caches, Keys, Lease, Leased, Pushed};
 use crate::exec::machine_lock::{MachineShare, WholeMachine, try_hold_devices};
 use crate::exec::{Execution, Executor, InProcess, InputRef, InputSource, Job, Policy, Verdict};
-use crate::model::derivation::{Builtin, Derivation, ScriptKind};
+use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::event::{Events, Status};
 use crate::model::fault::{Blame, Fault};
@@ -210,9 +210,8 @@ impl<'a> Realizer<'a> {
         match request.reads.part_of(self.store, &hit) {
             Ok(None) => {}
             Ok(Some(part)) => {
-                if !self.store.holds(&part)?
-                    && !(may_fetch && self.caches.fetch(&hit, &part, label)?)
-                {
+                let is_here = self.store.holds(&part)?;
+                if !(is_here || may_fetch && self.caches.fetch(&hit, &part, label)?) {
                     return Ok(None);
                 }
                 report = stored_report(self.store, &part)?;
@@ -227,7 +226,7 @@ impl<'a> Realizer<'a> {
 
     /// The second after a test last failed here, or 0. An older pass in a cache must not undo that.
     fn failed_until(&self, request: &Request) -> Result<u64, Fault> {
-        let failure = if is_test(request) { self.store.failure(request.key)? } else { None };
+        let failure = if request.job.is_test() { self.store.failure(request.key)? } else { None };
         Ok(failure.map_or(0, |failure| failure.record.finished + 1))
     }
 
@@ -289,7 +288,8 @@ impl<'a> Realizer<'a> {
         request.pins.map_or(Ok(()), |pins| pins.may_fetch(&request.job.label, request.key))?;
         let (executions, span) = self.execute(batch, executor)?;
         let each = batch.iter().zip(executions).map(|(request, execution)| {
-            self.accept(request, execution, &span).unwrap_or_else(Realized::from)
+            self.accept(request, execution, &span, executor.is_remote())
+                .unwrap_or_else(Realized::from)
         });
         Ok(match <[_; 1]>::try_from(Vec::from_iter(each)) {
             Ok([only]) => self.then_push(request, only, lease),
@@ -404,6 +404,7 @@ impl<'a> Realizer<'a> {
         request: &Request,
         execution: Execution,
         span: &Range<Instant>,
+        is_remote: bool,
     ) -> Result<Realized, Fault> {
         // No other machine's clock is read: its step is taken to have ended just now.
         let lasting = |seconds| {
@@ -437,6 +438,12 @@ impl<'a> Realizer<'a> {
             }
             Execution::InputLost(part) => {
                 debug!(cell = request.job.label, key = %request.key, "an input is lost");
+                // Only a worker has seen that the cache's entry is damaged. The next push mends it.
+                for input in request.job.inputs.iter().filter(|it| is_remote && it.part == part) {
+                    if let InputSource::Record(hit) = &input.source {
+                        self.caches.mark_damaged(hit.key)?;
+                    }
+                }
                 Ok(Realized::InputLost(part))
             }
             Execution::SourceChanged => Ok(Realized::SourceChanged),
@@ -476,7 +483,7 @@ impl<'a> Realizer<'a> {
             return Ok(Realized::Passed(Pass { status, hit, report, span, own }));
         };
         if !is_check {
-            if job.policy != Policy::Cached {
+            if matches!(job.policy, Policy::Rerun | Policy::Rebuild) {
                 self.store.withdraw(record.key);
             }
             self.store.add_failure(&record, fault.to_string())?;
@@ -511,7 +518,7 @@ impl<'a> Realizer<'a> {
             Realized::Passed(_) => !matches!(policy, Policy::Check | Policy::Measure),
             // A build keeps its entry: its output is no less good, and a channel may name it.
             Realized::Failed(it) => {
-                policy == Policy::Rerun && is_test(request) && it.record.is_some()
+                policy == Policy::Rerun && request.job.is_test() && it.record.is_some()
             }
             _ => false,
         };
@@ -524,19 +531,20 @@ impl<'a> Realizer<'a> {
     /// A push that fails changes no result; `take_push_faults` has the fault.
     fn push(&self, request: &Request, realized: Realized) -> Realized {
         let (label, key) = (&request.job.label, request.key);
-        let pushed = match &realized {
-            Realized::Passed(ours) => self.push_pass(request, ours),
+        match &realized {
+            Realized::Passed(ours) => match self.push_pass(request, ours) {
+                Ok(Some(winner)) => return Realized::Passed(winner),
+                Ok(None) => {}
+                Err(fault) => locked(&self.push_faults).push(fault),
+            },
             Realized::Failed(failure) => {
                 debug!(cell = label, %key, "withdrawing its pass from the cache");
                 let key = failure.record.as_ref().map_or(key, |record| record.key);
-                self.caches.withdraw(key).map(|()| None).map_err(Fault::from)
+                if let Err(error) = self.caches.withdraw(key) {
+                    self.events.warn(format!("the cache keeps the old pass of `{label}`: {error}"));
+                }
             }
-            _ => Ok(None),
-        };
-        match pushed {
-            Ok(Some(winner)) => return Realized::Passed(winner),
-            Ok(None) => {}
-            Err(fault) => locked(&self.push_faults).push(fault),
+            _ => {}
         }
         realized
     }
@@ -545,20 +553,14 @@ impl<'a> Realizer<'a> {
     /// from that one, or their keys would be those of no other machine.
     fn push_pass(&self, request: &Request, ours: &Pass) -> Result<Option<Pass>, Fault> {
         let (label, key) = (&request.job.label, request.key);
-        if request.job.policy == Policy::Rebuild && ours.hit.signer.is_none() {
-            self.caches.mark_damaged(ours.hit.key)?;
-        }
         let Pushed::Theirs(hit) = self.caches.push(&ours.hit, label)? else {
             debug!(cell = label, %key, "the cache has it");
             return Ok(None);
         };
         debug!(cell = label, %key, winner = hit.builder, "lost the race to push");
-        Ok(self.check_hit(request, ours.status, hit, true)?.map(|Pass { hit, report, .. }| {
-            // Whoever asks for a rerun is to see what happened this time.
-            let report =
-                if request.job.policy == Policy::Rerun { ours.report.clone() } else { report };
-            Pass { hit, report, ..ours.clone() }
-        }))
+        // A test's own report stands: the user is to see what happened here.
+        let winner = self.check_hit(request, ours.status, hit, true)?;
+        Ok(winner.map(|winner| Pass { hit: winner.hit, ..ours.clone() }))
     }
 
     pub(crate) fn take_push_faults(&self) -> Vec<Fault> {
@@ -602,8 +604,4 @@ impl Memo for Realizer<'_> {
     ) -> Result<Digest, Fault> {
         Ok(self.part(work, || make().map(Some))?.expect("`make` gives a tree or a fault"))
     }
-}
-
-fn is_test(request: &Request) -> bool {
-    request.job.script().is_some_and(|script| script.kind == ScriptKind::Test)
 }

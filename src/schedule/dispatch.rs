@@ -36,11 +36,11 @@ struct Batch<'a> {
     share: Option<Resources>,
 }
 
-/// The batches that wait for one thing. Only the first looks whether that is free.
+/// The batches that wait for one thing. One at a time looks whether that is free.
 struct Parked {
-    batches: VecDeque<BatchId>,
-    /// When the first looks next; `None` while it does.
-    next: Option<(Instant, Wait)>,
+    line: VecDeque<(BatchId, Wait)>,
+    looking: Option<BatchId>,
+    next_look: Instant,
 }
 
 pub(super) struct Dispatcher<'a> {
@@ -84,18 +84,12 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    /// The fast path: a result that the store has, with nothing to fetch or push.
-    pub(super) fn answer_at_once(&self, task: &Task) -> Option<Realized> {
-        if self.slots.contains_key(&slot_of(task)) {
-            return None;
-        }
-        match self.look_up(task) {
-            Stage::Done(mut realized) => realized.pop(),
-            _ => None,
-        }
+    /// The fast path: the store's answer, on this thread. `None` if an equal task has come first.
+    pub(super) fn look_up(&self, task: &Task) -> Option<Stage> {
+        (!self.slots.contains_key(&slot_of(task))).then(|| self.look_in_store(task))
     }
 
-    fn look_up(&self, task: &Task) -> Stage {
+    fn look_in_store(&self, task: &Task) -> Stage {
         self.realizer.look_up(&task.request, Some(&self.finder), self.reads_records)
     }
 
@@ -104,8 +98,8 @@ impl<'a> Dispatcher<'a> {
         self.finder.refresh();
     }
 
-    pub(super) fn submit(&mut self, task: Arc<Task<'a>>) {
-        let mut stage = None;
+    /// `stage` is what `look_up` gave, if it was asked.
+    pub(super) fn submit(&mut self, task: Arc<Task<'a>>, mut stage: Option<Stage>) {
         match self.slots.get_mut(&slot_of(&task)) {
             Some(Slot::Open(waiting)) => return waiting.push(task),
             Some(Slot::Ended((first, realized))) => {
@@ -121,7 +115,7 @@ impl<'a> Dispatcher<'a> {
             None => {}
         }
         self.slots.insert(slot_of(&task), Slot::Open(Vec::new()));
-        let stage = stage.unwrap_or_else(|| self.look_up(&task));
+        let stage = stage.unwrap_or_else(|| self.look_in_store(&task));
         self.begin([task].into(), stage);
     }
 
@@ -144,13 +138,13 @@ impl<'a> Dispatcher<'a> {
             }
             stage => stage,
         };
-        let still_busy = if let Stage::Blocked(wait) = &stage { Some(&wait.busy) } else { None };
-        let looked = self
-            .parked
-            .iter()
-            .position(|(busy, parked)| parked.batches[0] == id && Some(busy) != still_busy);
-        if let Some((_, parked)) = looked.and_then(|index| self.parked.swap_remove_index(index)) {
-            parked.batches.into_iter().skip(1).for_each(|next| self.advanced(next, Stage::Ready));
+        if let Some(index) = self.parked.values().position(|it| it.looking == Some(id)) {
+            if let Stage::Blocked(wait) = stage {
+                let parked = &mut self.parked[index];
+                (parked.looking, parked.next_look) = (None, Instant::now() + wait.pause());
+                return parked.line.push_front((id, wait));
+            }
+            self.unpark(index);
         }
         let job = &task.request.job;
         match stage {
@@ -168,11 +162,13 @@ impl<'a> Dispatcher<'a> {
     /// Starts all that can start: the parked batches whose time has come, and the head of the line.
     pub(super) fn start_due(&mut self) {
         let now = Instant::now();
-        let due = self.parked.values_mut().filter_map(|parked| {
-            Some((parked.batches[0], parked.next.take_if(|(when, _)| *when <= now)?.1))
-        });
-        for (id, wait) in Vec::from_iter(due) {
-            self.spawn(Lane::Network, id, Stage::Blocked(wait));
+        for index in 0..self.parked.len() {
+            let parked = &mut self.parked[index];
+            let is_due = parked.looking.is_none() && parked.next_look <= now;
+            if let Some((id, wait)) = parked.line.pop_front_if(|_| is_due) {
+                parked.looking = Some(id);
+                self.spawn(Lane::Network, id, Stage::Blocked(wait));
+            }
         }
         while let Some((id, share)) = self.admission.admit() {
             match advance(self.realizer, &self.batches[&id].tasks, Stage::Ready) {
@@ -190,7 +186,7 @@ impl<'a> Dispatcher<'a> {
 
     /// When `start_due` has something to do even if no message comes.
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.parked.values().filter_map(|parked| Some(parked.next.as_ref()?.0)).min()
+        self.parked.values().filter(|it| it.looking.is_none()).map(|it| it.next_look).min()
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -200,9 +196,8 @@ impl<'a> Dispatcher<'a> {
     /// Ends all that waits as interrupted. What is on a thread ends by the run's token.
     pub(super) fn stop(&mut self) {
         self.is_stopped = true;
-        let parked = std::mem::take(&mut self.parked).into_values();
-        let off_thread = |it: Parked| it.batches.into_iter().skip(usize::from(it.next.is_none()));
-        for id in self.admission.clear().chain(parked.flat_map(off_thread)) {
+        let parked = std::mem::take(&mut self.parked).into_values().flat_map(|it| it.line);
+        for id in self.admission.clear().chain(parked.map(|(id, _)| id)) {
             self.advanced(id, Stage::Ready);
         }
     }
@@ -225,11 +220,20 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn park(&mut self, id: BatchId, wait: Wait) {
-        let first = || Parked { batches: [id].into(), next: None };
-        let parked = self.parked.entry(wait.busy.clone()).or_insert_with(first);
-        match parked.batches[0] == id {
-            true => parked.next = Some((Instant::now() + wait.pause(), wait)),
-            false => parked.batches.push_back(id),
+        let next_look = Instant::now() + wait.pause();
+        let empty = Parked { line: VecDeque::new(), looking: None, next_look };
+        self.parked.entry(wait.busy.clone()).or_insert(empty).line.push_back((id, wait));
+    }
+
+    /// The batch that looked has found it free. A device serves one at a time, so its line stays.
+    fn unpark(&mut self, index: usize) {
+        let (busy, mut parked) = self.parked.swap_remove_index(index).expect("it was just found");
+        match (&busy, parked.line.front()) {
+            (Busy::Devices(_), Some((_, wait))) => {
+                (parked.looking, parked.next_look) = (None, Instant::now() + wait.pause());
+                self.parked.insert(busy, parked);
+            }
+            _ => parked.line.into_iter().for_each(|(id, _)| self.advanced(id, Stage::Ready)),
         }
     }
 
@@ -238,9 +242,11 @@ impl<'a> Dispatcher<'a> {
         for ended in tasks.iter().cloned().zip(realized) {
             self.ended.push_back(ended.clone());
             if let Some(slot) = self.slots.get_mut(&slot_of(&ended.0))
-                && let Slot::Open(equals) = std::mem::replace(slot, Slot::Ended(ended))
+                && let Slot::Open(mut equals) = std::mem::replace(slot, Slot::Ended(ended.clone()))
             {
-                equals.into_iter().for_each(|equal| self.submit(equal));
+                // Those that it answers go first, before one of the others opens the slot again.
+                equals.sort_by_key(|equal| answer_from(&ended.0, &ended.1, equal).is_none());
+                equals.into_iter().for_each(|equal| self.submit(equal, None));
             }
         }
     }

@@ -57,6 +57,8 @@ struct Planning<'a> {
     /// By node. Worked out only when something has to run.
     priorities: Vec<Priority>,
     error: Option<Diagnostic>,
+    /// It has been given the values of an axis since it last planned.
+    is_due: bool,
 }
 
 #[derive(Default)]
@@ -83,7 +85,7 @@ pub(crate) fn run<E: From<Fault> + From<Diagnostic>>(
         let mut scheduler = Scheduler {
             cx,
             goal,
-            planning: Planning { planner, targets, progress, priorities, error },
+            planning: Planning { planner, targets, progress, priorities, error, is_due: false },
             cells: Cells::default(),
             working: HashMap::default(),
             dispatcher: Dispatcher::new(cx.realizer, pool, finder, cx.options.reads_records, total),
@@ -304,27 +306,34 @@ impl<'a> Scheduler<'a> {
                 task.request.job.policy = Policy::Rebuild;
             }
             let absent = (task.held_back || task.barred).then_some(Realized::Absent);
-            let answer = match is_bench {
-                true => bench::earlier_measurement(self.view(), &task).or(absent),
-                false => self.dispatcher.answer_at_once(&task),
+            let stage = match is_bench {
+                true => bench::earlier_measurement(self.view(), &task)
+                    .or(absent)
+                    .map(|it| Stage::Done(vec![it])),
+                false => self.dispatcher.look_up(&task),
             };
-            if let Some(realized) = answer {
-                ended.push(Some((Arc::new(task), realized)));
-            } else if let Err(why) = self.equip(&mut task) {
-                return self.cannot_start(id, why);
-            } else {
-                ended.push(None);
-                missed.push(task);
+            if let Some(Stage::Done(mut realized)) = stage {
+                ended.push(Some((Arc::new(task), realized.remove(0))));
+                continue;
             }
+            if !matches!(stage, Some(Stage::Push(..)))
+                && let Err(why) = self.equip(&mut task)
+            {
+                return self.cannot_start(id, why);
+            }
+            ended.push(None);
+            missed.push((task, stage));
         }
         if missed.is_empty() {
             return self.conclude(id, ended.into_iter().flatten().collect());
         }
         let working = self.working.entry(id).or_default();
         (working.ended, working.open) = (ended, missed.len());
-        match is_bench {
-            true => self.benches.extend(missed),
-            false => missed.into_iter().for_each(|task| self.dispatcher.submit(Arc::new(task))),
+        for (task, stage) in missed {
+            match is_bench {
+                true => self.benches.push(task),
+                false => self.dispatcher.submit(Arc::new(task), stage),
+            }
         }
     }
 
@@ -532,7 +541,6 @@ impl<'a> Scheduler<'a> {
 
     /// Takes each delivery that is due one step further.
     fn deliver(&mut self) {
-        let mut is_supplied = false;
         for delivery in std::mem::take(&mut self.deliveries.due) {
             let id = delivery.edge.node;
             if self.cells.result(id).is_none() {
@@ -543,7 +551,7 @@ impl<'a> Scheduler<'a> {
                 Ok(Progression::Delivered(None)) => {}
                 Ok(Progression::Delivered(Some(listing))) => {
                     self.planning.planner.supply(&delivery.edge, listing);
-                    is_supplied = true;
+                    self.planning.is_due = true;
                 }
                 Ok(Progression::Download(inputs)) => {
                     let (realizer, number) = (self.cx.realizer, self.deliveries.downloads.len());
@@ -560,16 +568,16 @@ impl<'a> Scheduler<'a> {
                 Err(Unresolved::Fault(fault)) => self.give_up(&delivery, Some(fault)),
             }
         }
-        if is_supplied && !self.cx.stop.is_cancelled() {
+        if std::mem::take(&mut self.planning.is_due) && !self.cx.stop.is_cancelled() {
             self.plan();
         }
     }
 
     fn give_up(&mut self, delivery: &Delivery, fault: Option<Fault>) {
         self.faults.extend(fault);
-        if delivery.is_for_planner && !self.cx.stop.is_cancelled() {
+        if delivery.is_for_planner {
             self.planning.planner.supply(&delivery.edge, Listing::Unavailable);
-            self.plan();
+            self.planning.is_due = true;
         }
     }
 

@@ -28,7 +28,7 @@ struct Fake<'a> {
 
 impl Executor for Fake<'_> {
     fn execute(&self, jobs: &[&Job], _: OnPhase) -> Result<Vec<Execution>, Fault> {
-        locked(self.started).push(Vec::from_iter(jobs.iter().map(|job| &*job.label)).join("+"));
+        locked(self.started).extend(jobs.iter().map(|job| job.label.clone()));
         let run = |job: &&Job| {
             let text = self.store.add_bytes(job.script().unwrap().run.as_bytes(), false)?;
             let output =
@@ -111,7 +111,7 @@ impl Lab {
             stop,
             options,
         };
-        let targets = [Kind::Build, Kind::Test, Kind::Bench].map(Target::Kind);
+        let targets = [Kind::Build, Kind::Test].map(Target::Kind);
         let run =
             super::run(&cx, &targets, Goal::Results).unwrap_or_else(|Refused(why)| panic!("{why}"));
         (run, locked(&started).clone())
@@ -146,20 +146,15 @@ fn a_failure_answers_only_an_equal_cell_with_the_same_limits() {
 }
 
 #[test]
-fn a_ready_test_goes_first_then_the_longest_path_and_benches_go_last_together() {
+fn a_ready_test_goes_first_then_the_longest_path() {
     let steps = [
-        ("bench.x", "1", ""),
-        ("bench.y", "2", ""),
         ("build.alone", "3", ""),
         ("build.first", "4", ""),
         ("build.second", "5", "inputs = { it = 'first' }"),
         ("build.third", "6", "inputs = { it = 'second' }"),
         ("test.t", "7", "inputs = { it = 'first' }"),
     ];
-    assert_eq!(
-        Lab::new(1, &steps).run(|_| None).1,
-        ["first", "t", "second", "alone", "third", "x+y"]
-    );
+    assert_eq!(Lab::new(1, &steps).run(|_| None).1, ["first", "t", "second", "alone", "third"]);
 }
 
 #[test]

@@ -51,7 +51,6 @@ impl CancelToken {
 
     /// Calls `action` when the token is cancelled, unless the result has been dropped by then.
     /// It runs on the runtime, so it must not block.
-    #[must_use]
     pub(crate) fn on_cancel(
         &self,
         action: impl FnOnce() + Send + 'static,

@@ -314,3 +314,22 @@ fn the_workflow_in_the_docs_passes_actionlint() {
     let mut lint = std::process::Command::new(crate::harness::tool("actionlint"));
     Ran::from(lint.arg("ci.yml").current_dir(folder.path()).output().unwrap()).ok();
 }
+
+#[test]
+fn the_debug_log_shows_each_decision_about_a_key() {
+    let project = Project::new("[build.a]\nroot = ['sh']\nrun = 'true'");
+    let (cache, key) = (project.outside("cache"), project.machine("builder").key());
+    let decisions = |machine: &str, level: &str, more: &[&str]| {
+        let mut command = project.machine(machine).command(&["build", "--cache", &cache]);
+        let said = command.args(more).env("FRIT_LOG", level).output().unwrap().stderr;
+        let lines = String::from_utf8(said).unwrap();
+        let decision =
+            |line: &str| Some(line.split_once("DEBUG ")?.1.split_once(" cell=\"a\"")?.0.to_owned());
+        Vec::from_iter(lines.lines().filter_map(decision))
+    };
+    let built = decisions("builder", "debug", &["--push"]);
+    assert_eq!(built[..2], ["miss in the store", "miss in the caches"]);
+    assert_eq!(built[built.len() - 3..], ["running", "judged", "the cache has it"]);
+    assert_eq!(decisions("runner", "debug", &["--trust", &key]), ["miss in the store", "hit"]);
+    assert_eq!(decisions("runner", "", &[]), [""; 0]);
+}

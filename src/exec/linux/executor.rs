@@ -17,6 +17,9 @@ use crate::model::fault::{Blame, Fault};
 use crate::store::{At, Store};
 use crate::sync::{CancelToken, locked};
 
+/// With the task that cancels its scripts.
+type Started = (Arc<Sandbox>, AbortOnDropHandle<()>);
+
 pub(crate) struct SandboxExecutor<'a> {
     store: &'a Store,
     project: &'a str,
@@ -24,7 +27,7 @@ pub(crate) struct SandboxExecutor<'a> {
     /// Ends the running scripts, and any that would start.
     stop: CancelToken,
     /// Started on first need: fetching works where sandboxes do not.
-    sandbox: OnceLock<Result<(Arc<Sandbox>, AbortOnDropHandle<()>), Fault>>,
+    sandbox: OnceLock<Result<Started, Fault>>,
     memory_warning: Once,
     newest_log: Mutex<Option<PathBuf>>,
 }

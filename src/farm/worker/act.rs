@@ -16,7 +16,7 @@ use crate::model::fault::{Blame, Fault};
 use crate::model::record::Record;
 use crate::model::tree::{Name, Node};
 use crate::realize::{Pass, Realized, Realizer, Request, Sharing};
-use crate::store::Store;
+use crate::store::{Hit, Store};
 
 const SAME_VERSION: &str = "clients and workers need the same version of frit";
 
@@ -69,8 +69,8 @@ impl Act<'_> {
         let Self { store, keys, host, events, .. } = *self;
         let realizer = Realizer::new(store, caches, keys, events, events.token(), &host.name);
         let sandbox = SandboxExecutor::new(store, &work.project, events, events.token());
-        let requests = work.steps.iter().map(|step| self.request(work, step));
-        let mut requests = requests.collect::<Result<Vec<_>, _>>()?;
+        let requests = work.steps.iter().map(|step| self.request(work, step, caches));
+        let requests = requests.collect::<Result<Vec<_>, _>>()?;
         let compare = match &requests[..] {
             [only] => match &*only.job.derivation {
                 Derivation::Builtin(builtin) => Some(comparison(work, builtin)?),
@@ -84,20 +84,11 @@ impl Act<'_> {
         work.add_listings(store)?;
 
         let on_wait = |waits| self.link.map_or(Ok(()), |link| link.set_waiting(waits));
-        let realize = |requests: &[Request]| {
-            let batch = Vec::from_iter(requests);
-            let realized = posting_log(&sandbox, caches, digest, || {
-                realizer.realize(&batch, executor, &on_wait)
-            });
-            realizer.take_push_faults().pop().map_or(Ok(realized), Err)
-        };
-        let mut realized = realize(&requests)?;
-        // A record in this store is of no use to the client if its files are gone.
-        if let [Realized::Passed(Pass { status: Status::Cached, hit, .. })] = &realized[..]
-            && caches.lookup(hit.key)?.is_none()
-        {
-            requests[0].job.policy = Policy::Rebuild;
-            realized = realize(&requests)?;
+        let batch = Vec::from_iter(&requests);
+        let realize = || realizer.realize(&batch, executor, &on_wait);
+        let realized = posting_log(&sandbox, caches, digest, realize);
+        if let Some(fault) = realizer.take_push_faults().pop() {
+            return Err(fault);
         }
         let answer = |(request, realized)| self.tell(work, caches, &realizer, request, realized);
         requests.iter().zip(realized).map(answer).collect()
@@ -105,7 +96,12 @@ impl Act<'_> {
 
     /// The step with this host's facts in its key. Whatever the engine matched, nothing is signed
     /// that this host cannot vouch for.
-    fn request(&self, work: &WorkRequest, step: &Step) -> Result<Request<'static>, Fault> {
+    fn request(
+        &self,
+        work: &WorkRequest,
+        step: &Step,
+        caches: &Caches,
+    ) -> Result<Request<'static>, Fault> {
         let mut job = Job::new(step.label.clone(), step.derivation.clone());
         (job.limits, job.policy) = (step.limits(), step.policy());
         job.limits.cores = job.limits.cores.clamp(1, self.cores);
@@ -133,7 +129,24 @@ impl Act<'_> {
             job.attached = self.host.attach(&wanted)?;
             job.derivation = step.completed(&job.attached.facts).into();
         }
-        Ok(Request::new(job, Sharing::Push))
+        let mut request = Request::new(job, Sharing::Push);
+        if request.job.policy == Policy::Rebuild {
+            caches.mark_damaged(request.key)?;
+        } else if request.job.policy == Policy::Cached && self.has_stale_record(&request, caches)? {
+            request.job.policy = Policy::Rebuild;
+        }
+        Ok(request)
+    }
+
+    /// Whether this store has a record that the cache lacks and must not be given: its files are
+    /// gone, or it is a test's pass that the cache once had, and a failed rerun may have withdrawn.
+    fn has_stale_record(&self, request: &Request, caches: &Caches) -> Result<bool, Fault> {
+        let found = self.store.find(request.key, &|signer| self.keys.trusts(signer))?;
+        let Some(hit) = found else { return Ok(false) };
+        let holds = |tree| self.store.holds(&Node::Dir(tree));
+        let was_shared = request.job.is_test() && hit.signer.is_some();
+        let is_fit = !was_shared && holds(hit.output)? && holds(hit.notes)?;
+        Ok(!is_fit && caches.lookup(request.key)?.is_none())
     }
 
     /// Puts a result where the client can get it, and says where that is.
@@ -152,13 +165,15 @@ impl Act<'_> {
         };
         match realized {
             Realized::Passed(Pass { status, own, .. }) => {
-                // The first record of a key stays, but a rerun's client is to see this run too.
-                let is_in_cache = |own: &Record| match job.policy {
-                    Policy::Cached | Policy::Rebuild => Ok::<_, Fault>(true),
-                    Policy::Check | Policy::Measure => Ok(false),
-                    Policy::Rerun => Ok(caches
-                        .lookup(own.key)?
-                        .is_some_and(|hit| (hit.output, hit.notes) == (own.output, own.notes))),
+                // The first record of a key stays, but a rerun's client is to see this run too. The
+                // look-up also notes in this store that the cache has had a record of the key.
+                let is_in_cache = |own: &Record| {
+                    let is_own = |hit: Hit| (hit.output, hit.notes) == (own.output, own.notes);
+                    Ok::<_, Fault>(match job.policy {
+                        Policy::Check | Policy::Measure => false,
+                        Policy::Rerun => caches.lookup(own.key)?.is_some_and(is_own),
+                        _ => !job.is_test() || caches.lookup(own.key)?.is_some(),
+                    })
                 };
                 if let Some(own) = own
                     && !is_in_cache(&own)?
