@@ -6,7 +6,6 @@ use std::f64::consts::TAU;
 
 use super::compare::Rounds;
 use super::*;
-use crate::fuzz::Random;
 use crate::results::{Conclusion, Labels, read_metrics};
 
 const RUNS: usize = 1000;
@@ -14,9 +13,15 @@ const ROUNDS: usize = 10;
 /// The share of measurements that something slows down by 5% to 50%.
 const OUTLIERS: f64 = 0.02;
 
+/// SplitMix64, so that a seed means the same whatever the version of any library.
+struct Random(u64);
+
 impl Random {
     fn uniform(&mut self) -> f64 {
-        ((self.bits() >> 11) as f64 + 0.5) / (1u64 << 53) as f64
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (((mixed ^ mixed >> 31) >> 11) as f64 + 0.5) / (1u64 << 53) as f64
     }
 
     fn normal(&mut self) -> f64 {
@@ -57,7 +62,7 @@ fn summarise(partition: Partition) -> Summary {
 }
 
 fn percent_of_runs(mut happens: impl FnMut(&mut Random) -> bool) -> f64 {
-    let mut random = Random::new(6);
+    let mut random = Random(6);
     100.0 * (0..RUNS).filter(|_| happens(&mut random)).count() as f64 / RUNS as f64
 }
 
