@@ -45,7 +45,7 @@ pub(crate) fn pin_all(
     }
     // A cell that did not get as far as its key may have a pin that looks unused.
     if run.blocked.is_empty() && run.results().all(|(_, _, result)| result.usable().is_some()) {
-        match cx.sources.prune_lock()? {
+        match cx.sources.lock().prune()? {
             0 => {}
             1 => cx.events.note("removed 1 unused pin"),
             count => cx.events.note(format!("removed {count} unused pins")),

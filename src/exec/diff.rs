@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::tree::{Dir, Name, Node, TreePath};
 use crate::results::diff::{self, Compared, Side, Subject, Summary};
 use crate::results::{self, Labels, Metrics};
@@ -15,7 +15,7 @@ use crate::store::{self, Store};
 const COMPARE_VERSION: u32 = 1;
 const MERGE_VERSION: u32 = 1;
 
-pub(super) const DEFAULT_METRICS: &str = "metrics.jsonl";
+pub(crate) const DEFAULT_METRICS: &str = "metrics.jsonl";
 const COMPARE: &str = "compare";
 const PARTITION: &str = "partition.json";
 const SUMMARY: &str = "summary.json";
@@ -27,26 +27,17 @@ const MAX_LISTING: u64 = 256 << 20;
 #[derive(Clone, Debug)]
 pub(crate) struct Measured {
     /// The cell's reference, for messages. It is in no key.
-    pub(super) label: String,
-    pub(super) output: Digest,
+    pub(crate) label: String,
+    pub(crate) output: Digest,
     /// The metrics file in the output, or in each round's folder.
-    pub(super) metrics: String,
+    pub(crate) metrics: String,
     /// Only a bench has rounds.
-    pub(super) rounds: Option<u32>,
+    pub(crate) rounds: Option<u32>,
 }
 
 impl Measured {
-    pub(crate) fn new(
-        label: String,
-        output: Digest,
-        metrics: Option<String>,
-        rounds: Option<u32>,
-    ) -> Self {
-        Self { label, output, metrics: metrics.unwrap_or(DEFAULT_METRICS.into()), rounds }
-    }
-
     /// One file for each round of a bench, and else just one. The store must hold them.
-    pub(crate) fn read(&self, store: &Store) -> Result<Vec<Metrics>, Fault> {
+    pub(crate) fn read(&self, store: &Store) -> Result<Vec<Metrics>> {
         let shown = format!("{}/{}", self.label, self.metrics);
         let read = |path: &str| read_metrics(store, self.output, path, &shown);
         match self.rounds {
@@ -64,7 +55,7 @@ pub(super) fn read_metrics(
     output: Digest,
     path: &str,
     shown: &str,
-) -> Result<Metrics, Fault> {
+) -> Result<Metrics> {
     match file_at(store, output, path)? {
         Some(file) if file.size > MAX_METRICS => {
             Err(Fault::step(format!("{shown} is over the limit of 4 GiB")))
@@ -77,11 +68,7 @@ pub(super) fn read_metrics(
 }
 
 /// `None` if the path leads to no plain file, or through a link.
-fn file_at(
-    store: &Store,
-    output: Digest,
-    path: &str,
-) -> Result<Option<crate::model::tree::File>, Fault> {
+fn file_at(store: &Store, output: Digest, path: &str) -> Result<Option<crate::model::tree::File>> {
     let Ok(path) = TreePath::parse(path) else { return Ok(None) };
     match store.node_at(output, &path) {
         Ok(Node::File(file)) => Ok(Some(file)),
@@ -125,7 +112,7 @@ impl Compare {
         builtin
     }
 
-    pub(crate) fn run(&self, store: &Store) -> Result<Digest, Fault> {
+    pub(crate) fn run(&self, store: &Store) -> Result<Digest> {
         let read =
             |side: &Option<Measured>| side.as_ref().map_or(Ok(Vec::new()), |side| side.read(store));
         let (mut base, mut head) = (read(&self.base)?, read(&self.head)?);
@@ -138,7 +125,7 @@ impl Compare {
         add_files(store, [(PARTITION, serde_json::to_string(&partition).map_err(Fault::machine)?)])
     }
 
-    fn listing(&self, store: &Store, side: Side, path: &str) -> Result<Option<Vec<u8>>, Fault> {
+    fn listing(&self, store: &Store, side: Side, path: &str) -> Result<Option<Vec<u8>>> {
         let Some(side) = (if side == Side::Base { &self.base } else { &self.head }) else {
             return Ok(None);
         };
@@ -164,13 +151,13 @@ pub(crate) struct Part {
 }
 
 impl Merge {
-    pub(crate) fn derivation(&self) -> Result<Builtin, Fault> {
+    pub(crate) fn derivation(&self) -> Result<Builtin> {
         let all = serde_json::to_value(self).map_err(Fault::machine)?;
         Ok(Builtin::new("merge", MERGE_VERSION).with("diff", all))
     }
 
     /// The store must hold the comparisons.
-    pub(crate) fn run(&self, store: &Store) -> Result<Digest, Fault> {
+    pub(crate) fn run(&self, store: &Store) -> Result<Digest> {
         let load = |part: &Part| {
             let partition = match &part.compared {
                 Ok(output) => Ok(read_json(store, *output, PARTITION)?),
@@ -182,18 +169,18 @@ impl Merge {
                 partition,
             })
         };
-        let compared = self.parts.iter().map(load).collect::<Result<_, Fault>>()?;
+        let compared = self.parts.iter().map(load).collect::<Result<_>>()?;
         let summary = diff::merge(self.subject.clone(), compared);
         add_files(store, summary.files().map_err(Fault::machine)?)
     }
 }
 
 /// The summary in a diff's `output`, which the store must hold.
-pub(crate) fn read_summary(store: &Store, output: Digest) -> Result<Summary, Fault> {
+pub(crate) fn read_summary(store: &Store, output: Digest) -> Result<Summary> {
     read_json(store, output, SUMMARY)
 }
 
-fn read_json<T: DeserializeOwned>(store: &Store, output: Digest, name: &str) -> Result<T, Fault> {
+fn read_json<T: DeserializeOwned>(store: &Store, output: Digest, name: &str) -> Result<T> {
     let damaged = |problem: String| {
         Fault::machine(format!("its stored {name} {problem}")).help("`--rerun` replaces it")
     };
@@ -205,7 +192,7 @@ fn read_json<T: DeserializeOwned>(store: &Store, output: Digest, name: &str) -> 
 fn add_files(
     store: &Store,
     files: impl IntoIterator<Item = (&'static str, String)>,
-) -> Result<Digest, Fault> {
+) -> Result<Digest> {
     let mut dir = Dir::default();
     for (name, text) in files {
         dir.0.insert(Name::fixed(name), Node::File(store.add_bytes(text.as_bytes(), false)?));

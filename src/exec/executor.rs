@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Job;
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::record::{Provenance, Record};
 use crate::model::tree::{Dir, Node};
 use crate::results::Report;
@@ -17,7 +17,7 @@ pub(crate) type OnPhase<'a> = &'a dyn Fn(&str, &str);
 pub(crate) trait Executor {
     /// Carries out one job, or several benches in alternating rounds, and says how each went.
     /// An error means that there is nothing to show for any of them.
-    fn execute(&self, jobs: &[&Job], on_phase: OnPhase) -> Result<Vec<Execution>, Fault>;
+    fn execute(&self, jobs: &[&Job], on_phase: OnPhase) -> Result<Vec<Execution>>;
 
     /// Whether jobs run on another machine, which gets their inputs and takes their locks itself.
     fn is_remote(&self) -> bool {
@@ -72,8 +72,8 @@ impl Verdict {
 /// Work that frit does itself. The function gives the output, or `None` if a source changed.
 pub(crate) struct InProcess<'a, F>(pub(crate) &'a Store, pub(crate) F);
 
-impl<F: Fn() -> Result<Option<Digest>, Fault>> Executor for InProcess<'_, F> {
-    fn execute(&self, _: &[&Job], _: OnPhase) -> Result<Vec<Execution>, Fault> {
+impl<F: Fn() -> Result<Option<Digest>>> Executor for InProcess<'_, F> {
+    fn execute(&self, _: &[&Job], _: OnPhase) -> Result<Vec<Execution>> {
         let (Self(store, work), began) = (self, Instant::now());
         let Some(output) = work()? else { return Ok(vec![Execution::SourceChanged]) };
         let notes = store.add_dir(Dir::default())?;

@@ -9,7 +9,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::path::PathBuf;
 
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::sys;
 
 const FOLDER_VARIABLE: &str = "FRIT_LOCK_DIR";
@@ -45,7 +45,7 @@ pub(crate) struct WholeMachine {
 }
 
 impl WholeMachine {
-    pub(crate) fn new() -> Result<Self, Fault> {
+    pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             turnstile: open(TURNSTILE).map_err(fault)?,
             in_use: open(IN_USE).map_err(fault)?,
@@ -53,7 +53,7 @@ impl WholeMachine {
     }
 
     /// Whether the machine is now ours. Even when it is not, no new step starts from here on.
-    pub(crate) fn try_take(&self) -> Result<bool, Fault> {
+    pub(crate) fn try_take(&self) -> Result<bool> {
         match self.turnstile.try_lock().and_then(|()| self.in_use.try_lock()) {
             Ok(()) => Ok(true),
             Err(TryLockError::WouldBlock) => Ok(false),
@@ -63,7 +63,7 @@ impl WholeMachine {
 }
 
 /// Takes all the devices or none: a step that held some while it waited for the rest could deadlock.
-pub(crate) fn try_hold_devices(names: &BTreeSet<String>) -> Result<Option<Vec<File>>, Fault> {
+pub(crate) fn try_hold_devices(names: &BTreeSet<String>) -> Result<Option<Vec<File>>> {
     let mut held = Vec::new();
     for name in names {
         let file = open(&format!("frit-device-{name}.lock")).map_err(fault)?;

@@ -9,7 +9,7 @@ mod needs;
 mod rounds;
 mod tries;
 
-pub(crate) use diff::{Compare, Measured, Merge, Part, read_summary};
+pub(crate) use diff::{Compare, DEFAULT_METRICS, Measured, Merge, Part, read_summary};
 pub(crate) use executor::{Execution, Executor, InProcess, OnPhase, Verdict};
 pub(crate) use job::{InputRef, InputSource, Job, Limits, Persistence, Policy};
 pub(crate) use linux::{Attached, EMULATOR, Entry, FailedBuildDir, Host, SandboxExecutor};

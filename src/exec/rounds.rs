@@ -5,7 +5,7 @@ use std::path::Path;
 use super::diff::{DEFAULT_METRICS, read_metrics};
 use super::tries::Try;
 use super::{Job, OnPhase, Verdict};
-use crate::model::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::LOG;
 use crate::model::tree::{Dir, Name, Node};
 use crate::store::{Scratch, Store};
@@ -27,8 +27,8 @@ pub(super) fn run(
     store: &Store,
     jobs: &[&Job],
     on_phase: OnPhase,
-    run_once: impl Fn(&Job, &[usize], &Path) -> Result<Try, Fault>,
-) -> Result<Vec<Verdict>, Fault> {
+    run_once: impl Fn(&Job, &[usize], &Path) -> Result<Try>,
+) -> Result<Vec<Verdict>> {
     let processors = sys::allowed_processors().map_err(|error| {
         Fault::machine(format!("cannot tell which processors frit may use: {error}"))
     })?;
@@ -38,7 +38,7 @@ pub(super) fn run(
         let (outputs, seconds, fault) = Default::default();
         Ok(Series { job, notes: store.scratch()?, outputs, seconds, fault })
     };
-    let mut all = jobs.iter().map(start).collect::<Result<Vec<_>, Fault>>()?;
+    let mut all = jobs.iter().map(start).collect::<Result<Vec<_>>>()?;
     let rounds = |job: &Job| job.script().and_then(|script| script.rounds).unwrap_or(1);
     let mut order: Vec<usize> = (0..jobs.len()).collect();
     for round in 0..jobs.iter().map(|job| rounds(job)).max().unwrap_or(0) {
@@ -73,7 +73,7 @@ pub(super) fn run(
 
 impl Series {
     /// Adds a round, and fails if that round measured nothing.
-    fn add(&mut self, store: &Store, round: u32, tried: Try) -> Result<(), Fault> {
+    fn add(&mut self, store: &Store, round: u32, tried: Try) -> Result<()> {
         self.seconds += tried.seconds;
         self.outputs.0.insert(Name::fixed(&round.to_string()), Node::Dir(tried.output));
         match tried.ending? {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Job, Limits, Verdict};
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::record::{LOG, REPORT};
 use crate::model::tree::{Dir, Name, Node, TreePath};
 use crate::results::{self, Report};
@@ -19,15 +19,15 @@ pub(super) struct Try {
     pub(super) output: Digest,
     pub(super) seconds: f64,
     /// Its exit status, or why it has none that counts.
-    pub(super) ending: Result<i32, Fault>,
+    pub(super) ending: Result<i32>,
 }
 
 /// `run_once` runs the script, and adds what it prints to the given file.
 pub(super) fn run(
     store: &Store,
     job: &Job,
-    run_once: impl Fn(&Path) -> Result<Try, Fault>,
-) -> Result<Verdict, Fault> {
+    run_once: impl Fn(&Path) -> Result<Try>,
+) -> Result<Verdict> {
     let results = job.script().map_or(&[][..], |script| &script.results);
     let (mut notes, log) = (Dir::default(), store.log_file()?);
     let (mut earlier, mut seconds, mut tries) = (None::<Report>, 0.0, 0);
@@ -80,12 +80,12 @@ fn fault_of(
 }
 
 /// `None` for a script that is to write no report.
-fn read_reports(store: &Store, output: Digest, paths: &[String]) -> Option<Result<Report, Fault>> {
+fn read_reports(store: &Store, output: Digest, paths: &[String]) -> Option<Result<Report>> {
     let reports = paths.iter().map(|path| read_report(store, output, path));
     (!paths.is_empty()).then(|| reports.collect::<Result<Vec<_>, _>>().map(Report::join))
 }
 
-fn read_report(store: &Store, output: Digest, path: &str) -> Result<Report, Fault> {
+fn read_report(store: &Store, output: Digest, path: &str) -> Result<Report> {
     let shown = format!("/out/{path}");
     let node = store.node_at(output, &TreePath::parse(path).map_err(Fault::user)?);
     match node {

@@ -117,7 +117,7 @@ fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<M
             material.location = place.map(|(url, commit)| format!("git+{url}@{commit}"));
         }
         Origin::Debian { package, .. } => {
-            let pins = cx.sources.pins();
+            let pins = cx.sources.lock().used();
             let version = material.sha256.and_then(|sha256| pins.source_version(sha256));
             material.purl = version.map(|version| purl(package, version) + "?arch=source");
             (material.name, material.version) = (package.clone(), version.map(str::to_owned));

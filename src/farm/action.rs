@@ -9,7 +9,7 @@ use super::filter::WorkerFilter;
 use super::protocol::WorkRequest;
 use super::wire::{self, Action, Command, Directory, FileNode, Pair, Platform};
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::size::ByteSize;
 
 /// Names the step for those who look at the queue. No program reads it from its environment.
@@ -23,7 +23,7 @@ pub(super) struct Packed {
     pub(super) blobs: [Vec<u8>; 4],
 }
 
-pub(super) fn pack(request: &WorkRequest, filter: &WorkerFilter) -> Result<Packed, Fault> {
+pub(super) fn pack(request: &WorkRequest, filter: &WorkerFilter) -> Result<Packed> {
     let file = request.encode();
     if file.len() as u64 > MAX_REQUEST.0 {
         let problem = format!("its script and list of inputs are over the limit of {MAX_REQUEST}");

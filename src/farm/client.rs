@@ -14,7 +14,7 @@ use super::roster::Roster;
 use super::wire;
 use crate::cache::{Caches, Keys};
 use crate::model::event::Events;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::results::printable;
 use crate::settings::Settings;
 use crate::sync::{CancelToken, locked};
@@ -80,7 +80,7 @@ impl<'a> Farm<'a> {
         keys: &'a Keys,
         events: &'a Events,
         stop: &CancelToken,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self> {
         let engine = Engine::open(&options.url, settings)?;
         engine.greet().map_err(|status| engine.fault(&status))?;
         let mut roster = Roster::new(&engine.instance);
@@ -118,7 +118,7 @@ impl<'a> Farm<'a> {
         &self,
         wanted: &WorkerFilter,
         label: &str,
-    ) -> Result<Option<WorkerFilter>, Fault> {
+    ) -> Result<Option<WorkerFilter>> {
         loop {
             if let Some(filter) = self.look_for_worker(wanted, label) {
                 return Ok(Some(filter));
@@ -136,7 +136,7 @@ impl<'a> Farm<'a> {
         request: &WorkRequest,
         wanted: &WorkerFilter,
         on_phase: &dyn Fn(Option<&str>),
-    ) -> Result<Option<(Reply, WorkerFilter)>, Fault> {
+    ) -> Result<Option<(Reply, WorkerFilter)>> {
         let label = request.label();
         let Some(filter) = self.await_worker(wanted, &label)? else { return Ok(None) };
         let packed = action::pack(request, &filter)?;
@@ -212,7 +212,7 @@ impl<'a> Farm<'a> {
         }
     }
 
-    fn take_room(&self, filter: &WorkerFilter) -> Result<(), Fault> {
+    fn take_room(&self, filter: &WorkerFilter) -> Result<()> {
         let mut state = self.state();
         while !self.stop.is_cancelled() {
             let suited = state.roster.workers.iter().filter(|worker| filter.suits(worker));
@@ -233,7 +233,7 @@ impl<'a> Farm<'a> {
         packed: &Packed,
         has_worker: &dyn Fn() -> bool,
         on_phase: &dyn Fn(Option<&str>),
-    ) -> Result<Followed, Fault> {
+    ) -> Result<Followed> {
         let mut watch = Watch { operation: None, heard: Instant::now(), has_worker, on_phase };
         let followed = loop {
             let status = match self.follow(packed, &mut watch) {
@@ -299,7 +299,7 @@ impl<'a> Farm<'a> {
     }
 
     /// What `frit act` printed.
-    fn output_of(&self, operation: wire::Operation) -> Result<Vec<u8>, Fault> {
+    fn output_of(&self, operation: wire::Operation) -> Result<Vec<u8>> {
         let response = operation.response.as_ref().and_then(wire::Any::unpack);
         let wire::ExecuteResponse { result, status } = response.unwrap_or_default();
         if let Err(status) = wire::Status::check(status).and(wire::Status::check(operation.error)) {

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::wire::{self, Operation};
 use crate::cache::token_for;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::results::printable;
 use crate::settings::Settings;
 use crate::sync::runtime;
@@ -44,7 +44,7 @@ pub(crate) struct Engine {
 
 impl Engine {
     /// Checks the location, and makes no request.
-    pub(crate) fn open(location: &str, settings: &Settings) -> Result<Self, Fault> {
+    pub(crate) fn open(location: &str, settings: &Settings) -> Result<Self> {
         let url = parse(location)?;
         let origin = url.origin().ascii_serialization();
         let client = crate::http::client(|builder| {
@@ -250,7 +250,7 @@ async fn within<T>(
 }
 
 /// `grpc:` and `grpcs:` are other names for `http:` and `https:`.
-fn parse(location: &str) -> Result<Url, Fault> {
+fn parse(location: &str) -> Result<Url> {
     let as_http = location.strip_prefix("grpc").map(|rest| format!("http{rest}"));
     let url = Url::parse(as_http.as_deref().unwrap_or(location)).ok();
     match url.filter(|url| matches!(url.scheme(), "http" | "https")) {

@@ -8,7 +8,7 @@ use super::protocol::{Answer, Step, WorkRequest, facts_of, parcel};
 use super::{Farm, WorkerFilter};
 use crate::exec::{EMULATOR, Execution, Executor, Job, OnPhase, Verdict};
 use crate::model::digest::Digest;
-use crate::model::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::Record;
 use crate::model::tree::Node;
 use crate::store::Store;
@@ -22,7 +22,7 @@ pub(crate) struct FarmExecutor<'a> {
 }
 
 impl Executor for FarmExecutor<'_> {
-    fn execute(&self, jobs: &[&Job], on_phase: OnPhase) -> Result<Vec<Execution>, Fault> {
+    fn execute(&self, jobs: &[&Job], on_phase: OnPhase) -> Result<Vec<Execution>> {
         let request = WorkRequest::new(self.store, self.project, jobs)?;
         let label = request.label();
         let on_worker = |worker: Option<&str>| match worker {
@@ -56,7 +56,7 @@ impl FarmExecutor<'_> {
         step: &Step,
         emulated: bool,
         answer: Answer,
-    ) -> Result<Execution, Fault> {
+    ) -> Result<Execution> {
         let caches = self.farm.caches;
         let unwrap = |text: &str| {
             let record = Record::decode(text).map_err(Fault::machine)?;
@@ -94,7 +94,7 @@ impl FarmExecutor<'_> {
 }
 
 /// A worker fills in the blanks, and adds nothing but an emulator that was asked for.
-fn key_with(step: &Step, facts: &BTreeMap<String, Value>, emulated: bool) -> Result<Digest, Fault> {
+fn key_with(step: &Step, facts: &BTreeMap<String, Value>, emulated: bool) -> Result<Digest> {
     let filled = facts.keys().filter(|fact| !emulated || *fact != EMULATOR);
     if filled.ne(facts_of(&step.derivation).keys()) {
         return Err(other_work());

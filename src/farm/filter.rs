@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::roster::WorkerInfo;
 use super::wire::Pair;
 use crate::exec::{Host, Requirements};
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::model::system::System;
 
 /// The systems that frit runs on, with their names in the protocol's platform lexicon.
@@ -74,7 +74,7 @@ impl WorkerFilter {
 
 impl WorkerInfo {
     /// Fails if the host is to emulate, and has no emulator.
-    pub(crate) fn of(host: &Host, cores: u32, key: &str) -> Result<Self, Fault> {
+    pub(crate) fn of(host: &Host, cores: u32, key: &str) -> Result<Self> {
         let systems = ISAS.iter().filter_map(|(system, _)| system.parse::<System>().ok());
         let emulates = Vec::from_iter(systems.filter(|it| host.emulate && *it != host.system));
         for system in emulates.iter().cloned() {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::Caches;
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 
 /// How often it is renewed. A step that is quicker than this costs no request.
 pub(crate) const INTERVAL: Duration = Duration::from_secs(2);
@@ -34,12 +34,12 @@ impl Tail {
         Ok(Self { version: VERSION, offset, bytes })
     }
 
-    pub(crate) fn post(&self, caches: &Caches, request: Digest) -> Result<(), Fault> {
+    pub(crate) fn post(&self, caches: &Caches, request: Digest) -> Result<()> {
         let heading = serde_json::to_vec(self).map_err(Fault::machine)?;
         Ok(caches.post_notice(&notice(request), [&heading, &b"\n"[..], &self.bytes].concat())?)
     }
 
-    pub(crate) fn read(caches: &Caches, request: Digest) -> Result<Option<Self>, Fault> {
+    pub(crate) fn read(caches: &Caches, request: Digest) -> Result<Option<Self>> {
         let decode = |notice: Vec<u8>| {
             let end = notice.iter().position(|&byte| byte == b'\n')?;
             let tail: Self = serde_json::from_slice(&notice[..end]).ok()?;

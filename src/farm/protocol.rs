@@ -12,7 +12,7 @@ use crate::cache::{Keys, Sealed};
 use crate::exec::{InputRef, InputSource, Job, Limits, Policy};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::size::ByteSize;
 use crate::model::tree::{Dir, Node};
 use crate::store::Store;
@@ -91,7 +91,7 @@ pub(crate) fn parcel(output: Digest, notes: Digest) -> Derivation {
 }
 
 impl WorkRequest {
-    pub(super) fn new(store: &Store, project: &str, jobs: &[&Job]) -> Result<Self, Fault> {
+    pub(super) fn new(store: &Store, project: &str, jobs: &[&Job]) -> Result<Self> {
         let steps: Vec<Step> = jobs.iter().map(|job| Step::new(job)).collect();
         let (mut listings, mut seen) = (Vec::new(), foldhash::HashSet::default());
         let inputs = jobs.iter().flat_map(|job| &job.inputs);
@@ -118,7 +118,7 @@ impl WorkRequest {
         serde_json::to_vec(self).expect("an order holds no link")
     }
 
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Fault> {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         let unreadable = |why: String| {
             Fault::machine(format!("the order {why}"))
                 .help("clients and workers need the same version of frit")
@@ -139,7 +139,7 @@ impl WorkRequest {
         }
     }
 
-    pub(crate) fn add_listings(&self, store: &Store) -> Result<(), Fault> {
+    pub(crate) fn add_listings(&self, store: &Store) -> Result<()> {
         for listing in &self.listings {
             let bytes = BASE64.decode(listing).map_err(Fault::machine)?;
             store.add_dir(Dir::decode(&bytes).map_err(Fault::machine)?)?;
@@ -204,7 +204,7 @@ pub(super) fn facts_of(derivation: &Derivation) -> BTreeMap<String, Value> {
 pub(crate) struct Reply {
     pub(crate) worker: String,
     /// One for each step.
-    pub(crate) answers: Result<Vec<Answer>, Fault>,
+    pub(crate) answers: Result<Vec<Answer>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -222,12 +222,12 @@ pub(crate) enum Answer {
 
 impl Reply {
     /// Signed together with the request's digest, so that it answers no other.
-    pub(crate) fn seal(&self, keys: &Keys, request: Digest) -> Result<Vec<u8>, Fault> {
+    pub(crate) fn seal(&self, keys: &Keys, request: Digest) -> Result<Vec<u8>> {
         let text = serde_json::to_string(self).map_err(Fault::machine)?;
         serde_json::to_vec(&keys.seal(&subject(request), text)?).map_err(Fault::machine)
     }
 
-    pub(super) fn open(bytes: &[u8], keys: &Keys, request: Digest) -> Result<Self, Fault> {
+    pub(super) fn open(bytes: &[u8], keys: &Keys, request: Digest) -> Result<Self> {
         let refused = |why: String| Fault::machine(format!("a worker's reply was refused: {why}"));
         let sealed: Sealed = serde_json::from_slice(bytes).map_err(|e| refused(e.to_string()))?;
         let text = keys.unseal(&subject(request), &sealed).map_err(|e| refused(e.to_string()))?;

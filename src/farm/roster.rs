@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::Caches;
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::model::system::System;
 use crate::sys::now;
 
@@ -61,7 +61,7 @@ impl Roster {
         Self { notice: format!("workers of {instance}"), workers, read: Instant::now(), changes }
     }
 
-    pub(crate) fn refresh(&mut self, caches: &Caches) -> Result<(), Fault> {
+    pub(crate) fn refresh(&mut self, caches: &Caches) -> Result<()> {
         let bytes = caches.notice(&self.notice)?;
         self.take_in(bytes.as_deref());
         Ok(())
@@ -92,7 +92,7 @@ impl Roster {
         caches: &Caches,
         id: &str,
         worker: Option<&WorkerInfo>,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let amend = |old: Option<&[u8]>| {
             let mut workers = Listed::decode(old).workers;
             workers.retain(|other, worker| other != id && now().abs_diff(worker.seen) < FORGOTTEN);

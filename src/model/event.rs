@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sync::CancelToken;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Status {
     Ran,
@@ -21,6 +21,7 @@ pub(crate) enum Status {
     /// No host here can run it.
     Unplaced,
     /// It has no result yet, and this run was only to look.
+    #[default]
     Pending,
     /// In a merged report: no job said anything of it.
     Missing,

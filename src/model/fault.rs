@@ -9,7 +9,7 @@ use crate::sync::Cancelled;
 pub(crate) type Result<T = (), E = Fault> = std::result::Result<T, E>;
 
 /// Ordered by weight: a run exits with the status of its heaviest fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Blame {
     /// The machine, a cache or the farm failed, or a step may not or cannot run.
@@ -32,7 +32,7 @@ impl Blame {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Fault {
     pub(crate) blame: Blame,
     pub(crate) message: String,

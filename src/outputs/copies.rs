@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::stamps::{self, CopyStamp, OutputStamps, StampsByPath};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::id;
 use crate::model::tree::{File, Node, TreePath};
 use crate::plan::{self, Selected, folder_name};
@@ -37,7 +37,7 @@ impl Copies {
         project: &Path,
         out: Option<&Path>,
         all: bool,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self> {
         let top = out.map_or_else(|| Ok(project.join(FOLDER)), std::path::absolute)?;
         let checked = (all && out.is_none()).then(|| top.clone());
         let stamps = OutputStamps::load(state_dir(store, &top)?.path().join(STAMPS), checked);
@@ -64,7 +64,7 @@ impl Copies {
         sub_path: &TreePath,
         by_step: bool,
         by_cell: bool,
-    ) -> Result<PathBuf, Fault> {
+    ) -> Result<PathBuf> {
         let mut path = PathBuf::with_capacity(self.top.as_os_str().len() + 1 + node.name.len());
         path.push(&self.top);
         let step = by_step.then_some(&*node.name);
@@ -80,7 +80,7 @@ impl Copies {
     }
 
     /// Copies each selected output, and also what a failed cell left.
-    pub(crate) fn write(self, store: &Store, run: &Run) -> Result<(), Fault> {
+    pub(crate) fn write(self, store: &Store, run: &Run) -> Result<()> {
         let step = |one: &Selected| (run.graph[one.node].name.clone(), one.sub_path.clone());
         let by_step = !self.chosen_by_user
             || run.selected.iter().any(|one| step(one) != step(&run.selected[0]));
@@ -130,14 +130,14 @@ impl Copies {
         let made: Vec<_> = due
             .into_par_iter()
             .map(|(path, part)| Ok((writer.copy(&part, &path)?, path)))
-            .collect::<Result<_, Fault>>()?;
+            .collect::<Result<_>>()?;
         earlier.extend(made.into_iter().filter_map(|(copy, path)| Some((path.into(), copy?))));
         Ok(stamps::write(&state_dir(store, &self.top)?.path().join(STAMPS), &earlier)?)
     }
 
     /// Creates the folders above `path`. A link that an earlier copy left on the way is removed,
     /// since it could lead anywhere.
-    fn make_parents(&self, path: &Path) -> Result<(), Fault> {
+    fn make_parents(&self, path: &Path) -> Result<()> {
         let Some(parent) = path.parent() else { return Ok(()) };
         let inside: Vec<&Path> = parent
             .ancestors()
@@ -158,7 +158,7 @@ impl Copies {
     }
 }
 
-fn state_dir(store: &Store, top: &Path) -> Result<crate::store::StateDir, Fault> {
+fn state_dir(store: &Store, top: &Path) -> Result<crate::store::StateDir> {
     Ok(store.state_dir("copies", Digest::of(crate::sys::bytes_of(top)))?)
 }
 
@@ -170,7 +170,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// Writes one copy. Returns `None` if it was laid over files that frit did not write.
-    fn copy(&self, part: &Node, path: &Path) -> Result<Option<CopyStamp>, Fault> {
+    fn copy(&self, part: &Node, path: &Path) -> Result<Option<CopyStamp>> {
         let is_empty = || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         let is_ours =
             || self.earlier.get(path.as_os_str()).is_some_and(|copy| copy.is_untouched(path));
@@ -202,7 +202,7 @@ impl Writer<'_> {
         Ok(CopyStamp::at(path, content_id(part), &inside))
     }
 
-    fn lay_over(&self, digest: Digest, folder: &Path) -> Result<(), Fault> {
+    fn lay_over(&self, digest: Digest, folder: &Path) -> Result<()> {
         let dir = self.store.dir(digest)?.ok_or(crate::store::Error::Missing(digest))?;
         dir.0.iter().try_for_each(|(name, node)| {
             let path = folder.join(name);
@@ -216,7 +216,7 @@ impl Writer<'_> {
     }
 
     /// As with `cp`, a file replaces a file. A file never replaces a folder, nor a folder a file.
-    fn replace_file(&self, node: &Node, path: &Path) -> Result<(), Fault> {
+    fn replace_file(&self, node: &Node, path: &Path) -> Result<()> {
         match std::fs::symlink_metadata(path) {
             Ok(found)
                 if found.is_symlink() || (found.is_file() && !matches!(node, Node::Dir(_))) =>

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::cache::Caches;
 use crate::exec::Job;
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::record::Record;
 use crate::model::tree::{Change, File, Node};
 use crate::store::{Hit, Store};
@@ -24,7 +24,7 @@ pub(super) fn compare(
     recorded: &Hit,
     rebuilt: &Record,
     fault: Option<Fault>,
-) -> Result<Option<Fault>, Fault> {
+) -> Result<Option<Fault>> {
     if let Some(fault) = fault {
         let message = format!("it has a record, but built again it {fault}");
         return Ok(Some(Fault { message, ..fault }));
@@ -44,7 +44,7 @@ fn describe_differences(
     recorded: Digest,
     rebuilt: Digest,
     obtain: impl Fn(File) -> bool,
-) -> Result<String, Fault> {
+) -> Result<String> {
     let changes = store.tree(recorded)?.changes_to(&store.tree(rebuilt)?);
     let verb = if changes.len() == 1 { "path differs" } else { "paths differ" };
     let mut text = format!("it is not reproducible: {} {verb} from the record", changes.len());

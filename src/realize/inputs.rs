@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 
 use crate::exec::InputRef;
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::model::tree::Node;
 use crate::store::Store;
 use crate::sync::locked;
@@ -15,11 +15,7 @@ pub(super) struct WholeInputs(Mutex<HashMap<Node, Arc<Mutex<bool>>>>);
 
 impl WholeInputs {
     /// Calls `get` unless `part` is known to be whole. Jobs that need one part take turns.
-    pub(super) fn ensure(
-        &self,
-        part: &Node,
-        get: impl FnOnce() -> Result<bool, Fault>,
-    ) -> Result<bool, Fault> {
+    pub(super) fn ensure(&self, part: &Node, get: impl FnOnce() -> Result<bool>) -> Result<bool> {
         let turn = locked(&self.0).entry(part.clone()).or_default().clone();
         let mut is_whole = locked(&turn);
         *is_whole = *is_whole || get()?;

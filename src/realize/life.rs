@@ -23,7 +23,7 @@ use crate::exec::{Execution, Executor, InProcess, InputRef, InputSource, Job, Po
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::event::{Events, Status};
-use crate::model::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::{Provenance, Record};
 use crate::model::tree::{Dir, Name};
 use crate::source::Memo;
@@ -84,19 +84,13 @@ impl<'a> Realizer<'a> {
         &self,
         batch: &[&Request],
         executor: &dyn Executor,
-        on_wait: &dyn Fn(bool) -> Result<(), Fault>,
+        on_wait: &dyn Fn(bool) -> Result<()>,
     ) -> Vec<Realized> {
         let (mut stage, mut has_waited) = (self.look_up(batch[0], None, false), false);
         loop {
             let waited = match &stage {
-                Stage::Blocked(wait) => {
-                    let left = if std::mem::replace(&mut has_waited, true) {
-                        Ok(())
-                    } else {
-                        on_wait(true)
-                    };
-                    left.and_then(|()| Ok(self.stop.sleep(wait.pause())?))
-                }
+                Stage::Blocked(_) if !std::mem::replace(&mut has_waited, true) => on_wait(true),
+                Stage::Blocked(wait) => self.stop.sleep(wait.pause()).map_err(Fault::from),
                 Stage::Ready if std::mem::take(&mut has_waited) => on_wait(false),
                 _ => Ok(()),
             };
@@ -126,25 +120,16 @@ impl<'a> Realizer<'a> {
             Some(finder) => finder.find(*key, &trusts),
             None => self.store.find(*key, &trusts),
         };
-        let check = |hit: Hit| match self.check_hit(request, Status::Cached, hit.clone(), false)? {
-            Some(pass) => Ok(self.then_push(request, Realized::Passed(pass), Lease::default())),
-            None => Ok(self.after_miss(request, Some(hit))),
-        };
-        let stage = found.map_err(Fault::from).and_then(|found| match found {
-            Some(hit) => check(hit),
-            None => Ok(self.after_miss(request, None)),
+        let stage = found.map_err(Fault::from).and_then(|found| {
+            if let Some(pass) = self.check_hit(request, Status::Cached, found.clone(), false)? {
+                return Ok(self.then_push(request, Realized::Passed(pass), Lease::default()));
+            }
+            debug!(cell = job.label, %key, "miss in the store");
+            // A fetched record names its own cache, so it can be completed with none listed.
+            let asks = *sharing >= Sharing::Fetch && (found.is_some() || !self.caches.is_empty());
+            Ok(if asks { Stage::Fetch(found) } else { Stage::Ready })
         });
         stage.unwrap_or_else(|fault| Stage::Done(vec![fault.into()]))
-    }
-
-    fn after_miss(&self, request: &Request, partial: Option<Hit>) -> Stage {
-        debug!(cell = request.job.label, key = %request.key, "miss in the store");
-        // A fetched record names its own cache, so it can be completed with none listed.
-        let may_be_cached = partial.is_some() || !self.caches.is_empty();
-        match request.sharing >= Sharing::Fetch && may_be_cached {
-            true => Stage::Fetch(partial),
-            false => Stage::Ready,
-        }
     }
 
     /// Does the work of one stage. Only `Ready` and `Done` are sure to be quick.
@@ -171,18 +156,14 @@ impl<'a> Realizer<'a> {
         next.unwrap_or_else(|fault| Stage::Done(vec![fault.into(); batch.len()]))
     }
 
-    fn fetch(&self, request: &Request, partial: Option<Hit>) -> Result<Stage, Fault> {
+    fn fetch(&self, request: &Request, partial: Option<Hit>) -> Result<Stage> {
         if self.events.is_interrupted() {
             return Err(Fault::interrupted());
         }
-        let complete = |status, hit: Option<Hit>| match hit {
-            Some(hit) => self.check_hit(request, status, hit, true),
-            None => Ok(None),
-        };
-        let mut pass = complete(Status::Cached, partial)?;
+        let mut pass = self.check_hit(request, Status::Cached, partial, true)?;
         if pass.is_none() {
             let found = self.caches.lookup_since(request.key, self.failed_until(request)?)?;
-            pass = complete(Status::Fetched, found)?;
+            pass = self.check_hit(request, Status::Fetched, found, true)?;
         }
         Ok(match pass {
             Some(pass) => self.then_push(request, Realized::Passed(pass), Lease::default()),
@@ -199,9 +180,10 @@ impl<'a> Realizer<'a> {
         &self,
         request: &Request,
         status: Status,
-        hit: Hit,
+        hit: Option<Hit>,
         may_fetch: bool,
-    ) -> Result<Option<Pass>, Fault> {
+    ) -> Result<Option<Pass>> {
+        let Some(hit) = hit else { return Ok(None) };
         let (label, key) = (&request.job.label, request.key);
         if request.pins.and_then(|pins| pins.fetch_pin(key)).is_some_and(|pin| pin != hit.output) {
             return Ok(None);
@@ -225,12 +207,12 @@ impl<'a> Realizer<'a> {
     }
 
     /// The second after a test last failed here, or 0. An older pass in a cache must not undo that.
-    fn failed_until(&self, request: &Request) -> Result<u64, Fault> {
+    fn failed_until(&self, request: &Request) -> Result<u64> {
         let failure = if request.job.is_test() { self.store.failure(request.key)? } else { None };
         Ok(failure.map_or(0, |failure| failure.record.finished + 1))
     }
 
-    fn lock(&self, request: &Request, executor: &dyn Executor) -> Result<Stage, Fault> {
+    fn lock(&self, request: &Request, executor: &dyn Executor) -> Result<Stage> {
         // Benches take the whole machine, once their inputs are here.
         if executor.is_remote() || request.job.policy == Policy::Measure {
             return Ok(Stage::Locked(Locks::default()));
@@ -250,7 +232,7 @@ impl<'a> Realizer<'a> {
         wait.go_on(label, self.events, self.caches.lease_time())
     }
 
-    fn look_again(&self, request: &Request, wait: Wait) -> Result<Stage, Fault> {
+    fn look_again(&self, request: &Request, wait: Wait) -> Result<Stage> {
         let is_free = match &wait.busy {
             Busy::Key(key) => self.locker.try_key(self.store, *key)?.is_some(),
             Busy::Lease(key, _) => !self.caches.is_leased(*key)?,
@@ -266,7 +248,7 @@ impl<'a> Realizer<'a> {
     }
 
     /// With the locks held: takes the lease, gets the inputs, runs, and records.
-    fn run(&self, batch: &[&Request], executor: &dyn Executor) -> Result<Stage, Fault> {
+    fn run(&self, batch: &[&Request], executor: &dyn Executor) -> Result<Stage> {
         let (request, mut lease) = (batch[0], Lease::default());
         if request.job.policy == Policy::Cached && !executor.is_remote() {
             // Another process may have made it between the look-up and the lock.
@@ -279,7 +261,7 @@ impl<'a> Realizer<'a> {
                     return Ok(self.blocked(request, Busy::Lease(request.key, holder)));
                 }
                 Leased::Built(hit) => {
-                    if let Some(pass) = self.check_hit(request, Status::Fetched, hit, true)? {
+                    if let Some(pass) = self.check_hit(request, Status::Fetched, Some(hit), true)? {
                         return Ok(self.then_push(request, Realized::Passed(pass), lease));
                     }
                 }
@@ -297,7 +279,7 @@ impl<'a> Realizer<'a> {
         })
     }
 
-    fn lease(&self, request: &Request) -> Result<Leased, Fault> {
+    fn lease(&self, request: &Request) -> Result<Leased> {
         let is_quick = request.expected_seconds.is_some_and(|seconds| seconds < WORTH_A_LEASE);
         if request.sharing != Sharing::Push || is_quick || request.job.script().is_none() {
             return Ok(Leased::Held(Lease::default()));
@@ -310,7 +292,7 @@ impl<'a> Realizer<'a> {
         &self,
         batch: &[&Request],
         executor: &dyn Executor,
-    ) -> Result<(Vec<Execution>, Range<Instant>), Fault> {
+    ) -> Result<(Vec<Execution>, Range<Instant>)> {
         let (request, jobs) = (batch[0], Vec::from_iter(batch.iter().map(|it| &it.job)));
         let is_local = !executor.is_remote();
         let inputs = || jobs.iter().filter(|_| is_local).flat_map(|job| &job.inputs);
@@ -341,13 +323,13 @@ impl<'a> Realizer<'a> {
     }
 
     /// For a caller that has found these not to be whole in the store. False if one is lost.
-    pub(crate) fn download(&self, inputs: &[InputRef]) -> Result<bool, Fault> {
+    pub(crate) fn download(&self, inputs: &[InputRef]) -> Result<bool> {
         self.inputs.forget_vanished(self.store, inputs.iter());
         inputs.iter().try_fold(true, |all, input| Ok(all && self.get_input(input)?))
     }
 
     /// Makes an input whole in the store. False if its bytes are nowhere to be had.
-    fn get_input(&self, input: &InputRef) -> Result<bool, Fault> {
+    fn get_input(&self, input: &InputRef) -> Result<bool> {
         let InputRef { label, part, source } = input;
         self.inputs.ensure(part, || match source {
             InputSource::Record(hit) => {
@@ -368,14 +350,14 @@ impl<'a> Realizer<'a> {
     }
 
     /// Waits until no other step runs on this machine, and keeps it so.
-    fn hold_machine(&self, jobs: &[&Job]) -> Result<(WholeMachine, Vec<File>), Fault> {
+    fn hold_machine(&self, jobs: &[&Job]) -> Result<(WholeMachine, Vec<File>)> {
         let machine = WholeMachine::new()?;
         self.wait_for("benchmarks", Busy::Steps, || Ok(machine.try_take()?.then_some(())))?;
         Ok((machine, self.hold_devices(jobs)?))
     }
 
     /// Waits until no other step on this machine has the devices of `jobs`, and takes them.
-    pub(crate) fn hold_devices(&self, jobs: &[&Job]) -> Result<Vec<File>, Fault> {
+    pub(crate) fn hold_devices(&self, jobs: &[&Job]) -> Result<Vec<File>> {
         let names = jobs.iter().flat_map(|job| job.attached.device_locks()).cloned().collect();
         self.wait_for(&jobs[0].label, Busy::Devices(Clone::clone(&names)), || {
             try_hold_devices(&names)
@@ -386,8 +368,8 @@ impl<'a> Realizer<'a> {
         &self,
         label: &str,
         busy: Busy,
-        attempt: impl Fn() -> Result<Option<T>, Fault>,
-    ) -> Result<T, Fault> {
+        attempt: impl Fn() -> Result<Option<T>>,
+    ) -> Result<T> {
         let mut wait = Wait::new(busy);
         loop {
             if let Some(got) = attempt()? {
@@ -405,7 +387,7 @@ impl<'a> Realizer<'a> {
         execution: Execution,
         span: &Range<Instant>,
         is_remote: bool,
-    ) -> Result<Realized, Fault> {
+    ) -> Result<Realized> {
         // No other machine's clock is read: its step is taken to have ended just now.
         let lasting = |seconds| {
             let start = span.end.checked_sub(Duration::from_secs_f64(seconds));
@@ -430,7 +412,7 @@ impl<'a> Realizer<'a> {
                 let hit = self.caches.lookup(key)?.ok_or_else(Execution::not_in_cache)?;
                 let status = if ran { Status::Ran } else { Status::Fetched };
                 let span = ran.then(|| lasting(hit.seconds));
-                let pass = self.check_hit(request, status, hit, true)?.ok_or_else(|| {
+                let pass = self.check_hit(request, status, Some(hit), true)?.ok_or_else(|| {
                     Fault::machine("the cache has lost files of its result")
                         .help("`--rerun` makes them again")
                 })?;
@@ -459,7 +441,7 @@ impl<'a> Realizer<'a> {
         record: Record,
         signed: Option<&Provenance>,
         span: Range<Instant>,
-    ) -> Result<Realized, Fault> {
+    ) -> Result<Realized> {
         let (job, span) = (&request.job, Some(span));
         let Verdict { report, status, mut fault, .. } = verdict;
         let is_check = job.policy == Policy::Check;
@@ -551,7 +533,7 @@ impl<'a> Realizer<'a> {
 
     /// The winner's pass, if another machine was first with another output. Dependants must go on
     /// from that one, or their keys would be those of no other machine.
-    fn push_pass(&self, request: &Request, ours: &Pass) -> Result<Option<Pass>, Fault> {
+    fn push_pass(&self, request: &Request, ours: &Pass) -> Result<Option<Pass>> {
         let (label, key) = (&request.job.label, request.key);
         let Pushed::Theirs(hit) = self.caches.push(&ours.hit, label)? else {
             debug!(cell = label, %key, "the cache has it");
@@ -559,7 +541,7 @@ impl<'a> Realizer<'a> {
         };
         debug!(cell = label, %key, winner = hit.builder, "lost the race to push");
         // A test's own report stands: the user is to see what happened here.
-        let winner = self.check_hit(request, ours.status, hit, true)?;
+        let winner = self.check_hit(request, ours.status, Some(hit), true)?;
         Ok(winner.map(|winner| Pass { hit: winner.hit, ..ours.clone() }))
     }
 
@@ -573,7 +555,7 @@ impl<'a> Realizer<'a> {
         label: &str,
         derivation: &Derivation,
         [output, notes]: [Digest; 2],
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let record = Record::new(derivation, output, notes, self.builder, 0.0);
         self.caches.push(&self.store.add_record(&record, None)?, label)?;
         Ok(())
@@ -583,8 +565,8 @@ impl<'a> Realizer<'a> {
     fn part(
         &self,
         work: Builtin,
-        make: impl Fn() -> Result<Option<Digest>, Fault>,
-    ) -> Result<Option<Digest>, Fault> {
+        make: impl Fn() -> Result<Option<Digest>>,
+    ) -> Result<Option<Digest>> {
         let job = Job::new(work.tool.clone(), Derivation::Builtin(work));
         let request =
             Request { reads: Reads::Output, is_part: true, ..Request::new(job, Sharing::None) };
@@ -597,11 +579,7 @@ impl<'a> Realizer<'a> {
 }
 
 impl Memo for Realizer<'_> {
-    fn once(
-        &self,
-        work: Builtin,
-        make: &dyn Fn() -> Result<Digest, Fault>,
-    ) -> Result<Digest, Fault> {
+    fn once(&self, work: Builtin, make: &dyn Fn() -> Result<Digest>) -> Result<Digest> {
         Ok(self.part(work, || make().map(Some))?.expect("`make` gives a tree or a fault"))
     }
 }

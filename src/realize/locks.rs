@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::{Busy, Request};
 use crate::exec::machine_lock::{MachineShare, try_hold_devices};
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::store::{KeyLock, Store};
 use crate::sync::locked;
 
@@ -32,11 +32,7 @@ pub(super) struct HeldKey {
 }
 
 impl Locker {
-    pub(super) fn try_lock(
-        &self,
-        store: &Store,
-        request: &Request,
-    ) -> Result<Result<Locks, Busy>, Fault> {
+    pub(super) fn try_lock(&self, store: &Store, request: &Request) -> Result<Result<Locks, Busy>> {
         let machine = match (!request.is_part).then(MachineShare::try_take) {
             Some(None) => return Ok(Err(Busy::Bench)),
             share => share.flatten(),
@@ -51,7 +47,7 @@ impl Locker {
         })
     }
 
-    pub(super) fn try_key(&self, store: &Store, key: Digest) -> Result<Option<HeldKey>, Fault> {
+    pub(super) fn try_key(&self, store: &Store, key: Digest) -> Result<Option<HeldKey>> {
         if !locked(&self.0).insert(key) {
             return Ok(None);
         }

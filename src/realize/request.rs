@@ -7,11 +7,11 @@ use std::time::Instant;
 use crate::exec::Job;
 use crate::model::digest::Digest;
 use crate::model::event::Status;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::record::{REPORT, Record};
 use crate::model::tree::{Name, Node};
 use crate::results::Report;
-use crate::source::Sources;
+use crate::source::Lock;
 use crate::store::{self, Hit, Store};
 
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub(crate) struct Request<'a> {
     pub(crate) reads: Reads,
     pub(crate) sharing: Sharing,
     /// For a `fetch` step: the lock, which decides what it must yield.
-    pub(crate) pins: Option<&'a Sources<'a>>,
+    pub(crate) pins: Option<&'a Lock>,
     /// For a check: the record to compare with. A worker has none, since its client compares.
     pub(crate) recorded: Option<Hit>,
     /// How long it took last time.
@@ -121,7 +121,7 @@ impl Realized {
 }
 
 /// The report in a record's notes. Its bytes must be in the store.
-pub(super) fn stored_report(store: &Store, part: &Node) -> Result<Option<Arc<Report>>, Fault> {
+pub(super) fn stored_report(store: &Store, part: &Node) -> Result<Option<Arc<Report>>> {
     let Node::File(file) = part else { return Ok(None) };
     let report = serde_json::from_slice(&store.read_file(file)?).map_err(|error| {
         Fault::machine(format!("its stored report is not readable: {error}"))

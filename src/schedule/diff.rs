@@ -7,12 +7,12 @@ use super::script::path_text;
 use super::task::{Ended, SharedExecutor, Task};
 use super::view::View;
 use super::{CellResult, bench};
-use crate::exec::{Compare, InProcess, Measured, Merge, Part, read_summary};
+use crate::exec::{Compare, DEFAULT_METRICS, InProcess, Measured, Merge, Part, read_summary};
 use crate::farm::WorkerFilter;
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
-use crate::model::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault, Result};
 use crate::plan::{self, NodeId, Work};
 use crate::realize::{Reads, Sharing};
 use crate::recipe::{Cell, DiffSpec, Kind};
@@ -42,12 +42,8 @@ pub(super) enum Next<'a> {
 pub(crate) fn measured(cell: &plan::Node, output: Digest) -> Measured {
     let spec = if let Work::Script(script) = &cell.work { Some(&script.spec) } else { None };
     let rounds = spec.filter(|_| cell.kind == Kind::Bench).map(|spec| spec.rounds);
-    Measured::new(
-        cell.label(),
-        output,
-        spec.and_then(|it| it.metrics.as_ref()).map(path_text),
-        rounds,
-    )
+    let metrics = spec.and_then(|it| it.metrics.as_ref()).map_or(DEFAULT_METRICS.into(), path_text);
+    Measured { label: cell.label(), output, metrics, rounds }
 }
 
 pub(super) fn start<'a>(view: View<'_, 'a>, id: NodeId, diff: &plan::Diff) -> Next<'a> {
@@ -81,7 +77,7 @@ fn compare_task<'a>(
     view: View<'_, 'a>,
     id: NodeId,
     sides: [Option<NodeId>; 2],
-) -> Result<Task<'a>, Fault> {
+) -> Result<Task<'a>> {
     let side = |side: NodeId| match view.result(side).and_then(CellResult::usable) {
         Some(output) => Ok(measured(&view.graph[side], output)),
         None => Err(why_no_result(view, side)),
@@ -158,7 +154,7 @@ fn merge<'a>(
     spec: &DiffSpec,
     pairs: Vec<Pair>,
     results: Vec<CellResult>,
-) -> Result<Next<'a>, Fault> {
+) -> Result<Next<'a>> {
     let mut results = results.into_iter();
     let (mut parts, mut compared) = (Vec::new(), Vec::new());
     for Pair { cell, head, fault } in pairs {

@@ -12,7 +12,7 @@ use super::view::View;
 use super::{CellResult, Context, Goal};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::Result;
 use crate::model::tree::{self, Dir, Name, Node, Tree};
 use crate::plan::{NodeId, Work};
 use crate::recipe::Origin;
@@ -43,7 +43,7 @@ pub(super) fn to_push<'a>(
     let pushes = cx.options.push && cx.farm.is_none() && !matches!(view.goal, Goal::Look);
     let tree = result.usable().filter(|_| is_local && pushes && !cx.stop.is_cancelled())?;
     let label = label(&node.label());
-    let push = move || -> Result<(), Fault> {
+    let push = move || -> Result<()> {
         let store = cx.store;
         let output = cx.realizer.once(builtin(tree), &|| {
             let file = store.add_bytes(&encode(&store.tree(tree)?), false)?;
@@ -57,9 +57,9 @@ pub(super) fn to_push<'a>(
 }
 
 /// The listings of `folder`, which was the cell `source` or a part of it, if a cache has them.
-pub(crate) fn fetch(cx: &Context, source: &str, folder: Digest) -> Result<Option<Tree>, Fault> {
+pub(crate) fn fetch(cx: &Context, source: &str, folder: Digest) -> Result<Option<Tree>> {
     let label = label(source);
-    let look_in = |key| -> Result<Option<Tree>, Fault> {
+    let look_in = |key| -> Result<Option<Tree>> {
         let Some(hit) = cx.caches.lookup(key)? else { return Ok(None) };
         let dirs = read(cx, &hit, &label)?.and_then(|bytes| decode(&bytes)).unwrap_or_default();
         Ok(Tree::load(folder, |digest| Ok::<_, tree::Error>(dirs.get(&digest).cloned())).ok())
@@ -72,7 +72,7 @@ pub(crate) fn fetch(cx: &Context, source: &str, folder: Digest) -> Result<Option
     recent.iter().find_map(|record| look_in(record.key).transpose()).transpose()
 }
 
-fn read(cx: &Context, hit: &Hit, label: &str) -> Result<Option<Vec<u8>>, Fault> {
+fn read(cx: &Context, hit: &Hit, label: &str) -> Result<Option<Vec<u8>>> {
     let output = cx.store.dir(hit.output)?.unwrap_or_default();
     match output.get(&Name::fixed(FILE)) {
         Some(part @ Node::File(file)) if cx.caches.fetch(hit, part, label)? => {

@@ -9,7 +9,7 @@ use crate::model::derivation::Derivation;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::digest::Digest;
 use crate::model::event::Status;
-use crate::model::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault, Result};
 use crate::model::tree::{Dir, Name, Node};
 use crate::plan::{self, Blocked, Edge, Graph, Input, NodeId, Selected};
 use crate::realize::Realized;
@@ -19,7 +19,7 @@ use crate::source::Revision;
 use crate::store::{self, Hit, Store};
 
 /// How one cell ended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct CellResult {
     pub(crate) status: Status,
     pub(crate) key: Option<Digest>,
@@ -50,23 +50,7 @@ pub(crate) struct CellResult {
 
 impl CellResult {
     pub(crate) fn new(status: Status) -> Self {
-        Self {
-            status,
-            key: None,
-            output: None,
-            hits: Vec::new(),
-            seconds: 0.0,
-            span: None,
-            tests: None,
-            summary: None,
-            fault: None,
-            needs: Vec::new(),
-            because: None,
-            revision: None,
-            tainted: false,
-            derivations: Vec::new(),
-            task_keys: Vec::new(),
-        }
+        Self { status, ..Self::default() }
     }
 
     pub(crate) fn failed(fault: Fault) -> Self {
@@ -157,7 +141,7 @@ impl Run {
     }
 
     /// The folder that a layer of a root came to.
-    pub(crate) fn layer(&self, store: &Store, layer: &Input) -> Result<Digest, Fault> {
+    pub(crate) fn layer(&self, store: &Store, layer: &Input) -> Result<Digest> {
         let node = |edge: &Edge| {
             let output = self.cell(edge.node).and_then(CellResult::usable);
             let output = output.ok_or_else(|| {
@@ -168,7 +152,7 @@ impl Run {
         match layer {
             Input::Gather(entries) => {
                 let entries = entries.iter().map(|(path, edge)| Ok((&path[..], node(edge)?)));
-                Ok(gather(store, entries.collect::<Result<_, Fault>>()?)?)
+                Ok(gather(store, entries.collect::<Result<_>>()?)?)
             }
             Input::One(edge) => match node(edge)? {
                 Node::Dir(digest) => Ok(digest),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 
 use super::admission::{Priority, priorities};
 use super::cells::{Cells, Demand};
@@ -101,7 +102,7 @@ pub(crate) fn run<E: From<Fault> + From<Diagnostic>>(
         scheduler.drive();
         Ok::<_, E>(scheduler.into_run())
     })?;
-    run.faults.extend(cx.sources.save_lock().err().map(Fault::from));
+    run.faults.extend(cx.sources.lock().save().err().map(Fault::from));
     run.faults.extend(cx.store.flush().err().map(Fault::from));
     Ok(run)
 }
@@ -126,17 +127,11 @@ impl<'a> Scheduler<'a> {
             }
             self.dispatcher.refresh();
             self.deliver();
-            let has_more = |it: &Self| {
-                !it.dispatcher.ended.is_empty()
-                    || !it.cells.ready.is_empty()
-                    || !it.deliveries.due.is_empty()
-            };
-            if has_more(self) {
-                continue;
+            if !self.has_work() {
+                // Only now, so that the dependants of what has just ended are in line too.
+                self.dispatcher.start_due();
             }
-            // Only now, so that the dependants of what has just ended are in line too.
-            self.dispatcher.start_due();
-            if has_more(self) {
+            if self.has_work() {
                 continue;
             }
             if self.dispatcher.is_idle() {
@@ -161,6 +156,10 @@ impl<'a> Scheduler<'a> {
                 None => {}
             }
         }
+    }
+
+    fn has_work(&self) -> bool {
+        self.dispatcher.ended.len() + self.cells.ready.len() + self.deliveries.due.len() > 0
     }
 
     fn take(&mut self, message: Message) {
@@ -587,20 +586,15 @@ impl<'a> Scheduler<'a> {
         let unplaced =
             is_judged.then(|| self.view().placement_fault(&self.planning.progress.selected));
         let interrupt = cx.events.is_interrupted().then(Fault::interrupted);
-        let mut faults = Vec::new();
         let all = self.faults.into_iter().chain(cx.realizer.take_push_faults());
-        for fault in all.chain(interrupt).chain(unplaced.flatten()) {
-            if !faults.contains(&fault) {
-                faults.push(fault);
-            }
-        }
+        let faults = IndexSet::<Fault>::from_iter(all.chain(interrupt).chain(unplaced.flatten()));
         let Planning { planner, progress, error, .. } = self.planning;
         Run {
             cells: self.cells.into_results(),
             graph: planner.into_graph(),
             selected: progress.selected,
             blocked: progress.blocked,
-            faults,
+            faults: faults.into_iter().collect(),
             recipe_error: error,
             seconds: self.began.elapsed().as_secs_f64(),
         }

@@ -13,7 +13,7 @@ use crate::exec::{Attached, EMULATOR, Persistence, Policy};
 use crate::model::derivation::{Builtin, Derivation, SANDBOX_VERSION, Script, ScriptKind, Shard};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::tree::{Name, Node, TreePath};
 use crate::plan::{self, Edge, NodeId};
 use crate::realize::{Reads, Realized, Sharing};
@@ -55,12 +55,12 @@ pub(super) fn tasks<'a>(
         if let Some(Shard { index, of }) = shard {
             request.job.label += &format!(" (shard {} of {of})", index + 1);
         }
-        if node.kind == Kind::Fetch && cx.sources.is_updating(&node.name) {
+        if node.kind == Kind::Fetch && cx.sources.lock().is_updating(&node.name) {
             request.job.policy = Policy::Rerun;
         }
         request.job.attached = attached.clone();
         request.reads = if spec.results.is_empty() { Reads::Nothing } else { Reads::Report };
-        request.pins = is_pinned.then_some(cx.sources);
+        request.pins = is_pinned.then_some(cx.sources.lock());
         Task { barred, ..task }
     };
     let shard = |index| Script { shard: Some(Shard { index, of: spec.shards }), ..whole.clone() };
@@ -213,7 +213,7 @@ pub(super) fn conclude(
 }
 
 /// A test's shards as one result, with a folder for each in its output.
-fn join(store: &Store, shards: Vec<CellResult>) -> Result<CellResult, Fault> {
+fn join(store: &Store, shards: Vec<CellResult>) -> Result<CellResult> {
     let order = [Status::Failed, Status::Skipped, Status::Pending, Status::Ran, Status::Fetched];
     let status = order.into_iter().find(|status| shards.iter().any(|it| it.status == *status));
     let keys: Vec<String> = shards.iter().filter_map(|it| Some(it.key?.to_string())).collect();

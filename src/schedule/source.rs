@@ -6,14 +6,14 @@ use super::Context;
 use super::task::Task;
 use super::view::View;
 use crate::exec::InProcess;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::plan::{self, NodeId, Work};
 use crate::realize::{Activity, Sharing};
 use crate::recipe::{Kind, Origin, Source};
 use crate::source::Resolved;
 
 /// Finds out exactly what the cell is. It may read many files, or ask the network.
-pub(super) fn resolve(cx: &Context, node: &plan::Node) -> Result<Box<Resolved>, Fault> {
+pub(super) fn resolve(cx: &Context, node: &plan::Node) -> Result<Box<Resolved>> {
     let shown = Activity::new(cx.events, None);
     shown.show(&node.label(), "resolving");
     Ok(Box::new(match &node.work {

@@ -9,7 +9,7 @@ use crate::cache::{Caches, Keys};
 use crate::exec::{Execution, Executor, Host, Job, OnPhase, Verdict};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::event::{Events, Status};
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::tree::{Dir, Name, Node};
 use crate::plan::Target;
 use crate::realize::Realizer;
@@ -27,7 +27,7 @@ struct Fake<'a> {
 }
 
 impl Executor for Fake<'_> {
-    fn execute(&self, jobs: &[&Job], _: OnPhase) -> Result<Vec<Execution>, Fault> {
+    fn execute(&self, jobs: &[&Job], _: OnPhase) -> Result<Vec<Execution>> {
         locked(self.started).extend(jobs.iter().map(|job| job.label.clone()));
         let run = |job: &&Job| {
             let text = self.store.add_bytes(job.script().unwrap().run.as_bytes(), false)?;

@@ -34,8 +34,7 @@ use download::{Download, Location};
 pub(crate) use error::Error;
 use error::Result;
 pub(crate) use git::{Ancestor, Revision, checked_out, uncommitted};
-use lock::Lock;
-pub(crate) use lock::{Options, Pins};
+pub(crate) use lock::{Lock, Options};
 pub(crate) use network::host_network;
 use own_files::OwnFiles;
 use patch::Patch;
@@ -187,39 +186,9 @@ impl<'a> Sources<'a> {
         git::first_parents(&self.context, url, tip, known)
     }
 
-    /// What the `fetch` cell with this key must yield.
-    pub(crate) fn fetch_pin(&self, key: Digest) -> Option<Digest> {
-        self.context.lock.fetch_pin(key)
-    }
-
-    /// Fails if a `fetch` cell has no pin and may not get one, so that its script need not start.
-    pub(crate) fn may_fetch(&self, label: &str, key: Digest) -> Result {
-        self.context.lock.may_fetch(label, key)
-    }
-
-    /// Pins what a `fetch` cell yielded, or checks it against its pin.
-    pub(crate) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result {
-        self.context.lock.pin_fetch(label, key, output)
-    }
-
-    /// Whether `frit lock --update` names the step, so that no earlier result of it will do.
-    pub(crate) fn is_updating(&self, step: &str) -> bool {
-        self.context.lock.is_updating(step)
-    }
-
-    /// Each new pin is saved as it is made; this is for a last try after a failure to save.
-    pub(crate) fn save_lock(&self) -> Result {
-        self.context.lock.save()
-    }
-
-    /// Removes the pins that this run has not used, and says how many those were.
-    pub(crate) fn prune_lock(&self) -> Result<usize> {
-        self.context.lock.prune()
-    }
-
-    /// The pins that this run has used.
-    pub(crate) fn pins(&self) -> Pins {
-        self.context.lock.used()
+    /// The project's `frit.lock`, as this run sees it.
+    pub(crate) fn lock(&self) -> &Lock {
+        &self.context.lock
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use super::{Error, Store};
+use super::{Result, Store};
 use crate::model::digest::Digest;
 use crate::sync::locked;
 use crate::sys;
@@ -22,7 +22,7 @@ pub(crate) struct LastResult {
 
 impl Store {
     /// By the cell's reference, for the project in `folder`.
-    pub(crate) fn last_results(&self, folder: &Path) -> Result<HashMap<String, LastResult>, Error> {
+    pub(crate) fn last_results(&self, folder: &Path) -> Result<HashMap<String, LastResult>> {
         let index = locked(&self.db.index);
         let mut query = index.prepare_cached(
             "SELECT label, key, previous, output, seconds FROM cells WHERE project = ?",

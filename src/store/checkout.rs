@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use super::database::Database;
 use super::layout::{Layout, Purpose};
 use super::trees::Trees;
-use super::{At, Error, Scratch, paths};
+use super::{At, Result, Scratch, paths};
 use crate::model::digest::Digest;
 use crate::sync::locked;
 use crate::sys::FolderHandle;
@@ -28,15 +28,15 @@ impl Checkouts {
         Self { db: db.clone(), trees: trees.clone(), in_use: Mutex::default() }
     }
 
-    pub(super) fn of_tree(&self, digest: Digest) -> Result<PathBuf, Error> {
+    pub(super) fn of_tree(&self, digest: Digest) -> Result<PathBuf> {
         self.find_or_fill(digest, |folder| self.fill(digest, folder))
     }
 
     pub(super) fn find_or_fill(
         &self,
         id: Digest,
-        fill: impl FnOnce(&Path) -> Result<(), Error>,
-    ) -> Result<PathBuf, Error> {
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
         // Threads that want it at once wait for one of them, rather than each making its own.
         let slot = locked(&self.in_use).entry(id).or_default().clone();
         let (mut is_there, path) = (locked(&slot), self.path(id));
@@ -52,7 +52,7 @@ impl Checkouts {
         Ok(path)
     }
 
-    fn put_in_place(&self, filled: &Path, path: &Path) -> Result<(), Error> {
+    fn put_in_place(&self, filled: &Path, path: &Path) -> Result<()> {
         let all = paths::checkouts(&self.db.root);
         fs::create_dir_all(&all).at("create", &all)?;
         // A plain rename would replace a rival's checkout of an empty tree while it is being bound.
@@ -68,7 +68,7 @@ impl Checkouts {
 
     /// Linking a compiler's whole source takes seconds, so an idle checkout of a tree much like it
     /// is taken over and changed.
-    fn fill(&self, digest: Digest, folder: &Path) -> Result<(), Error> {
+    fn fill(&self, digest: Digest, folder: &Path) -> Result<()> {
         let layout = Layout { trees: &self.trees, purpose: Purpose::Checkout };
         if !self.trees.is_large(digest)? {
             return layout.fill(&self.trees.load(digest)?, folder);
@@ -87,7 +87,7 @@ impl Checkouts {
 
     /// Moves the checkout `id` to `folder`, unless anyone may be using it. Every user pins it before
     /// looking for it, and while `gc`'s lock is held no pin can be added.
-    fn take_over(&self, id: Digest, folder: &Path) -> Result<bool, Error> {
+    fn take_over(&self, id: Digest, folder: &Path) -> Result<bool> {
         let lock = paths::gc_lock(&self.db.root)?;
         // A pin holds the lock for a moment. For `gc` or `verify` it is not worth waiting.
         let try_lock = |_| {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-use super::{At, Error, index, paths};
+use super::{At, Error, Result, index, paths};
 use crate::model::tree::File;
 
 /// How long additions gather before they are committed, unless someone waits for them.
@@ -56,7 +56,7 @@ impl Committer {
         self.send(Message::Afterwards(Box::new(callback)));
     }
 
-    pub(super) fn flush(&self) -> Result<(), Error> {
+    pub(super) fn flush(&self) -> Result<()> {
         let (reply, answer) = mpsc::channel();
         self.send(Message::Flush(reply));
         self.running.iter().for_each(|(_, thread)| thread.thread().unpark());
@@ -144,7 +144,7 @@ fn commit(
     connection: &mut Option<Connection>,
     files: &[File],
     changes: Vec<Change>,
-) -> Result<(), Error> {
+) -> Result<()> {
     make_durable(root, files)?;
     let connection = match connection {
         Some(connection) => connection,
@@ -162,7 +162,7 @@ fn commit(
     Ok(transaction.commit()?)
 }
 
-fn make_durable(root: &Path, added: &[File]) -> Result<(), Error> {
+fn make_durable(root: &Path, added: &[File]) -> Result<()> {
     let open = |path: &Path| std::fs::File::open(path).at("open", path);
     if added.len() > FEW_FILES {
         return crate::sys::sync_file_system(&open(root)?).at("sync", root);

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::model::digest::Digest;
 use crate::model::tree::{self, TreePath};
 
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("cannot {action} {}: {cause}{}", path.display(), remedy(cause))]
@@ -67,11 +69,11 @@ fn index_remedy(error: &rusqlite::Error) -> &'static str {
 
 /// Adds the action and the path to a failed system call.
 pub(crate) trait At<T> {
-    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T, Error>;
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
 }
 
 impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
-    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T, Error> {
+    fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
         self.map_err(|cause| Error::Io { action, path: path.as_ref().into(), cause: cause.into() })
     }
 }

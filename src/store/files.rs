@@ -11,7 +11,7 @@ use foldhash::HashSet;
 
 use super::database::Database;
 use super::marks::Marks;
-use super::{At, Error, paths};
+use super::{At, Error, Result, paths};
 use crate::model::digest::{Digest, Hashing};
 use crate::model::tree::{FILE_TIME, File};
 use crate::sync::locked;
@@ -41,7 +41,7 @@ impl NewFile<'_> {
         self.writer.len()
     }
 
-    pub(crate) fn keep(self, executable: bool) -> Result<File, Error> {
+    pub(crate) fn keep(self, executable: bool) -> Result<File> {
         let file = File { digest: self.digest(), size: self.len(), executable };
         if !self.files.has_exactly(&file)? {
             self.adopt(&file)?;
@@ -49,7 +49,7 @@ impl NewFile<'_> {
         Ok(file)
     }
 
-    fn adopt(mut self, file: &File) -> Result<(), Error> {
+    fn adopt(mut self, file: &File) -> Result<()> {
         let (handle, folder) = (self.writer.into_inner(), FolderHandle::current());
         let was_moved = self.files.adopt(&handle, folder, &self.path, file)?;
         self.path.disable_cleanup(was_moved);
@@ -74,14 +74,14 @@ impl Files {
         Self { db: db.clone(), marks: Marks::new(db), known: Mutex::default() }
     }
 
-    pub(super) fn new_file(&self) -> Result<NewFile<'_>, Error> {
+    pub(super) fn new_file(&self) -> Result<NewFile<'_>> {
         let path = self.db.session.new_path()?;
         let writer = Hashing::new(fs::File::create_new(&path).at("create", &path)?);
         let path = tempfile::TempPath::try_from_path(&path).at("create", &path)?;
         Ok(NewFile { files: self, path, writer })
     }
 
-    pub(super) fn add_bytes(&self, bytes: &[u8], executable: bool) -> Result<File, Error> {
+    pub(super) fn add_bytes(&self, bytes: &[u8], executable: bool) -> Result<File> {
         let file = File { digest: Digest::of(bytes), size: bytes.len() as u64, executable };
         if !self.has_exactly(&file)? {
             self.write(bytes, &file)?;
@@ -89,7 +89,7 @@ impl Files {
         Ok(file)
     }
 
-    pub(super) fn add_missing(&self, file: &File, bytes: &[u8]) -> Result<bool, Error> {
+    pub(super) fn add_missing(&self, file: &File, bytes: &[u8]) -> Result<bool> {
         let is_right = (Digest::of(bytes), bytes.len() as u64) == (file.digest, file.size);
         if is_right {
             self.db.session.pin([file.digest])?;
@@ -101,7 +101,7 @@ impl Files {
     /// Writes a file whose name is free directly in its place, since the kernel does only one rename
     /// between folders at a time. The file has no row yet and gets its mode last, so whoever finds it
     /// half written replaces it.
-    fn write(&self, bytes: &[u8], file: &File) -> Result<(), Error> {
+    fn write(&self, bytes: &[u8], file: &File) -> Result<()> {
         let target = self.place_of(file);
         let Ok(mut handle) = sys::create_private_file(&target) else {
             let mut new = self.new_file()?;
@@ -114,11 +114,7 @@ impl Files {
         Ok(())
     }
 
-    pub(super) fn add_reader(
-        &self,
-        mut reader: impl Read,
-        executable: bool,
-    ) -> Result<File, Error> {
+    pub(super) fn add_reader(&self, mut reader: impl Read, executable: bool) -> Result<File> {
         const PIECE: u64 = 256 * 1024;
         let mut piece = Vec::with_capacity(PIECE as usize);
         let mut next = |piece: &mut Vec<u8>| {
@@ -136,7 +132,7 @@ impl Files {
         new.keep(executable)
     }
 
-    pub(super) fn missing(&self, files: &[File]) -> Result<Vec<File>, Error> {
+    pub(super) fn missing(&self, files: &[File]) -> Result<Vec<File>> {
         self.db.session.pin(files.iter().map(|file| file.digest))?;
         let mut missing = Vec::new();
         for (file, may_be_here) in files.iter().zip(self.may_have(files)?) {
@@ -148,7 +144,7 @@ impl Files {
     }
 
     /// Whether each file's bytes are known at all, from one view of the index.
-    fn may_have(&self, files: &[File]) -> Result<Vec<bool>, Error> {
+    fn may_have(&self, files: &[File]) -> Result<Vec<bool>> {
         let known = locked(&self.known);
         let is_known = |file: &File| {
             [false, true].iter().any(|&executable| known.contains(&File { executable, ..*file }))
@@ -169,7 +165,7 @@ impl Files {
     }
 
     /// If only the executable bit differs from a stored file, that one is copied.
-    pub(super) fn has(&self, file: &File) -> Result<bool, Error> {
+    pub(super) fn has(&self, file: &File) -> Result<bool> {
         if self.has_exactly(file)? {
             return Ok(true);
         }
@@ -183,7 +179,7 @@ impl Files {
         }
     }
 
-    pub(super) fn path(&self, file: &File) -> Result<PathBuf, Error> {
+    pub(super) fn path(&self, file: &File) -> Result<PathBuf> {
         if !self.has(file)? {
             return Err(Error::Missing(file.digest));
         }
@@ -212,7 +208,7 @@ impl Files {
         flushed.err().unwrap_or(Error::Missing(file.digest))
     }
 
-    pub(super) fn has_exactly(&self, file: &File) -> Result<bool, Error> {
+    pub(super) fn has_exactly(&self, file: &File) -> Result<bool> {
         if locked(&self.known).contains(file) {
             return Ok(true);
         }
@@ -237,7 +233,7 @@ impl Files {
         folder: &FolderHandle,
         name: &Path,
         file: &File,
-    ) -> Result<bool, Error> {
+    ) -> Result<bool> {
         let target = self.place_of(file);
         normalize(handle, file).at("store", &target)?;
         // A rival's copy may be durable already, and ours is not yet: leave it if it is right.

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::Connection;
 
 use super::paths::{self, entries};
-use super::{At, Error, index, listings, session};
+use super::{At, Result, index, listings, session};
 use crate::model::digest::Digest;
 use crate::sys::{self, FolderHandle, now, remove_tree};
 
@@ -47,7 +47,7 @@ struct Candidate {
     root: bool,
 }
 
-pub(crate) fn collect(store: &Path, retention: Retention) -> Result<Collected, Error> {
+pub(crate) fn collect(store: &Path, retention: Retention) -> Result<Collected> {
     let root = paths::root(store)?;
     if !index::path(&root).exists() {
         return Ok(Collected::default());
@@ -83,7 +83,7 @@ pub(crate) fn collect(store: &Path, retention: Retention) -> Result<Collected, E
 }
 
 /// The pins of all running processes, or `None` if none runs. The caller holds the lock.
-pub(super) fn live_pins(root: &Path, tidy: bool) -> Result<Option<HashSet<Digest>>, Error> {
+pub(super) fn live_pins(root: &Path, tidy: bool) -> Result<Option<HashSet<Digest>>> {
     let mut all: Option<HashSet<Digest>> = None;
     for folder in entries(&root.join("tmp"))? {
         match session::pins_of(&folder)? {
@@ -96,11 +96,7 @@ pub(super) fn live_pins(root: &Path, tidy: bool) -> Result<Option<HashSet<Digest
     Ok(all)
 }
 
-fn candidates(
-    root: &Path,
-    index: &Connection,
-    pins: &HashSet<Digest>,
-) -> Result<Vec<Candidate>, Error> {
+fn candidates(root: &Path, index: &Connection, pins: &HashSet<Digest>) -> Result<Vec<Candidate>> {
     let mut roots = HashSet::default();
     let mut exists: HashMap<Vec<u8>, bool> = HashMap::default();
     let mut cells = index.prepare("SELECT project, key FROM cells")?;
@@ -141,7 +137,7 @@ fn choose(
     mut all: Vec<Candidate>,
     reachable: &mut Reachable,
     retention: Retention,
-) -> Result<Vec<Item>, Error> {
+) -> Result<Vec<Item>> {
     all.sort_by_key(|one| {
         let row = if let Item::Result { row, .. } = one.item { row } else { 0 };
         Reverse((one.pinned, one.root, one.used, row))
@@ -170,7 +166,7 @@ struct Reachable<'a> {
 }
 
 impl<'a> Reachable<'a> {
-    fn new(index: &'a Connection) -> Result<Self, Error> {
+    fn new(index: &'a Connection) -> Result<Self> {
         let mut query = index.prepare("SELECT digest, sum(size) FROM files GROUP BY digest")?;
         let sizes = query.query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?;
         let sizes = sizes.collect::<Result<_, _>>()?;
@@ -178,7 +174,7 @@ impl<'a> Reachable<'a> {
     }
 
     /// Marks a digest and all beneath it, and returns those that were not marked yet.
-    fn keep(&mut self, digest: Digest) -> Result<Vec<Digest>, Error> {
+    fn keep(&mut self, digest: Digest) -> Result<Vec<Digest>> {
         let (mut new, mut ahead) = (Vec::new(), vec![digest]);
         while let Some(digest) = ahead.pop() {
             if !self.kept.insert(digest) {
@@ -193,7 +189,7 @@ impl<'a> Reachable<'a> {
         Ok(new)
     }
 
-    fn keep_within(&mut self, item: &Item, limit: u64) -> Result<bool, Error> {
+    fn keep_within(&mut self, item: &Item, limit: u64) -> Result<bool> {
         let before = self.bytes;
         let mut new = Vec::new();
         match item {
@@ -216,7 +212,7 @@ impl<'a> Reachable<'a> {
 }
 
 /// Checkouts are quick to make again, and their links would keep removed files on the disk.
-pub(super) fn remove_checkouts(root: &Path, pins: &HashSet<Digest>) -> Result<(), Error> {
+pub(super) fn remove_checkouts(root: &Path, pins: &HashSet<Digest>) -> Result<()> {
     for boot in entries(&root.join("checkouts"))? {
         let current = boot == paths::checkouts(root);
         for path in entries(&boot)? {
@@ -232,7 +228,7 @@ pub(super) fn remove_checkouts(root: &Path, pins: &HashSet<Digest>) -> Result<()
 }
 
 /// Renames the folder first, so that a crash cannot leave half of it under its name.
-fn remove_whole(path: &Path) -> Result<(), Error> {
+fn remove_whole(path: &Path) -> Result<()> {
     let aside = path.with_file_name("removing");
     if aside != path {
         remove_tree(&aside).at("remove", &aside)?;
@@ -242,12 +238,7 @@ fn remove_whole(path: &Path) -> Result<(), Error> {
 }
 
 /// Records go before their listings, and rows before their files: a crash leaves only garbage.
-fn sweep(
-    root: &Path,
-    index: &Connection,
-    dropped: &[Item],
-    kept: &HashSet<Digest>,
-) -> Result<(), Error> {
+fn sweep(root: &Path, index: &Connection, dropped: &[Item], kept: &HashSet<Digest>) -> Result<()> {
     let mut rows = Vec::new();
     for item in dropped {
         match item {
@@ -282,7 +273,7 @@ fn sweep(
     Ok(())
 }
 
-fn delete(index: &Connection, statements: &[String]) -> Result<(), Error> {
+fn delete(index: &Connection, statements: &[String]) -> Result<()> {
     let transaction =
         rusqlite::Transaction::new_unchecked(index, rusqlite::TransactionBehavior::Immediate)?;
     statements.iter().try_for_each(|statement| transaction.execute_batch(statement))?;

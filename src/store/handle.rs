@@ -12,7 +12,7 @@ use super::database::Database;
 use super::layout::{Layout, Purpose};
 use super::session::Session;
 use super::trees::Trees;
-use super::{At, Error, KeyLock, NewFile, Scratch, StateDir, index, ingest, paths};
+use super::{At, KeyLock, NewFile, Result, Scratch, StateDir, index, ingest, paths};
 use crate::model::digest::Digest;
 use crate::model::tree::{self, Dir, File, Node, Tree, TreePath};
 use crate::sys::{self, FolderHandle};
@@ -26,7 +26,7 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let root = paths::root(path)?;
         // Others stay out: when frit is root, the stored files belong to the steps' user.
         sys::create_private_folders(&root).at("create", &root)?;
@@ -48,13 +48,13 @@ impl Store {
     }
 
     /// Waits until all that was added is durable, and visible to other processes.
-    pub(crate) fn flush(&self) -> Result<(), Error> {
+    pub(crate) fn flush(&self) -> Result<()> {
         self.db.committer.flush()
     }
 
     /// Locks a key, so that processes which share the store run it once. Returns `None` if another
     /// process holds it. Threads of this process do not exclude each other.
-    pub(crate) fn try_lock(&self, key: Digest) -> Result<Option<KeyLock>, Error> {
+    pub(crate) fn try_lock(&self, key: Digest) -> Result<Option<KeyLock>> {
         let offset = (u64::from_be_bytes(key.as_bytes().as_chunks().0[0]) >> 2) as i64;
         KeyLock::try_take(&self.key_locks, offset).at("lock a key in", &self.db.root)
     }
@@ -67,44 +67,44 @@ impl Store {
 
 /// Files.
 impl Store {
-    pub(crate) fn new_file(&self) -> Result<NewFile<'_>, Error> {
+    pub(crate) fn new_file(&self) -> Result<NewFile<'_>> {
         self.trees.files.new_file()
     }
 
-    pub(crate) fn add_bytes(&self, bytes: &[u8], executable: bool) -> Result<File, Error> {
+    pub(crate) fn add_bytes(&self, bytes: &[u8], executable: bool) -> Result<File> {
         self.trees.files.add_bytes(bytes, executable)
     }
 
     /// Hashes what it writes, so the result is right even if the source changes meanwhile.
-    pub(crate) fn add_reader(&self, reader: impl Read, executable: bool) -> Result<File, Error> {
+    pub(crate) fn add_reader(&self, reader: impl Read, executable: bool) -> Result<File> {
         self.trees.files.add_reader(reader, executable)
     }
 
     /// Adds a file that `missing_files` has named. Returns false if these are not its bytes.
-    pub(crate) fn add_missing(&self, file: &File, bytes: &[u8]) -> Result<bool, Error> {
+    pub(crate) fn add_missing(&self, file: &File, bytes: &[u8]) -> Result<bool> {
         self.trees.files.add_missing(file, bytes)
     }
 
     /// Those of `files` that are not here. The rest are pinned, and ready for use.
-    pub(crate) fn missing_files(&self, files: &[File]) -> Result<Vec<File>, Error> {
+    pub(crate) fn missing_files(&self, files: &[File]) -> Result<Vec<File>> {
         self.trees.files.missing(files)
     }
 
-    pub(crate) fn has_file(&self, file: &File) -> Result<bool, Error> {
+    pub(crate) fn has_file(&self, file: &File) -> Result<bool> {
         self.trees.files.has(file)
     }
 
     /// Where a stored file lies. It must never be written to.
-    pub(crate) fn file_path(&self, file: &File) -> Result<PathBuf, Error> {
+    pub(crate) fn file_path(&self, file: &File) -> Result<PathBuf> {
         self.trees.files.path(file)
     }
 
-    pub(crate) fn open_file(&self, file: &File) -> Result<fs::File, Error> {
+    pub(crate) fn open_file(&self, file: &File) -> Result<fs::File> {
         let path = self.file_path(file)?;
         fs::File::open(&path).at("open", &path)
     }
 
-    pub(crate) fn read_file(&self, file: &File) -> Result<Vec<u8>, Error> {
+    pub(crate) fn read_file(&self, file: &File) -> Result<Vec<u8>> {
         let path = self.file_path(file)?;
         fs::read(&path).at("read", &path)
     }
@@ -112,13 +112,13 @@ impl Store {
 
 /// Trees. The store may hold a tree's listings without its files.
 impl Store {
-    pub(crate) fn add_tree(&self, tree: &Tree) -> Result<Digest, Error> {
+    pub(crate) fn add_tree(&self, tree: &Tree) -> Result<Digest> {
         self.add_dirs(tree.dirs().map(|(digest, dir)| (digest, dir.clone())).collect())?;
         Ok(tree.digest())
     }
 
     /// Adds one listing, whose folders are stored already.
-    pub(crate) fn add_dir(&self, dir: Dir) -> Result<Digest, Error> {
+    pub(crate) fn add_dir(&self, dir: Dir) -> Result<Digest> {
         let digest = dir.digest();
         if self.dir(digest)?.is_none() {
             self.add_dirs(vec![(digest, Arc::new(dir))])?;
@@ -126,30 +126,30 @@ impl Store {
         Ok(digest)
     }
 
-    pub(crate) fn add_dirs(&self, dirs: Vec<(Digest, Arc<Dir>)>) -> Result<(), Error> {
+    pub(crate) fn add_dirs(&self, dirs: Vec<(Digest, Arc<Dir>)>) -> Result<()> {
         self.trees.listings.add(dirs)
     }
 
-    pub(crate) fn dir(&self, digest: Digest) -> Result<Option<Arc<Dir>>, Error> {
+    pub(crate) fn dir(&self, digest: Digest) -> Result<Option<Arc<Dir>>> {
         self.trees.listings.get(digest)
     }
 
     /// Fails with an error that `is_missing` if any listing is absent.
-    pub(crate) fn tree(&self, digest: Digest) -> Result<Tree, Error> {
+    pub(crate) fn tree(&self, digest: Digest) -> Result<Tree> {
         self.trees.load(digest)
     }
 
-    pub(crate) fn node_at(&self, root: Digest, path: &TreePath) -> Result<Node, Error> {
+    pub(crate) fn node_at(&self, root: Digest, path: &TreePath) -> Result<Node> {
         tree::descend(root, path, |digest| self.dir(digest))
     }
 
     /// The distinct files of a node, in path order.
-    pub(crate) fn files_of(&self, node: &Node) -> Result<Vec<File>, Error> {
+    pub(crate) fn files_of(&self, node: &Node) -> Result<Vec<File>> {
         self.trees.files_of(node)
     }
 
     /// Whether every listing and every file of `node` is here. If so, they stay.
-    pub(crate) fn holds(&self, node: &Node) -> Result<bool, Error> {
+    pub(crate) fn holds(&self, node: &Node) -> Result<bool> {
         self.trees
             .holds(node)
             .or_else(|error| if error.is_missing() { Ok(false) } else { Err(error) })
@@ -160,17 +160,17 @@ impl Store {
 impl Store {
     /// Stores what is in `folder`, by moving files out of it. It must be on the store's file system,
     /// and no process may be left that can write to it.
-    pub(crate) fn ingest(&self, folder: &Path) -> Result<Digest, Error> {
+    pub(crate) fn ingest(&self, folder: &Path) -> Result<Digest> {
         ingest::folder(&self.trees, folder)
     }
 
     /// Like `ingest`, for one file. Afterwards nothing is at `path`.
-    pub(crate) fn ingest_file(&self, path: &Path) -> Result<Node, Error> {
+    pub(crate) fn ingest_file(&self, path: &Path) -> Result<Node> {
         ingest::file(&self.trees, path)
     }
 
     /// A path that holds `node`, for a read-only bind.
-    pub(crate) fn checkout(&self, node: &Node) -> Result<PathBuf, Error> {
+    pub(crate) fn checkout(&self, node: &Node) -> Result<PathBuf> {
         match *node {
             Node::Dir(digest) => self.checkouts.of_tree(digest),
             Node::File(file) => self.file_path(&file),
@@ -182,13 +182,13 @@ impl Store {
     pub(crate) fn checkout_as(
         &self,
         id: Digest,
-        make: impl FnOnce() -> Result<Tree, Error>,
-    ) -> Result<PathBuf, Error> {
+        make: impl FnOnce() -> Result<Tree>,
+    ) -> Result<PathBuf> {
         self.checkouts.find_or_fill(id, |path| self.layout(Purpose::Checkout).fill(&make()?, path))
     }
 
     /// Fills the empty `folder` with a copy of `tree` that a step can change.
-    pub(crate) fn copy_for_step(&self, tree: &Tree, folder: &Path) -> Result<(), Error> {
+    pub(crate) fn copy_for_step(&self, tree: &Tree, folder: &Path) -> Result<()> {
         self.layout(Purpose::Step).fill(tree, folder)
     }
 
@@ -200,7 +200,7 @@ impl Store {
         new: &Tree,
         folder: &Path,
         writable: bool,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         match old {
             Some(old) => self.layout(Purpose::Update).apply(&old.changes_to(new), folder),
             None if writable => self.copy_for_step(new, folder),
@@ -209,7 +209,7 @@ impl Store {
     }
 
     /// Makes `path`, which must not exist, a copy of `node`. Disks that can will share the blocks.
-    pub(crate) fn copy_out(&self, node: &Node, path: &Path) -> Result<(), Error> {
+    pub(crate) fn copy_out(&self, node: &Node, path: &Path) -> Result<()> {
         self.layout(Purpose::User).create(node, path)
     }
 
@@ -218,16 +218,16 @@ impl Store {
     }
 
     /// A free path for a step's log. What is left there goes when the process ends.
-    pub(crate) fn log_file(&self) -> Result<PathBuf, Error> {
+    pub(crate) fn log_file(&self) -> Result<PathBuf> {
         self.db.session.new_path()
     }
 
-    pub(crate) fn scratch(&self) -> Result<Scratch, Error> {
+    pub(crate) fn scratch(&self) -> Result<Scratch> {
         Scratch::new(&self.db.session)
     }
 
     /// An empty folder that a step can write to, and that looks the same whoever runs frit.
-    pub(crate) fn step_folder(&self) -> Result<Scratch, Error> {
+    pub(crate) fn step_folder(&self) -> Result<Scratch> {
         let folder = self.scratch()?;
         let path = folder.path();
         FolderHandle::current().set_folder_mode(path).at("set the mode of", path)?;
@@ -236,17 +236,17 @@ impl Store {
     }
 
     /// Gives a folder or file to the user that steps run as.
-    pub(crate) fn hand_to_steps(&self, path: &Path) -> Result<(), Error> {
+    pub(crate) fn hand_to_steps(&self, path: &Path) -> Result<()> {
         FolderHandle::current().give_to_steps(path).at("change the owner of", path)
     }
 
     /// Waits for the folder that `kind` and `id` name, and makes it if it is new.
-    pub(crate) fn state_dir(&self, kind: &str, id: Digest) -> Result<StateDir, Error> {
+    pub(crate) fn state_dir(&self, kind: &str, id: Digest) -> Result<StateDir> {
         StateDir::open(&self.db, kind, id, fs::File::lock)
     }
 
     /// Like `state_dir`, for a folder that several holders can use at once.
-    pub(crate) fn shared_state_dir(&self, kind: &str, id: Digest) -> Result<StateDir, Error> {
+    pub(crate) fn shared_state_dir(&self, kind: &str, id: Digest) -> Result<StateDir> {
         StateDir::open(&self.db, kind, id, fs::File::lock_shared)
     }
 }

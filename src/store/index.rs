@@ -6,7 +6,7 @@ use std::time::Duration;
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
 use rusqlite::{Connection, ToSql};
 
-use super::{At, Error};
+use super::{At, Error, Result};
 use crate::model::digest::Digest;
 
 const VERSION: u32 = 1;
@@ -36,7 +36,7 @@ pub(super) fn path(root: &Path) -> PathBuf {
     root.join("index.sqlite")
 }
 
-pub(super) fn open(root: &Path) -> Result<Connection, Error> {
+pub(super) fn open(root: &Path) -> Result<Connection> {
     let connection = Connection::open(path(root))?;
     connection.busy_timeout(Duration::from_secs(600))?;
     if version(&connection)? == 0 {
@@ -52,11 +52,11 @@ pub(super) fn open(root: &Path) -> Result<Connection, Error> {
     Ok(connection)
 }
 
-fn version(connection: &Connection) -> Result<u32, Error> {
+fn version(connection: &Connection) -> Result<u32> {
     Ok(connection.query_row("PRAGMA user_version", [], |row| row.get(0))?)
 }
 
-fn create(root: &Path, connection: &Connection) -> Result<(), Error> {
+fn create(root: &Path, connection: &Connection) -> Result<()> {
     // SQLite does not wait for a rival when it changes to WAL mode, so processes take turns here.
     let turn = std::fs::File::open(root).at("open", root)?;
     turn.lock().at("lock", root)?;

@@ -9,7 +9,7 @@ use std::{fs, io};
 use rayon::prelude::*;
 
 use super::trees::Trees;
-use super::{At, Error};
+use super::{At, Error, Result};
 use crate::model::digest::Digest;
 use crate::model::tree::{
     self, Dir, File, LinkTarget, MAX_DEPTH, MAX_ENTRIES, Name, Node, PARALLEL_DEPTH, TreePath,
@@ -17,7 +17,7 @@ use crate::model::tree::{
 use crate::sync::locked;
 use crate::sys::{self, FolderHandle, Kind, Metadata};
 
-pub(super) fn folder(trees: &Trees, top: &Path) -> Result<Digest, Error> {
+pub(super) fn folder(trees: &Trees, top: &Path) -> Result<Digest> {
     let walk = Walk { trees, top, dirs: Mutex::default(), entries: 0.into() };
     FolderHandle::current().unprotect(top).at("read", top)?;
     let digest = walk.folder(FolderHandle::current(), top, &TreePath::default())?;
@@ -25,7 +25,7 @@ pub(super) fn folder(trees: &Trees, top: &Path) -> Result<Digest, Error> {
     Ok(digest)
 }
 
-pub(super) fn file(trees: &Trees, path: &Path) -> Result<Node, Error> {
+pub(super) fn file(trees: &Trees, path: &Path) -> Result<Node> {
     let walk = Walk { trees, top: path, dirs: Mutex::default(), entries: 0.into() };
     let node = walk.entry(FolderHandle::current(), path, &TreePath::default())?;
     match fs::remove_file(path) {
@@ -42,7 +42,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn folder(&self, parent: &FolderHandle, name: &Path, at: &TreePath) -> Result<Digest, Error> {
+    fn folder(&self, parent: &FolderHandle, name: &Path, at: &TreePath) -> Result<Digest> {
         let folder = self.reading(at, parent.open_folder(name))?;
         let (found, depth) = (self.reading(at, folder.entries())?, at.names().len());
         if self.entries.fetch_add(found.len(), Ordering::Relaxed) + found.len() > MAX_ENTRIES {
@@ -57,7 +57,7 @@ impl Walk<'_> {
             Ok((name, node))
         };
         // Waking the pool costs more than hashing a small output.
-        let entries: Result<_, Error> = if found.len() > 1 && depth < PARALLEL_DEPTH {
+        let entries: Result<_> = if found.len() > 1 && depth < PARALLEL_DEPTH {
             found.par_iter().map(entry).collect()
         } else {
             found.iter().map(entry).collect()
@@ -68,7 +68,7 @@ impl Walk<'_> {
         Ok(digest)
     }
 
-    fn entry(&self, folder: &FolderHandle, name: &Path, at: &TreePath) -> Result<Node, Error> {
+    fn entry(&self, folder: &FolderHandle, name: &Path, at: &TreePath) -> Result<Node> {
         let metadata = self.reading(at, folder.unprotect(name))?;
         match metadata.kind {
             Kind::Folder => self.folder(folder, name, at).map(Node::Dir),
@@ -86,7 +86,7 @@ impl Walk<'_> {
         name: &Path,
         metadata: &Metadata,
         at: &TreePath,
-    ) -> Result<File, Error> {
+    ) -> Result<File> {
         let (files, executable) = (&self.trees.files, metadata.is_executable);
         if metadata.size == 0 {
             return files.add_bytes(b"", executable);
@@ -106,7 +106,7 @@ impl Walk<'_> {
         Ok(file)
     }
 
-    fn reading<T>(&self, at: &TreePath, result: io::Result<T>) -> Result<T, Error> {
+    fn reading<T>(&self, at: &TreePath, result: io::Result<T>) -> Result<T> {
         result.or_else(|cause| Err(cause).at("read", self.top.join(at.to_path_buf())))
     }
 }

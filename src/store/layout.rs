@@ -7,7 +7,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::trees::Trees;
-use super::{At, Error};
+use super::{At, Result};
 use crate::model::digest::Digest;
 use crate::model::tree::{Builder, Change, FILE_TIME, File, Name, Node, PARALLEL_DEPTH, Tree};
 use crate::sys::{self, FolderHandle};
@@ -31,13 +31,13 @@ pub(super) struct Layout<'a> {
 
 impl Layout<'_> {
     /// Fills the empty folder at `path`.
-    pub(super) fn fill(&self, tree: &Tree, path: &Path) -> Result<(), Error> {
+    pub(super) fn fill(&self, tree: &Tree, path: &Path) -> Result<()> {
         self.trees.require(&tree.files())?;
         self.fill_folder(FolderHandle::current(), path, tree, tree.digest(), 0).at("write in", path)
     }
 
     /// Creates `path`, which must not exist.
-    pub(super) fn create(&self, node: &Node, path: &Path) -> Result<(), Error> {
+    pub(super) fn create(&self, node: &Node, path: &Path) -> Result<()> {
         let here = FolderHandle::current();
         match node {
             Node::Dir(digest) => {
@@ -52,7 +52,7 @@ impl Layout<'_> {
         }
     }
 
-    pub(super) fn apply(&self, changes: &[Change], top: &Path) -> Result<(), Error> {
+    pub(super) fn apply(&self, changes: &[Change], top: &Path) -> Result<()> {
         self.trees.require(&self.trees.files_brought_by(changes)?)?;
         let empty = Builder::default().finish();
         for change in changes {

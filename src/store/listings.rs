@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::Error;
+use super::Result;
 use super::database::Database;
 use crate::model::digest::Digest;
 use crate::model::tree::Dir;
@@ -29,7 +29,7 @@ impl Known {
         }
     }
 
-    fn dir(&self) -> Result<Arc<Dir>, Error> {
+    fn dir(&self) -> Result<Arc<Dir>> {
         Ok(match self {
             Self::Decoded(dir) => dir.clone(),
             Self::Encoded(bytes) => Arc::new(Dir::decode(bytes)?),
@@ -47,7 +47,7 @@ impl Listings {
         Self { db: db.clone(), known: Mutex::default() }
     }
 
-    pub(super) fn add(&self, mut dirs: Vec<(Digest, Arc<Dir>)>) -> Result<(), Error> {
+    pub(super) fn add(&self, mut dirs: Vec<(Digest, Arc<Dir>)>) -> Result<()> {
         self.db.session.pin(dirs.iter().map(|(digest, _)| *digest))?;
         // Held to the end, so that no thread can queue a record for these ahead of them.
         let mut known = locked(&self.known);
@@ -63,7 +63,7 @@ impl Listings {
         Ok(())
     }
 
-    pub(super) fn get(&self, digest: Digest) -> Result<Option<Arc<Dir>>, Error> {
+    pub(super) fn get(&self, digest: Digest) -> Result<Option<Arc<Dir>>> {
         if let Some(known) = locked(&self.known).get(&digest) {
             return known.dir().map(Some);
         }
@@ -82,7 +82,7 @@ fn remember(known: &mut HashMap<Digest, Known>, digest: Digest, dir: &Arc<Dir>) 
 }
 
 /// A listing that does not match its digest counts as absent, so it is fetched or made again.
-pub(super) fn read_dir(index: &Connection, digest: Digest) -> Result<Option<Dir>, Error> {
+pub(super) fn read_dir(index: &Connection, digest: Digest) -> Result<Option<Dir>> {
     let listing: Option<Vec<u8>> = index
         .prepare_cached("SELECT listing FROM dirs WHERE digest = ?")?
         .query_row([digest], |row| row.get(0))

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashSet;
 
 use super::database::Database;
-use super::{Error, paths};
+use super::{Result, paths};
 use crate::model::digest::Digest;
 use crate::sync::locked;
 use crate::sys::remove_tree;
@@ -41,7 +41,7 @@ impl Marks {
         marks.into_iter().rev().map(|(_, digest)| digest).collect()
     }
 
-    pub(super) fn has(&self, digest: Digest) -> Result<bool, Error> {
+    pub(super) fn has(&self, digest: Digest) -> Result<bool> {
         self.db.session.pin([digest])?;
         Ok(locked(&self.added).contains(&digest) || self.folder().join(digest.to_string()).exists())
     }

@@ -28,7 +28,7 @@ mod trees;
 pub(crate) mod verify;
 
 pub(crate) use cells::LastResult;
-pub(crate) use error::{At, Error};
+pub(crate) use error::{At, Error, Result};
 pub(crate) use files::NewFile;
 pub(crate) use handle::Store;
 pub(crate) use records::{Finder, Hit};

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::{At, Error};
+use super::{At, Result};
 use crate::model::tree::File;
 use crate::sys;
 
 /// The root inside the folder that the user named.
-pub(super) fn root(store: &Path) -> Result<PathBuf, Error> {
+pub(super) fn root(store: &Path) -> Result<PathBuf> {
     Ok(std::path::absolute(store).at("find", store)?.join("v1"))
 }
 
@@ -29,11 +29,11 @@ pub(super) fn checkouts(root: &Path) -> PathBuf {
 }
 
 /// Opens the file that `gc` locks alone, and that all who add a pin lock shared.
-pub(super) fn gc_lock(root: &Path) -> Result<fs::File, Error> {
+pub(super) fn gc_lock(root: &Path) -> Result<fs::File> {
     lock_file(&root.join("gc.lock"))
 }
 
-pub(super) fn lock_file(path: &Path) -> Result<fs::File, Error> {
+pub(super) fn lock_file(path: &Path) -> Result<fs::File> {
     fs::File::options().create(true).append(true).open(path).at("open", path)
 }
 
@@ -48,7 +48,7 @@ pub(super) fn create_reserve(root: &Path) {
 }
 
 /// The paths in `folder`, or none if it does not exist.
-pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+pub(super) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     match fs::read_dir(folder) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
         listing => {

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, Statement};
 
-use super::{Error, Store};
+use super::{Error, Result, Store};
 use crate::model::digest::Digest;
 use crate::model::record::{Provenance, Record};
 use crate::sync::locked;
@@ -53,11 +53,7 @@ pub(crate) struct Finder<'a> {
 
 impl Finder<'_> {
     /// Like `Store::find`, but blind to what was committed since the first look-up after `refresh`.
-    pub(crate) fn find(
-        &self,
-        key: Digest,
-        trusts: &dyn Fn(&str) -> bool,
-    ) -> Result<Option<Hit>, Error> {
+    pub(crate) fn find(&self, key: Digest, trusts: &dyn Fn(&str) -> bool) -> Result<Option<Hit>> {
         if self.index.is_autocommit() {
             self.index.execute_batch("BEGIN")?;
         }
@@ -74,11 +70,7 @@ impl Finder<'_> {
 
 impl Store {
     /// The newest committed record of `key` that was made here or has a signer whom this run trusts.
-    pub(crate) fn find(
-        &self,
-        key: Digest,
-        trusts: &dyn Fn(&str) -> bool,
-    ) -> Result<Option<Hit>, Error> {
+    pub(crate) fn find(&self, key: Digest, trusts: &dyn Fn(&str) -> bool) -> Result<Option<Hit>> {
         self.find_by(&mut *locked(&self.db.index).prepare_cached(FIND)?, key, trusts)
     }
 
@@ -88,12 +80,12 @@ impl Store {
         &self,
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
-    ) -> Result<Option<Hit>, Error> {
+    ) -> Result<Option<Hit>> {
         self.db.session.pin([key])?;
         self.find(key, trusts)
     }
 
-    pub(crate) fn finder(&self) -> Result<Finder<'_>, Error> {
+    pub(crate) fn finder(&self) -> Result<Finder<'_>> {
         Ok(Finder { store: self, index: super::index::open(&self.db.root)? })
     }
 
@@ -102,7 +94,7 @@ impl Store {
         query: &mut Statement,
         key: Digest,
         trusts: &dyn Fn(&str) -> bool,
-    ) -> Result<Option<Hit>, Error> {
+    ) -> Result<Option<Hit>> {
         let mut newest: Option<(i64, i64, Hit)> = None;
         let mut rows = query.query([key])?;
         while let Some(row) = rows.next()? {
@@ -127,7 +119,7 @@ impl Store {
     }
 
     /// The whole record behind a hit, and where it came from if it was fetched.
-    pub(crate) fn record(&self, hit: &Hit) -> Result<(Record, Option<Provenance>), Error> {
+    pub(crate) fn record(&self, hit: &Hit) -> Result<(Record, Option<Provenance>)> {
         let signer = hit.signer.as_deref().unwrap_or("");
         let read = || {
             locked(&self.db.index)
@@ -151,11 +143,7 @@ impl Store {
     }
 
     /// Without a provenance, the record's trees must be in the store. `find` sees it once committed.
-    pub(crate) fn add_record(
-        &self,
-        record: &Record,
-        from: Option<&Provenance>,
-    ) -> Result<Hit, Error> {
+    pub(crate) fn add_record(&self, record: &Record, from: Option<&Provenance>) -> Result<Hit> {
         self.db.session.pin([record.key])?;
         let hit = Hit::of(record, from.map(|from| from.signer.as_str()));
         let (signer, signature, cache, text) = match from.cloned() {
@@ -184,7 +172,7 @@ impl Store {
     }
 
     /// The keys whose records have this output, newest first. It reads the whole table.
-    pub(crate) fn keys_with_output(&self, output: Digest) -> Result<Vec<Digest>, Error> {
+    pub(crate) fn keys_with_output(&self, output: Digest) -> Result<Vec<Digest>> {
         let index = locked(&self.db.index);
         let mut query =
             index.prepare_cached("SELECT key FROM records WHERE output = ? ORDER BY rowid DESC")?;
@@ -200,7 +188,7 @@ impl Store {
     }
 
     /// Keeps a failure's log and output for people to look at.
-    pub(crate) fn add_failure(&self, record: &Record, reason: String) -> Result<(), Error> {
+    pub(crate) fn add_failure(&self, record: &Record, reason: String) -> Result<()> {
         self.db.session.pin([record.key])?;
         let row = (record.key, record.output, record.notes, now() as i64, reason, record.encode());
         self.db.committer.change(move |index| {
@@ -212,7 +200,7 @@ impl Store {
     }
 
     /// The last try of `key` here, if it failed.
-    pub(crate) fn failure(&self, key: Digest) -> Result<Option<StoredFailure>, Error> {
+    pub(crate) fn failure(&self, key: Digest) -> Result<Option<StoredFailure>> {
         let found: Option<(String, String)> = locked(&self.db.index)
             .prepare_cached("SELECT text, reason FROM failures WHERE key = ?")?
             .query_row([key], |row| Ok((row.get(0)?, row.get(1)?)))

@@ -4,14 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::session::Session;
-use super::{At, Error};
+use super::{At, Result};
 use crate::sys::remove_tree;
 
 /// A temporary folder, which is gone when this is dropped.
 pub(crate) struct Scratch(PathBuf);
 
 impl Scratch {
-    pub(super) fn new(session: &Session) -> Result<Self, Error> {
+    pub(super) fn new(session: &Session) -> Result<Self> {
         let path = session.new_path()?;
         fs::create_dir(&path).at("create", &path)?;
         Ok(Self(path))

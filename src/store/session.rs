@@ -11,7 +11,7 @@ use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashSet;
 
-use super::{At, Error, paths};
+use super::{At, Result, paths};
 use crate::model::digest::Digest;
 use crate::sync::locked;
 use crate::sys::remove_tree;
@@ -47,7 +47,7 @@ impl Session {
         Self { root: root.to_owned(), state, folder, names }
     }
 
-    pub(super) fn pin(&self, digests: impl IntoIterator<Item = Digest>) -> Result<(), Error> {
+    pub(super) fn pin(&self, digests: impl IntoIterator<Item = Digest>) -> Result<()> {
         let mut state = locked(&self.state);
         let State { open, pinned, unwritten } = &mut *state;
         for digest in digests.into_iter().filter(|digest| pinned.insert(*digest)) {
@@ -72,7 +72,7 @@ impl Session {
     }
 
     /// The caller holds `gc`'s lock, which keeps the answer true.
-    pub(super) fn is_pinned_by_others(&self, digest: Digest) -> Result<bool, Error> {
+    pub(super) fn is_pinned_by_others(&self, digest: Digest) -> Result<bool> {
         for folder in paths::entries(&self.root.join("tmp"))? {
             if self.folder.get() != Some(&folder)
                 && pins_of(&folder)?.is_some_and(|pins| pins.contains(&digest))
@@ -84,7 +84,7 @@ impl Session {
     }
 
     /// A path that nothing has yet, on the store's file system.
-    pub(super) fn new_path(&self) -> Result<PathBuf, Error> {
+    pub(super) fn new_path(&self) -> Result<PathBuf> {
         let name = self.names.fetch_add(1, Ordering::Relaxed).to_string();
         match self.folder.get() {
             Some(folder) => Ok(folder.join(name)),
@@ -92,7 +92,7 @@ impl Session {
         }
     }
 
-    fn opened<'a>(&self, open: &'a mut Option<Open>) -> Result<&'a mut Open, Error> {
+    fn opened<'a>(&self, open: &'a mut Option<Open>) -> Result<&'a mut Open> {
         if let Some(open) = open {
             return Ok(open);
         }
@@ -122,7 +122,7 @@ impl Drop for Session {
 }
 
 /// The pins of the process that owns `folder`, or `None` if it has ended.
-pub(super) fn pins_of(folder: &Path) -> Result<Option<Vec<Digest>>, Error> {
+pub(super) fn pins_of(folder: &Path) -> Result<Option<Vec<Digest>>> {
     let path = folder.join(PINS);
     let mut file = match File::open(&path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::database::Database;
-use super::{At, Error};
+use super::{At, Result};
 use crate::model::digest::Digest;
 
 /// A lasting folder, held by one thread of one process at a time. `gc` may remove it between uses.
@@ -20,7 +20,7 @@ impl StateDir {
         kind: &str,
         id: Digest,
         take_lock: fn(&File) -> std::io::Result<()>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         db.session.pin([id])?;
         let outer = db.root.join("areas").join(format!("{kind}-{id}"));
         let path = outer.join("data");

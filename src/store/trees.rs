@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::Error;
 use super::database::Database;
 use super::files::Files;
 use super::listings::{self, Listings};
+use super::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::tree::{self, Change, Dir, File, Node, Tree};
 use crate::sync::locked;
@@ -34,11 +34,11 @@ impl Trees {
         Self { db: db.clone(), files: Files::new(db), listings: Listings::new(db) }
     }
 
-    pub(super) fn load(&self, digest: Digest) -> Result<Tree, Error> {
+    pub(super) fn load(&self, digest: Digest) -> Result<Tree> {
         Tree::load(digest, |digest| self.listings.get(digest))
     }
 
-    pub(super) fn files_of(&self, node: &Node) -> Result<Vec<File>, Error> {
+    pub(super) fn files_of(&self, node: &Node) -> Result<Vec<File>> {
         Ok(match node {
             Node::File(file) => vec![*file],
             Node::Dir(digest) => self.load(*digest)?.files(),
@@ -47,7 +47,7 @@ impl Trees {
     }
 
     /// Fails with an error that `is_missing` if a listing is absent.
-    pub(super) fn holds(&self, node: &Node) -> Result<bool, Error> {
+    pub(super) fn holds(&self, node: &Node) -> Result<bool> {
         let Node::Dir(digest) = *node else { return self.has_all(&self.files_of(node)?) };
         if !self.is_large(digest)? {
             return self.has_all(&self.load(digest)?.files());
@@ -66,26 +66,26 @@ impl Trees {
         Ok(is_whole)
     }
 
-    fn has_all(&self, files: &[File]) -> Result<bool, Error> {
+    fn has_all(&self, files: &[File]) -> Result<bool> {
         // Most trees that are not whole lack their first file already.
         let (first, rest) = files.split_at(files.len().min(1));
         Ok(self.files.missing(first)?.is_empty() && self.files.missing(rest)?.is_empty())
     }
 
     /// Fails with an error that `is_missing` unless all are here.
-    pub(super) fn require(&self, files: &[File]) -> Result<(), Error> {
+    pub(super) fn require(&self, files: &[File]) -> Result<()> {
         let Some(file) = self.files.missing(files)?.first().copied() else { return Ok(()) };
         self.files.marks.clear();
         Err(Error::Missing(file.digest))
     }
 
-    pub(super) fn files_brought_by(&self, changes: &[Change]) -> Result<Vec<File>, Error> {
+    pub(super) fn files_brought_by(&self, changes: &[Change]) -> Result<Vec<File>> {
         let each = changes.iter().flat_map(|change| &change.new).map(|node| self.files_of(node));
         Ok(each.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// Stops reading listings as soon as it can tell.
-    pub(super) fn is_large(&self, digest: Digest) -> Result<bool, Error> {
+    pub(super) fn is_large(&self, digest: Digest) -> Result<bool> {
         let (mut entries, mut ahead) = (0, vec![digest]);
         while let Some(digest) = ahead.pop().filter(|_| entries < LARGE) {
             let dir = self.listing(digest)?;
@@ -95,7 +95,7 @@ impl Trees {
         Ok(entries >= LARGE)
     }
 
-    fn listing(&self, digest: Digest) -> Result<Arc<Dir>, Error> {
+    fn listing(&self, digest: Digest) -> Result<Arc<Dir>> {
         Ok(self.listings.get(digest)?.ok_or(tree::Error::MissingDir(digest))?)
     }
 
@@ -104,7 +104,7 @@ impl Trees {
         &self,
         digest: Digest,
         is_usable: impl Fn(Digest) -> bool,
-    ) -> Result<Option<SimilarTree>, Error> {
+    ) -> Result<Option<SimilarTree>> {
         for other in self
             .files
             .marks
@@ -122,7 +122,7 @@ impl Trees {
         Ok(None)
     }
 
-    fn few_changes(&self, old: Digest, new: Digest) -> Result<Option<Vec<Change>>, Error> {
+    fn few_changes(&self, old: Digest, new: Digest) -> Result<Option<Vec<Change>>> {
         let (mut read, mut entries) = (0, 0);
         let changes = tree::changes(old, new, |old, new| {
             read += 2;

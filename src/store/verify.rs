@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 use rusqlite::Connection;
 
-use super::{At, Error, files, gc, index, listings, paths};
+use super::{At, Error, Result, files, gc, index, listings, paths};
 use crate::model::digest::Digest;
 use crate::model::record::Record;
 use crate::model::tree::{File, Tree};
@@ -20,7 +20,7 @@ pub(crate) struct Findings {
     pub(crate) problems: Vec<String>,
 }
 
-pub(crate) fn verify(store: &Path, repair: bool) -> Result<Findings, Error> {
+pub(crate) fn verify(store: &Path, repair: bool) -> Result<Findings> {
     let root = paths::root(store)?;
     if !index::path(&root).exists() {
         return Ok(Findings::default());
@@ -62,7 +62,7 @@ struct Check<'a> {
 
 impl Check<'_> {
     /// Returns false if the index itself is damaged.
-    fn all(&mut self) -> Result<bool, Error> {
+    fn all(&mut self) -> Result<bool> {
         let index = index::open(self.root)?;
         let snapshot = index.unchecked_transaction()?;
         let report: String =
@@ -82,7 +82,7 @@ impl Check<'_> {
         self.repairs.push(repair);
     }
 
-    fn files(&mut self, index: &Connection) -> Result<HashSet<Digest>, Error> {
+    fn files(&mut self, index: &Connection) -> Result<HashSet<Digest>> {
         let mut query = index.prepare("SELECT digest, executable, size FROM files")?;
         let listed = query.query_map([], |row| {
             Ok(File {
@@ -108,7 +108,7 @@ impl Check<'_> {
         Ok(intact.into_iter().map(|file| file.digest).collect())
     }
 
-    fn listings(&mut self, index: &Connection) -> Result<(), Error> {
+    fn listings(&mut self, index: &Connection) -> Result<()> {
         let mut query = index.prepare("SELECT digest FROM dirs")?;
         for digest in query.query_map([], |row| row.get::<_, Digest>(0))? {
             let digest = digest?;
@@ -120,7 +120,7 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn records(&mut self, index: &Connection, intact: &HashSet<Digest>) -> Result<(), Error> {
+    fn records(&mut self, index: &Connection, intact: &HashSet<Digest>) -> Result<()> {
         let is_whole = |digest| match Tree::load(digest, |digest| {
             Ok::<_, Error>(listings::read_dir(index, digest)?.map(Arc::new))
         }) {

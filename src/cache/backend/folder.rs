@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use super::{Backend, BackendError, Condition, Download, Listed, Version};
+use super::{Backend, Condition, Download, Listed, Tried, Version};
 use crate::cache::layout::{FORMAT, MAX_OBJECT};
 use crate::model::digest::Digest;
 use crate::sys::{self, FolderHandle, Kind};
@@ -83,7 +83,7 @@ impl Folder {
 }
 
 impl Backend for Folder {
-    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, BackendError> {
+    fn get(&self, name: &str, download: &mut Download) -> Tried<Option<Version>> {
         let Some(mut file) = self.open(name)? else { return Ok(None) };
         file.seek(SeekFrom::Start(download.wanted().map_or(0, |range| range.start)))?;
         let count = file.take(download.room()).read_to_end(&mut download.bytes)?;
@@ -91,16 +91,11 @@ impl Backend for Folder {
         Ok(Some(if download.exact { Version::new() } else { Self::version_of(&download.bytes) }))
     }
 
-    fn size(&self, name: &str) -> Result<Option<u64>, BackendError> {
+    fn size(&self, name: &str) -> Tried<Option<u64>> {
         Ok(found(fs_err::metadata(self.root.join(name)))?.map(|metadata| metadata.len()))
     }
 
-    fn put(
-        &self,
-        name: &str,
-        bytes: Bytes,
-        when: &Condition,
-    ) -> Result<Option<Version>, BackendError> {
+    fn put(&self, name: &str, bytes: Bytes, when: &Condition) -> Tried<Option<Version>> {
         let path = self.root.join(name);
         let parent = path.parent().unwrap_or(&self.root);
         fs_err::create_dir_all(parent)?;
@@ -116,12 +111,12 @@ impl Backend for Folder {
         Ok(Some(if conditional { Self::version_of(&bytes) } else { Version::new() }))
     }
 
-    fn delete(&self, name: &str) -> Result<(), BackendError> {
+    fn delete(&self, name: &str) -> Tried<()> {
         found(fs_err::remove_file(self.root.join(name)))?;
         Ok(())
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, BackendError> {
+    fn list(&self, folder: &str) -> Tried<Vec<Listed>> {
         let mut listed = Vec::new();
         self.list_into(folder, &mut listed)?;
         Ok(listed)

@@ -11,7 +11,7 @@ use url::Url;
 use super::network::{
     CONNECT_TIMEOUT, READ_TIMEOUT, retry_after, root_cause, upload_time, wait, within,
 };
-use super::{Backend, BackendError, Condition, Download, Listed, Version};
+use super::{Backend, BackendError, Condition, Download, Listed, Tried, Version};
 use crate::cache::error::{Error, Result, quoted};
 use crate::cache::layout::FORMAT;
 use crate::model::event::Events;
@@ -38,7 +38,7 @@ impl Http {
         Ok(Self { base, token, client: OnceLock::new(), events: events.clone() })
     }
 
-    fn client(&self) -> Result<&Client, BackendError> {
+    fn client(&self) -> Tried<&Client> {
         let build = || {
             let adjust = |builder: reqwest::ClientBuilder| {
                 builder.redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT)
@@ -55,7 +55,7 @@ impl Http {
         name: &str,
         headers: HeaderMap,
         body: Option<Bytes>,
-    ) -> Result<Response, BackendError> {
+    ) -> Tried<Response> {
         let mut url =
             self.base.join(name).map_err(|error| BackendError::Refused(error.to_string()))?;
         let time_limit = body.as_ref().map_or(READ_TIMEOUT, |body| upload_time(body.len()));
@@ -104,11 +104,7 @@ impl Http {
         }
     }
 
-    async fn download(
-        &self,
-        name: &str,
-        download: &mut Download<'_>,
-    ) -> Result<Option<Version>, BackendError> {
+    async fn download(&self, name: &str, download: &mut Download<'_>) -> Tried<Option<Version>> {
         let mut headers = HeaderMap::new();
         if let Some(range) = download.wanted() {
             headers
@@ -138,11 +134,11 @@ impl Http {
 }
 
 impl Backend for Http {
-    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, BackendError> {
+    fn get(&self, name: &str, download: &mut Download) -> Tried<Option<Version>> {
         wait(&self.events, self.download(name, download))
     }
 
-    fn size(&self, name: &str) -> Result<Option<u64>, BackendError> {
+    fn size(&self, name: &str) -> Tried<Option<u64>> {
         wait(&self.events, async {
             let response = self.send(Method::HEAD, name, HeaderMap::new(), None).await?;
             let length = text(&response, header::CONTENT_LENGTH).and_then(|text| text.parse().ok());
@@ -154,12 +150,7 @@ impl Backend for Http {
         })
     }
 
-    fn put(
-        &self,
-        name: &str,
-        bytes: Bytes,
-        when: &Condition,
-    ) -> Result<Option<Version>, BackendError> {
+    fn put(&self, name: &str, bytes: Bytes, when: &Condition) -> Tried<Option<Version>> {
         let headers = HeaderMap::from_iter(match when {
             Condition::Always => None,
             Condition::Absent => Some((header::IF_NONE_MATCH, value("*")?)),
@@ -175,7 +166,7 @@ impl Backend for Http {
         })
     }
 
-    fn delete(&self, name: &str) -> Result<(), BackendError> {
+    fn delete(&self, name: &str) -> Tried<()> {
         wait(&self.events, async {
             let response = self.send(Method::DELETE, name, HeaderMap::new(), None).await?;
             let gone = response.status().is_success() || response.status() == StatusCode::NOT_FOUND;
@@ -183,7 +174,7 @@ impl Backend for Http {
         })
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, BackendError> {
+    fn list(&self, folder: &str) -> Tried<Vec<Listed>> {
         let mut download =
             Download { bytes: Vec::new(), exact: false, range: 0..MAX_LISTING + 1, count: &|_| {} };
         let cannot =
@@ -222,7 +213,7 @@ pub(crate) fn token_for(url: &Url, settings: &Settings) -> Result<Option<HeaderV
 async fn answer_within<T>(
     time_limit: Duration,
     step: impl Future<Output = reqwest::Result<T>>,
-) -> Result<T, BackendError> {
+) -> Tried<T> {
     let broken =
         |error: reqwest::Error| BackendError::Transient(root_cause(&error.without_url()), None);
     within(time_limit, step).await?.map_err(broken)
@@ -240,7 +231,7 @@ fn text(response: &Response, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-fn value(text: &str) -> Result<HeaderValue, BackendError> {
+fn value(text: &str) -> Tried<HeaderValue> {
     HeaderValue::from_str(text).map_err(|error| BackendError::Refused(error.to_string()))
 }
 

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+/// How one try of a request went.
+pub(crate) type Tried<T> = Result<T, BackendError>;
+
 /// Changes whenever an object's bytes do: an entity tag, with its quotes.
 pub(crate) type Version = String;
 
@@ -76,20 +79,15 @@ impl Download<'_> {
 
 /// One try of each operation. An absent object is `None`, not a fault.
 pub(crate) trait Backend: Send + Sync {
-    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, BackendError>;
+    fn get(&self, name: &str, download: &mut Download) -> Tried<Option<Version>>;
 
-    fn size(&self, name: &str) -> Result<Option<u64>, BackendError>;
+    fn size(&self, name: &str) -> Tried<Option<u64>>;
 
     /// All or nothing. `None` if the condition does not hold.
-    fn put(
-        &self,
-        name: &str,
-        bytes: Bytes,
-        when: &Condition,
-    ) -> Result<Option<Version>, BackendError>;
+    fn put(&self, name: &str, bytes: Bytes, when: &Condition) -> Tried<Option<Version>>;
 
-    fn delete(&self, name: &str) -> Result<(), BackendError>;
+    fn delete(&self, name: &str) -> Tried<()>;
 
     /// All objects under one of the top folders. Only `gc` needs this.
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, BackendError>;
+    fn list(&self, folder: &str) -> Tried<Vec<Listed>>;
 }

@@ -8,7 +8,7 @@ mod s3;
 
 pub(crate) use folder::Folder;
 pub(crate) use interface::{Backend, BackendError, Condition};
-pub(super) use interface::{Download, Listed, Version};
+pub(super) use interface::{Download, Listed, Tried, Version};
 use url::Url;
 
 pub(crate) use self::http::token_for;

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 
-use super::BackendError;
+use super::{BackendError, Tried};
 use crate::cache::error::quoted;
 use crate::model::event::Events;
 use crate::sync::runtime;
@@ -23,10 +23,7 @@ pub(super) fn upload_time(bytes: usize) -> Duration {
 }
 
 /// Runs a request on the calling thread, until it ends or the user interrupts the run.
-pub(super) fn wait<T>(
-    events: &Events,
-    request: impl Future<Output = Result<T, BackendError>>,
-) -> Result<T, BackendError> {
+pub(super) fn wait<T>(events: &Events, request: impl Future<Output = Tried<T>>) -> Tried<T> {
     let interrupted = async {
         events.token().cancelled().await;
         tokio::time::sleep(TIME_TO_STOP).await;
@@ -36,10 +33,7 @@ pub(super) fn wait<T>(
     })
 }
 
-pub(super) async fn within<T>(
-    time: Duration,
-    step: impl Future<Output = T>,
-) -> Result<T, BackendError> {
+pub(super) async fn within<T>(time: Duration, step: impl Future<Output = T>) -> Tried<T> {
     let silent = |_| BackendError::Transient(format!("no answer in {} s", time.as_secs()), None);
     tokio::time::timeout(time, step).await.map_err(silent)
 }

@@ -23,7 +23,7 @@ use super::network::{
     CONNECT_TIMEOUT, READ_TIMEOUT, TRANSFER_TIMEOUT, retry_after, root_cause, upload_time, wait,
     within,
 };
-use super::{Backend, BackendError, Condition, Download, Listed, Version};
+use super::{Backend, BackendError, Condition, Download, Listed, Tried, Version};
 use crate::cache::layout::FORMAT;
 use crate::model::event::Events;
 
@@ -52,7 +52,7 @@ impl S3 {
         })
     }
 
-    fn client(&self) -> Result<&AmazonS3, BackendError> {
+    fn client(&self) -> Tried<&AmazonS3> {
         let build = || {
             crate::http::choose_tls();
             let asked = std::env::var(METADATA).is_ok_and(|value| value == "1");
@@ -66,11 +66,7 @@ impl S3 {
         self.prefix.parts().chain(name.split('/').map(Into::into)).collect()
     }
 
-    async fn download(
-        &self,
-        name: &str,
-        download: &mut Download<'_>,
-    ) -> Result<Option<Version>, BackendError> {
+    async fn download(&self, name: &str, download: &mut Download<'_>) -> Tried<Option<Version>> {
         let (client, path, wanted) = (self.client()?, self.path(name), download.wanted());
         let options = GetOptions { range: wanted.clone().map(Into::into), ..Default::default() };
         let response = match (within_read_timeout(client.get_opts(&path, options)).await?, wanted) {
@@ -97,11 +93,11 @@ impl S3 {
 }
 
 impl Backend for S3 {
-    fn get(&self, name: &str, download: &mut Download) -> Result<Option<Version>, BackendError> {
+    fn get(&self, name: &str, download: &mut Download) -> Tried<Option<Version>> {
         wait(&self.events, self.download(name, download))
     }
 
-    fn size(&self, name: &str) -> Result<Option<u64>, BackendError> {
+    fn size(&self, name: &str) -> Tried<Option<u64>> {
         wait(&self.events, async {
             match within_read_timeout(self.client()?.head(&self.path(name))).await? {
                 Err(Error::NotFound { .. }) => Ok(None),
@@ -110,12 +106,7 @@ impl Backend for S3 {
         })
     }
 
-    fn put(
-        &self,
-        name: &str,
-        bytes: Bytes,
-        when: &Condition,
-    ) -> Result<Option<Version>, BackendError> {
+    fn put(&self, name: &str, bytes: Bytes, when: &Condition) -> Tried<Option<Version>> {
         let mode = match when.clone() {
             Condition::Always => PutMode::Overwrite,
             Condition::Absent => PutMode::Create,
@@ -136,7 +127,7 @@ impl Backend for S3 {
         })
     }
 
-    fn delete(&self, name: &str) -> Result<(), BackendError> {
+    fn delete(&self, name: &str) -> Tried<()> {
         wait(&self.events, async {
             match within_read_timeout(self.client()?.delete(&self.path(name))).await? {
                 Err(Error::NotFound { .. }) => Ok(()),
@@ -145,7 +136,7 @@ impl Backend for S3 {
         })
     }
 
-    fn list(&self, folder: &str) -> Result<Vec<Listed>, BackendError> {
+    fn list(&self, folder: &str) -> Tried<Vec<Listed>> {
         let prefix = format!("{}/", self.prefix);
         let listed = |object: object_store::ObjectMeta| Listed {
             name: object.location.as_ref().strip_prefix(&prefix).unwrap_or_default().to_owned(),
@@ -227,7 +218,7 @@ fn asked_to_wait(error: &Error) -> Option<BackendError> {
     })
 }
 
-async fn within_read_timeout<T>(step: impl Future<Output = T>) -> Result<T, BackendError> {
+async fn within_read_timeout<T>(step: impl Future<Output = T>) -> Tried<T> {
     within(READ_TIMEOUT, step).await
 }
 

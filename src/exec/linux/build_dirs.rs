@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::derivation::{Derivation, Script};
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::tree::{self, Builder, Dir, Name, Node, Tree};
 use crate::store::{At, StateDir, Store};
 use crate::sys::remove_tree;
@@ -32,7 +32,7 @@ struct State {
 pub(super) struct IncrementalDir(StateDir);
 
 impl IncrementalDir {
-    pub(super) fn open(store: &Store, cell: Digest, script: &Script) -> Result<Self, Fault> {
+    pub(super) fn open(store: &Store, cell: Digest, script: &Script) -> Result<Self> {
         let kept = Self(store.state_dir("kept", cell)?);
         let (state_file, build, views) =
             (kept.0.path().join("state.json"), kept.build(), kept.inputs());
@@ -97,21 +97,21 @@ fn last_inputs(state_file: &Path, setting: Digest) -> Option<Tree> {
     Tree::load::<tree::Error>(state.inputs, |digest| Ok(dirs.get(&digest).cloned())).ok()
 }
 
-fn all_inputs(store: &Store, inputs: &BTreeMap<String, Node>) -> Result<Tree, Fault> {
+fn all_inputs(store: &Store, inputs: &BTreeMap<String, Node>) -> Result<Tree> {
     let entries =
         inputs.iter().map(|(name, node)| Ok((Name::new(name).map_err(Fault::user)?, node.clone())));
-    Ok(store.tree(store.add_dir(Dir(entries.collect::<Result<_, Fault>>()?))?)?)
+    Ok(store.tree(store.add_dir(Dir(entries.collect::<Result<_>>()?))?)?)
 }
 
 /// The `/build` that a cell's last failure left. A plain `frit gc` removes it.
 pub(crate) struct FailedBuildDir(StateDir);
 
 impl FailedBuildDir {
-    pub(crate) fn open(store: &Store, cell: Digest) -> Result<Self, Fault> {
+    pub(crate) fn open(store: &Store, cell: Digest) -> Result<Self> {
         Ok(Self(store.state_dir(crate::store::gc::DISPOSABLE, cell)?))
     }
 
-    pub(super) fn keep(&self, build: &Path, script: &Script) -> Result<(), Fault> {
+    pub(super) fn keep(&self, build: &Path, script: &Script) -> Result<()> {
         let (derivation, place) = (self.0.path().join("derivation.json"), self.build());
         for old in [&derivation, &place] {
             remove_tree(old).at("remove", old)?;

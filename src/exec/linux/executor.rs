@@ -13,7 +13,7 @@ use super::stage::{Stage, bind};
 use crate::exec::tries::{self, Try};
 use crate::exec::{Execution, Executor, Job, Limits, OnPhase, Persistence, Policy, rounds};
 use crate::model::event::Events;
-use crate::model::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault, Result};
 use crate::store::{At, Store};
 use crate::sync::{CancelToken, locked};
 
@@ -27,7 +27,7 @@ pub(crate) struct SandboxExecutor<'a> {
     /// Ends the running scripts, and any that would start.
     stop: CancelToken,
     /// Started on first need: fetching works where sandboxes do not.
-    sandbox: OnceLock<Result<Started, Fault>>,
+    sandbox: OnceLock<Result<Started>>,
     memory_warning: Once,
     newest_log: Mutex<Option<PathBuf>>,
 }
@@ -44,7 +44,7 @@ pub(crate) struct Entry {
 }
 
 impl Executor for SandboxExecutor<'_> {
-    fn execute(&self, jobs: &[&Job], on_phase: OnPhase) -> Result<Vec<Execution>, Fault> {
+    fn execute(&self, jobs: &[&Job], on_phase: OnPhase) -> Result<Vec<Execution>> {
         let verdicts = match jobs {
             [job] if job.policy != Policy::Measure => {
                 vec![tries::run(self.store, job, |log| self.run(job, None, log))?]
@@ -69,7 +69,7 @@ impl<'a> SandboxExecutor<'a> {
     }
 
     /// Fails if no script could run here.
-    pub(crate) fn start(&self) -> Result<(), Fault> {
+    pub(crate) fn start(&self) -> Result<()> {
         self.sandbox().map(drop)
     }
 
@@ -85,7 +85,7 @@ impl<'a> SandboxExecutor<'a> {
         job: &Job,
         entry: Entry,
         on_ready: impl FnOnce(&[OsString]),
-    ) -> Result<u8, Fault> {
+    ) -> Result<u8> {
         let mut stage = self.stage(job)?;
         let spec = &mut stage.spec;
         on_ready(&std::mem::replace(&mut spec.argv, entry.argv));
@@ -103,7 +103,7 @@ impl<'a> SandboxExecutor<'a> {
     }
 
     /// Runs the script once, on `cpus` alone if given, and adds what it prints to the file `log`.
-    fn run(&self, job: &Job, cpus: Option<&[usize]>, log: &Path) -> Result<Try, Fault> {
+    fn run(&self, job: &Job, cpus: Option<&[usize]>, log: &Path) -> Result<Try> {
         let mut stage = self.stage(job)?;
         stage.spec.cpus = cpus.map(<[usize]>::to_vec);
         *locked(&self.newest_log) = Some(log.to_owned());
@@ -133,7 +133,7 @@ impl<'a> SandboxExecutor<'a> {
         }
     }
 
-    fn stage(&self, job: &Job) -> Result<Stage, Fault> {
+    fn stage(&self, job: &Job) -> Result<Stage> {
         self.start()?;
         if job.limits.memory.is_some() {
             self.memory_warning.call_once(|| {
@@ -147,11 +147,11 @@ impl<'a> SandboxExecutor<'a> {
         Stage::new(self.store, self.project, job, script)
     }
 
-    fn run_spec(&self, spec: &Spec, stdio: Stdio) -> Result<Exit, Fault> {
+    fn run_spec(&self, spec: &Spec, stdio: Stdio) -> Result<Exit> {
         self.sandbox()?.run(spec, stdio).map_err(|error| sandbox_fault(&error))
     }
 
-    fn sandbox(&self) -> Result<&Sandbox, Fault> {
+    fn sandbox(&self) -> Result<&Sandbox> {
         if self.stop.is_cancelled() {
             return Err(Fault::interrupted());
         }
@@ -165,7 +165,7 @@ impl<'a> SandboxExecutor<'a> {
     }
 }
 
-fn exit_status(exit: Exit, limits: &Limits) -> Result<i32, Fault> {
+fn exit_status(exit: Exit, limits: &Limits) -> Result<i32> {
     Err(match exit {
         Exit::Code(status) => return Ok(status),
         Exit::Signal(number) => match nix::sys::signal::Signal::try_from(number) {

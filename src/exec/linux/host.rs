@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::device::{self, Device, Found};
 use crate::exec::needs::{CPU, DEVICE, Requirements};
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::system::System;
 use crate::settings::{DeviceProfile, Settings};
 use crate::sync::locked;
@@ -23,7 +23,7 @@ pub(crate) const EMULATOR: &str = "emulator";
 /// short because a long run may outlive an upgrade of the driver.
 const PROBE_LIFE: Duration = Duration::from_secs(5);
 
-type Probe = (Instant, Result<Arc<Device>, Fault>);
+type Probe = (Instant, Result<Arc<Device>>);
 
 pub(crate) struct Host {
     pub(crate) name: String,
@@ -112,7 +112,7 @@ impl Host {
     }
 
     /// Probes what the step asks of this host.
-    pub(crate) fn attach(&self, wanted: &Requirements) -> Result<Arc<Attached>, Fault> {
+    pub(crate) fn attach(&self, wanted: &Requirements) -> Result<Arc<Attached>> {
         let mut attached = Attached::default();
         if let Some(arch) = self.emulated(wanted) {
             let program = self.emulator(wanted.system.arch())?;
@@ -145,7 +145,7 @@ impl Host {
         &self,
         name: &str,
         find: impl FnOnce() -> Result<Found, String>,
-    ) -> Result<Arc<Device>, Fault> {
+    ) -> Result<Arc<Device>> {
         let mut probes = locked(&self.probes);
         if let Some((when, probe)) = probes.get(name)
             && when.elapsed() < PROBE_LIFE
@@ -161,7 +161,7 @@ impl Host {
         probe
     }
 
-    fn emulator(&self, arch: &str) -> Result<PathBuf, Fault> {
+    fn emulator(&self, arch: &str) -> Result<PathBuf> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let on_path = |name: String| {
             std::env::split_paths(&path)
@@ -193,7 +193,7 @@ impl Attached {
     }
 
     /// Fails if a driver or emulator changed after its probe: the result would have the wrong key.
-    pub(super) fn check_unchanged(&self) -> Result<(), Fault> {
+    pub(super) fn check_unchanged(&self) -> Result<()> {
         let mut all = self.devices.iter().chain(&self.emulator_file);
         match all.find_map(|device| Some((device, device.files.changed()?))) {
             Some((device, path)) => Err(Fault::machine(format!(

@@ -11,7 +11,7 @@ use super::root;
 use crate::exec::{Job, Persistence};
 use crate::model::derivation::{Script, ScriptKind};
 use crate::model::digest::Digest;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::model::id;
 use crate::model::tree::{FILE_TIME, Node};
 use crate::store::{Scratch, StateDir, Store};
@@ -33,12 +33,7 @@ pub(super) struct Stage {
 
 impl Stage {
     /// `project` keeps the job's `caches` apart from those of other projects.
-    pub(super) fn new(
-        store: &Store,
-        project: &str,
-        job: &Job,
-        script: &Script,
-    ) -> Result<Self, Fault> {
+    pub(super) fn new(store: &Store, project: &str, job: &Job, script: &Script) -> Result<Self> {
         let (build, out, tmp) = (store.step_folder()?, store.step_folder()?, store.step_folder()?);
         let incremental = match job.persistence {
             Persistence::Incremental(cell) => Some(IncrementalDir::open(store, cell, script)?),
@@ -84,7 +79,7 @@ impl Stage {
     }
 }
 
-fn spec(store: &Store, job: &Job, script: &Script, mut mounts: Vec<Mount>) -> Result<Spec, Fault> {
+fn spec(store: &Store, job: &Job, script: &Script, mut mounts: Vec<Mount>) -> Result<Spec> {
     let (mut env, mut network) = (environment(job, script), Network::Loopback);
     if script.kind == ScriptKind::Fetch {
         let host = crate::source::host_network();
@@ -116,7 +111,7 @@ fn spec(store: &Store, job: &Job, script: &Script, mut mounts: Vec<Mount>) -> Re
     })
 }
 
-fn input_mounts(store: &Store, script: &Script) -> Result<Vec<Mount>, Fault> {
+fn input_mounts(store: &Store, script: &Script) -> Result<Vec<Mount>> {
     let folder = (!script.inputs.is_empty()).then(|| Ok(Mount::Tmpfs { target: "/in".into() }));
     let mount = |(name, node)| Ok(bind(&store.checkout(node)?, &format!("/in/{name}"), false));
     folder.into_iter().chain(script.inputs.iter().map(mount)).collect()

@@ -12,7 +12,7 @@ use crate::farm::protocol::{Answer, Reply, Step, WorkRequest, facts_of, parcel};
 use crate::model::derivation::{Builtin, Derivation, SANDBOX_VERSION, ScriptKind};
 use crate::model::digest::Digest;
 use crate::model::event::{Events, Status};
-use crate::model::fault::{Blame, Fault};
+use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::Record;
 use crate::model::tree::{Name, Node};
 use crate::realize::{Pass, Realized, Realizer, Request, Sharing};
@@ -37,8 +37,8 @@ impl Act<'_> {
     pub(crate) fn reply<'c>(
         &self,
         bytes: &[u8],
-        open: impl FnOnce(&str) -> Result<Caches<'c>, Fault>,
-    ) -> Result<Vec<u8>, Fault> {
+        open: impl FnOnce(&str) -> Result<Caches<'c>>,
+    ) -> Result<Vec<u8>> {
         let digest = Digest::of(bytes);
         let answers = match WorkRequest::decode(bytes) {
             Err(fault) => Err(fault),
@@ -60,12 +60,7 @@ impl Act<'_> {
     }
 
     /// An answer for each step. The log can be followed under `digest`, which is the request's own.
-    fn answer(
-        &self,
-        work: &WorkRequest,
-        digest: Digest,
-        caches: &Caches,
-    ) -> Result<Vec<Answer>, Fault> {
+    fn answer(&self, work: &WorkRequest, digest: Digest, caches: &Caches) -> Result<Vec<Answer>> {
         let Self { store, keys, host, events, .. } = *self;
         let realizer = Realizer::new(store, caches, keys, events, events.token(), &host.name);
         let sandbox = SandboxExecutor::new(store, &work.project, events, events.token());
@@ -101,7 +96,7 @@ impl Act<'_> {
         work: &WorkRequest,
         step: &Step,
         caches: &Caches,
-    ) -> Result<Request<'static>, Fault> {
+    ) -> Result<Request<'static>> {
         let mut job = Job::new(step.label.clone(), step.derivation.clone());
         (job.limits, job.policy) = (step.limits(), step.policy());
         job.limits.cores = job.limits.cores.clamp(1, self.cores);
@@ -140,7 +135,7 @@ impl Act<'_> {
 
     /// Whether this store has a record that the cache lacks and must not be given: its files are
     /// gone, or it is a test's pass that the cache once had, and a failed rerun may have withdrawn.
-    fn has_stale_record(&self, request: &Request, caches: &Caches) -> Result<bool, Fault> {
+    fn has_stale_record(&self, request: &Request, caches: &Caches) -> Result<bool> {
         let found = self.store.find(request.key, &|signer| self.keys.trusts(signer))?;
         let Some(hit) = found else { return Ok(false) };
         let holds = |tree| self.store.holds(&Node::Dir(tree));
@@ -157,7 +152,7 @@ impl Act<'_> {
         realizer: &Realizer,
         request: &Request,
         realized: Realized,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<Answer> {
         let job = &request.job;
         let send_parcel = |&Record { output, notes, .. }: &Record| {
             let label = format!("{} (parcel)", job.label);
@@ -202,7 +197,7 @@ impl Act<'_> {
     }
 }
 
-fn comparison(work: &WorkRequest, builtin: &Builtin) -> Result<Compare, Fault> {
+fn comparison(work: &WorkRequest, builtin: &Builtin) -> Result<Compare> {
     let label = |part: &Node| {
         let input = work.inputs.iter().find(|input| input.part == *part);
         input.map(|input| input.label.clone()).unwrap_or_default()

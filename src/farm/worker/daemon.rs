@@ -19,7 +19,7 @@ use crate::farm::roster::BEAT;
 use crate::farm::{Engine, Roster, WorkerInfo, is_transient, wire};
 use crate::model::digest::Digest;
 use crate::model::event::Events;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::store::{Store, gc};
 use crate::sync::CancelToken;
 use crate::sys;
@@ -65,9 +65,9 @@ impl<'a> Worker<'a> {
     /// caches anew, with no memory of an outage.
     pub(crate) fn run<'c>(
         &self,
-        caches: impl Fn() -> Result<Caches<'c>, Fault> + Sync,
+        caches: impl Fn() -> Result<Caches<'c>> + Sync,
         must_drain: &CancelToken,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let _only_one = self.store.try_lock(Digest::of(self.id.as_bytes()))?.ok_or_else(|| {
             Fault::machine("a worker of this name is running on this store already")
                 .help("give each its own `--name`")
@@ -97,7 +97,7 @@ impl<'a> Worker<'a> {
     }
 
     /// A worker that cannot write to the cache takes no work.
-    fn stay_listed<'c>(&self, roster: &Roster, open: &impl Fn() -> Result<Caches<'c>, Fault>) {
+    fn stay_listed<'c>(&self, roster: &Roster, open: &impl Fn() -> Result<Caches<'c>>) {
         let (mut caches, mut was_listed) = (open(), None);
         loop {
             let member = Some(&self.config.member).filter(|_| !self.capacity.is_draining());
@@ -186,12 +186,7 @@ impl<'a> Worker<'a> {
         Ok(wire::ActionResult { stdout_raw, execution_metadata, ..Default::default() })
     }
 
-    fn act(
-        &self,
-        request: &[u8],
-        permit: &mut Permit,
-        withdrawn: &CancelToken,
-    ) -> Result<Vec<u8>, Fault> {
+    fn act(&self, request: &[u8], permit: &mut Permit, withdrawn: &CancelToken) -> Result<Vec<u8>> {
         let folder = self.store.scratch()?;
         let file = folder.path().join("order.json");
         fs_err::write(&file, request)?;

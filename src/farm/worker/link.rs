@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 
 use super::capacity::Permit;
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::sync::{CancelToken, locked};
 
 const LEAVE: &[u8] = b"leave\n";
@@ -33,7 +33,7 @@ impl WorkerLink {
     }
 
     /// Leaves the cores, or with `false` waits until it has them again.
-    pub(super) fn set_waiting(&self, waits: bool) -> Result<(), Fault> {
+    pub(super) fn set_waiting(&self, waits: bool) -> Result<()> {
         io::stdout().write_all(if waits { LEAVE } else { RESUME })?;
         if waits { Ok(()) } else { locked(&self.grants).recv().map_err(|_| Fault::interrupted()) }
     }

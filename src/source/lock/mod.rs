@@ -37,7 +37,7 @@ pub(crate) struct Options {
     pub(crate) update: Vec<String>,
 }
 
-pub(super) struct Lock {
+pub(crate) struct Lock {
     folder: PathBuf,
     path: PathBuf,
     options: Options,
@@ -73,7 +73,8 @@ impl Lock {
         &self.path
     }
 
-    pub(super) fn is_updating(&self, label: &str) -> bool {
+    /// Whether `frit lock --update` names the step, so that no earlier result of it will do.
+    pub(crate) fn is_updating(&self, label: &str) -> bool {
         self.options.update.iter().any(|name| name == step_of(label))
     }
 
@@ -149,21 +150,24 @@ impl Lock {
         Error::Expired(question.to_string())
     }
 
-    pub(super) fn fetch_pin(&self, key: Digest) -> Option<Digest> {
+    /// What the `fetch` cell with this key must yield.
+    pub(crate) fn fetch_pin(&self, key: Digest) -> Option<Digest> {
         match self.valid_pin("", &Question::Fetch(key)) {
             Some(Pin::Fetch(pin)) => Some(pin.output),
             _ => None,
         }
     }
 
-    pub(super) fn may_fetch(&self, label: &str, key: Digest) -> Result {
+    /// Fails if a `fetch` cell has no pin and may not get one, so that its script need not start.
+    pub(crate) fn may_fetch(&self, label: &str, key: Digest) -> Result {
         if self.refuses(label, &Question::Fetch(key)) {
             return Err(Error::Unpinned(label.to_owned()));
         }
         Ok(())
     }
 
-    pub(super) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result {
+    /// Pins what a `fetch` cell yielded, or checks it against its pin.
+    pub(crate) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result {
         let answer = || Ok(Pin::Fetch(FetchPin { step: label.to_owned(), key, output }));
         match self.pin(label, Question::Fetch(key), answer)? {
             Pin::Fetch(pin) if pin.output != output => Err(Error::FetchChanged {
@@ -176,14 +180,16 @@ impl Lock {
         }
     }
 
-    pub(super) fn used(&self) -> Pins {
+    /// The pins that this run has used.
+    pub(crate) fn used(&self) -> Pins {
         let state = locked(&self.state);
         let mut pins = state.pins.clone();
         pins.0.retain(|question, _| state.used.contains(question));
         pins
     }
 
-    pub(super) fn prune(&self) -> Result<usize> {
+    /// Removes the pins that this run has not used, and says how many those were.
+    pub(crate) fn prune(&self) -> Result<usize> {
         let mut state = locked(&self.state);
         let State { pins, used, unsaved, .. } = &mut *state;
         let unused = pins.0.extract_if(.., |question, _| !used.contains(question));
@@ -194,7 +200,8 @@ impl Lock {
         Ok(count)
     }
 
-    pub(super) fn save(&self) -> Result {
+    /// Each new pin is saved as it is made; this is for a last try after a failure to save.
+    pub(crate) fn save(&self) -> Result {
         self.save_state(&mut locked(&self.state))
     }
 
