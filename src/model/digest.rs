@@ -23,7 +23,8 @@ impl Digest {
     /// The digest and the length of all that `reader` yields.
     pub(crate) fn of_reader(mut reader: impl Read) -> io::Result<(Self, u64)> {
         let mut sink = Hashing::new(io::sink());
-        let mut buffer = [0; 64 * 1024];
+        // Not on the stack: inlined into a walk, it would be there once for each level of the tree.
+        let mut buffer = vec![0; 64 * 1024];
         loop {
             match reader.read(&mut buffer) {
                 Ok(0) => return Ok((sink.digest(), sink.len())),
