@@ -12,7 +12,11 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         if let (Kind::Bench, Some(measured), Some(host)) =
             (node.kind, settled.usable(), settled.host())
         {
-            let rounds = crate::schedule::measured(node, measured).read(&session.store)?;
+            let rounds = crate::schedule::measured(node, measured)
+                .read(&session.store, session.project.format)?;
+            if let Some(warning) = rounds.iter().find_map(|round| round.warning.as_ref()) {
+                session.events.warn(warning.to_string());
+            }
             output::print(&describe_rounds(&format!("{}, on {host}", node.label()), &rounds))?;
         }
     }

@@ -236,9 +236,7 @@ impl Session {
         let host = &Host::new(settings, &with_variable(&common.label, "FRIT_LABEL"))
             .emulating(options.emulate);
         let realizer = &Realizer::new(store, caches, keys, events, stop, &host.name);
-        let (dir, files) = (&project.dir, &project.files);
-        let sources =
-            &Sources::new(store, realizer, settings, events.clone(), dir, files, pinning)?;
+        let sources = &Sources::new(store, realizer, settings, events.clone(), project, pinning)?;
         let sandbox = SandboxExecutor::new(store, &project.name, events, stop);
         let executor = &(Arc::new(sandbox) as schedule::SharedExecutor);
         use_it(&Context {

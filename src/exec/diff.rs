@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::fault::{Fault, Result};
+use crate::model::recipe_format::RecipeFormat;
 use crate::model::tree::{Dir, Name, Node, TreePath};
 use crate::results::diff::{self, Compared, Side, Subject, Summary};
 use crate::results::{self, Labels, Metrics};
 use crate::store::{self, Store};
 
-/// Raise these when the same inputs would give another partition, or another summary.
-const COMPARE_VERSION: u32 = 1;
+/// Raise this when the same partitions would give another summary.
 const MERGE_VERSION: u32 = 1;
 
 pub(crate) const DEFAULT_METRICS: &str = "metrics.jsonl";
@@ -37,9 +37,9 @@ pub(crate) struct Measured {
 
 impl Measured {
     /// One file for each round of a bench, and else just one. The store must hold them.
-    pub(crate) fn read(&self, store: &Store) -> Result<Vec<Metrics>> {
+    pub(crate) fn read(&self, store: &Store, format: RecipeFormat) -> Result<Vec<Metrics>> {
         let shown = format!("{}/{}", self.label, self.metrics);
-        let read = |path: &str| read_metrics(store, self.output, path, &shown);
+        let read = |path: &str| read_metrics(store, self.output, path, &shown, format);
         match self.rounds {
             None => Ok(vec![read(&self.metrics)?]),
             Some(rounds) => {
@@ -55,12 +55,13 @@ pub(super) fn read_metrics(
     output: Digest,
     path: &str,
     shown: &str,
+    format: RecipeFormat,
 ) -> Result<Metrics> {
     match file_at(store, output, path)? {
         Some(file) if file.size > MAX_METRICS => {
             Err(Fault::step(format!("{shown} is over the limit of 4 GiB")))
         }
-        Some(file) => Ok(results::read_metrics(shown, &store.read_file(&file)?)?),
+        Some(file) => Ok(results::read_metrics(shown, &store.read_file(&file)?, format)?),
         None => Err(Fault::step(format!("there is no file {shown}")).help(
             "a measured step writes /out/metrics.jsonl, or the file that its `metrics` key names",
         )),
@@ -82,6 +83,8 @@ fn file_at(store: &Store, output: Digest, path: &str) -> Result<Option<crate::mo
 pub(crate) struct Compare {
     pub(crate) base: Option<Measured>,
     pub(crate) head: Option<Measured>,
+    /// Decides how the files are decoded, and is the derivation's version.
+    pub(crate) format: RecipeFormat,
 }
 
 impl Compare {
@@ -97,12 +100,13 @@ impl Compare {
             let rounds = parameters["rounds"].as_u64().map(|rounds| rounds as u32);
             Some(Measured { label: label(input), output, metrics, rounds })
         };
-        Some(Self { base: side("base"), head: side("head") })
+        let format = RecipeFormat::from_number(builtin.version)?;
+        Some(Self { base: side("base"), head: side("head"), format })
             .filter(|it| it.derivation() == *builtin)
     }
 
     pub(crate) fn derivation(&self) -> Builtin {
-        let mut builtin = Builtin::new(COMPARE, COMPARE_VERSION);
+        let mut builtin = Builtin::new(COMPARE, self.format as u32);
         for (name, side) in [("base", &self.base), ("head", &self.head)] {
             let Some(side) = side else { continue };
             builtin = builtin
@@ -113,15 +117,26 @@ impl Compare {
     }
 
     pub(crate) fn run(&self, store: &Store) -> Result<Digest> {
-        let read =
-            |side: &Option<Measured>| side.as_ref().map_or(Ok(Vec::new()), |side| side.read(store));
+        let read = |side: &Option<Measured>| {
+            side.as_ref().map_or(Ok(Vec::new()), |side| side.read(store, self.format))
+        };
         let (mut base, mut head) = (read(&self.base)?, read(&self.head)?);
-        let partition = if self.base.iter().chain(&self.head).any(|side| side.rounds.is_some()) {
+        let warning = |(name, side, files): (&str, &Option<Measured>, &[Metrics])| {
+            let results::Error { line, problem, .. } =
+                files.iter().find_map(|it| it.warning.as_ref())?;
+            // The cell's label is in no key, so it must stay out of the output.
+            Some(format!("the {name}'s {}:{line}: {problem}", side.as_ref()?.metrics))
+        };
+        let sides = [("base", &self.base, &base[..]), ("head", &self.head, &head[..])];
+        let warnings = sides.into_iter().filter_map(warning).collect();
+        let mut partition = if self.base.iter().chain(&self.head).any(|side| side.rounds.is_some())
+        {
             diff::compare_rounds(&base, &head)?
         } else {
             let (base, head) = (base.pop().unwrap_or_default(), head.pop().unwrap_or_default());
             diff::compare(&base, &head, |side, path| self.listing(store, side, path))?
         };
+        partition.warnings = warnings;
         add_files(store, [(PARTITION, serde_json::to_string(&partition).map_err(Fault::machine)?)])
     }
 
@@ -203,5 +218,31 @@ fn add_files(
 impl From<results::Error> for Fault {
     fn from(error: results::Error) -> Self {
         Self::step(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::derivation::Derivation;
+
+    /// A worker makes the comparison again from its derivation, in the client's format.
+    #[test]
+    fn the_comparison_of_each_format_is_pinned() {
+        let output = Digest::of(b"");
+        for (format, version) in [(RecipeFormat::One, 1), (RecipeFormat::Two, 2)] {
+            let head = Some(Measured {
+                label: "a".into(),
+                output,
+                metrics: DEFAULT_METRICS.into(),
+                rounds: None,
+            });
+            let builtin = Compare { base: None, head, format }.derivation();
+            assert_eq!(Compare::from_derivation(&builtin, |_| "a".into()).unwrap().format, format);
+            let pinned = format!(
+                r#"{{"builtin":{{"tool":"compare","version":{version},"parameters":{{"head":{{"metrics":"metrics.jsonl","rounds":null}}}},"inputs":{{"head":{{"dir":"{output}"}}}}}}}}"#
+            );
+            assert_eq!(Derivation::Builtin(builtin).encode().get(), pinned);
+        }
     }
 }

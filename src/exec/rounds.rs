@@ -81,10 +81,10 @@ impl Series {
             status => return Err(Fault::step(format!("exited with status {status}"))),
         }
         // Read now, so that a broken file costs one round and not all of them.
-        let named = self.job.script().and_then(|script| script.metrics.as_deref());
-        let path = named.unwrap_or(DEFAULT_METRICS);
+        let script = self.job.script().expect("a bench has a script");
+        let path = script.metrics.as_deref().unwrap_or(DEFAULT_METRICS);
         let shown = format!("/out/{path}");
-        if read_metrics(store, tried.output, path, &shown)?.is_empty() {
+        if read_metrics(store, tried.output, path, &shown, script.format())?.is_empty() {
             return Err(Fault::step(format!("{shown} holds no measurement")));
         }
         Ok(())

@@ -10,13 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::digest::Digest;
+use crate::model::recipe_format::RecipeFormat;
 use crate::model::system::System;
 use crate::model::tree::Node;
 
 const KEY_PREFIX: &[u8] = b"frit-derivation-1\n";
-
-/// Raise this when anything changes that a script can see of its sandbox.
-pub(crate) const SANDBOX_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,6 +38,7 @@ pub(crate) enum ScriptKind {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Script {
     pub(crate) kind: ScriptKind,
+    /// [`RecipeFormat::sandbox_version`] of the script's project.
     pub(crate) sandbox: u32,
     pub(crate) system: System,
     pub(crate) run: Arc<str>,
@@ -71,6 +70,13 @@ pub(crate) struct Script {
     /// Made in a kept build folder, or from something that was.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) tainted: bool,
+}
+
+impl Script {
+    /// The format of the script's project. A worker refuses a script of an unknown one beforehand.
+    pub(crate) fn format(&self) -> RecipeFormat {
+        RecipeFormat::from_sandbox_version(self.sandbox).unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +123,14 @@ impl Derivation {
         Digest::of(&bytes)
     }
 
+    /// What the lock files a `fetch` step's pin under: its key in format 1. So a project keeps its
+    /// pins when it changes its format.
+    pub(crate) fn pin_key(&self) -> Digest {
+        let Self::Script(script) = self else { return self.key() };
+        let sandbox = RecipeFormat::One.sandbox_version();
+        Self::Script(Box::new(Script { sandbox, ..Script::clone(script) })).key()
+    }
+
     pub(crate) fn encode(&self) -> Box<serde_json::value::RawValue> {
         serde_json::value::to_raw_value(self).expect("a derivation holds no link")
     }
@@ -155,7 +169,7 @@ mod tests {
     fn keys_are_pinned() {
         let digest = Digest::of(b"");
         let file = Node::File(File { digest, size: 0, executable: true });
-        let least = Script { sandbox: SANDBOX_VERSION, run: "true".into(), ..Script::default() };
+        let least = Script { sandbox: 1, run: "true".into(), ..Script::default() };
         let most = Script {
             kind: ScriptKind::Test,
             shell: vec!["bash".into(), "-e".into()],

@@ -185,7 +185,12 @@ impl<'a> Realizer<'a> {
     ) -> Result<Option<Pass>> {
         let Some(hit) = hit else { return Ok(None) };
         let (label, key) = (&request.job.label, request.key);
-        if request.pins.and_then(|pins| pins.fetch_pin(key)).is_some_and(|pin| pin != hit.output) {
+        let derivation = &request.job.derivation;
+        if request
+            .pins
+            .and_then(|pins| pins.fetch_pin(derivation))
+            .is_some_and(|pin| pin != hit.output)
+        {
             return Ok(None);
         }
         let mut report = None;
@@ -201,7 +206,7 @@ impl<'a> Realizer<'a> {
             Err(error) if error.is_missing() => return Ok(None),
             Err(error) => return Err(error.into()),
         }
-        request.pins.map_or(Ok(()), |pins| pins.pin_fetch(label, key, hit.output))?;
+        request.pins.map_or(Ok(()), |pins| pins.pin_fetch(label, derivation, hit.output))?;
         debug!(cell = label, %key, status = status.as_str(), builder = hit.builder, "hit");
         Ok(Some(Pass { status, hit, report, span: None, own: None }))
     }
@@ -267,7 +272,9 @@ impl<'a> Realizer<'a> {
                 }
             }
         }
-        request.pins.map_or(Ok(()), |pins| pins.may_fetch(&request.job.label, request.key))?;
+        request
+            .pins
+            .map_or(Ok(()), |pins| pins.may_fetch(&request.job.label, &request.job.derivation))?;
         let (executions, span) = self.execute(batch, executor)?;
         let each = batch.iter().zip(executions).map(|(request, execution)| {
             self.accept(request, execution, &span, executor.is_remote())
@@ -448,7 +455,8 @@ impl<'a> Realizer<'a> {
         if let Some(recorded) = &request.recorded {
             fault = check::compare(self.store, self.caches, job, recorded, &record, fault)?;
         } else if let (None, Some(pins)) = (&fault, request.pins) {
-            fault = pins.pin_fetch(&job.label, request.key, record.output).err().map(Fault::from);
+            fault =
+                pins.pin_fetch(&job.label, &job.derivation, record.output).err().map(Fault::from);
         }
         debug!(cell = job.label, key = %record.key, passed = fault.is_none(), "judged");
         let Some(fault) = fault else {

@@ -38,7 +38,7 @@ const SCRIPTS: &[Kind] = &[Fetch, Build, Test, Bench];
 #[rustfmt::skip]
 pub(super) const PROJECT_KEYS: &[Key] = &[
     key("name", &[], Shape::Text, "The project's name. The default is its folder's."),
-    key("format", &[], Shape::Count, "The version of the recipe format: 1."),
+    key("format", &[], Shape::Count, "The version of the recipe format: 1, the default, or 2."),
     key("system", &[], Shape::Text, "The default system of every step. The default is x86_64-linux, on any host."),
     key("include", &[], Shape::Texts, "Globs of further recipe files."),
     key("caches", &[], Shape::Texts, "Binary caches: folders, http(s):// or s3:// URLs."),

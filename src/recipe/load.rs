@@ -18,8 +18,7 @@ use super::spec::Kind;
 use super::step::{Axes, Step, StepId};
 use super::value::{Data, Entry, Reader, Value, check_identifier};
 use crate::model::diagnostic::{Diagnostic, Result, SourceFile};
-
-const FORMAT: u32 = 1;
+use crate::model::recipe_format::RecipeFormat;
 
 impl Project {
     /// Reads the project in `dir`, with `sets` in the place of the defaults of those variables.
@@ -67,7 +66,7 @@ impl Loader<'_> {
         let document = document.get_ref();
         let mut reader = Reader { file: Arc::clone(file), vars: self.shared_vars.clone() };
         if is_top {
-            check_format(document, &reader)?;
+            self.project.format = read_format(document, &reader)?;
         }
         check_sections(document, &reader, is_top)?;
         if let Some(vars) = document.get("vars") {
@@ -167,15 +166,21 @@ impl Loader<'_> {
 }
 
 /// Comes before all else: a newer format may well have keys that this version would call mistakes.
-fn check_format(document: &DeTable<'_>, reader: &Reader) -> Result<()> {
+fn read_format(document: &DeTable<'_>, reader: &Reader) -> Result<RecipeFormat> {
     let Some(format) = document.get("project").and_then(|project| project.get_ref().get("format"))
     else {
-        return Ok(());
+        return Ok(RecipeFormat::default());
     };
     let format = reader.value(format)?;
     let found = Text::read(&Scope::new(&[], &[], &[]), &format, Text::count)?;
-    let text = format!("this frit reads recipes of format {FORMAT}, not {found}");
-    if found == FORMAT { Ok(()) } else { Err(format.span.error(text).help("use a newer frit")) }
+    RecipeFormat::from_number(found).ok_or_else(|| {
+        let text = format!("this frit reads recipes of formats 1 and 2, not {found}");
+        format.span.error(text).help(if found == 0 {
+            "write `format = 2`"
+        } else {
+            "use a newer frit"
+        })
+    })
 }
 
 fn check_sections(document: &DeTable<'_>, reader: &Reader, is_top: bool) -> Result<()> {

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::step::{Step, StepId};
 use super::value::Value;
 use crate::model::diagnostic::{Diagnostic, Result};
+use crate::model::recipe_format::RecipeFormat;
 use crate::model::system::System;
 
 /// The file that makes a folder a project.
@@ -18,6 +19,7 @@ pub(crate) struct Project {
     /// The absolute path of the folder that holds `frit.toml`.
     pub dir: PathBuf,
     pub name: String,
+    pub format: RecipeFormat,
     /// The default of every step.
     pub system: System,
     /// The absolute path of each recipe, `frit.toml` first.

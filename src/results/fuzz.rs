@@ -78,8 +78,8 @@ fn lit() {
 /// Whatever is read can be compared: as the base, as the head, or in rounds. The comparison can be
 /// stored, and its summary is JSON that reads back.
 fn metrics(seed: &str, bytes: &[u8]) -> Result<(), Refusal> {
-    let read = || read_metrics("metrics", bytes).map_err(refusal);
-    let known = || read_metrics("seed", seed.as_bytes()).unwrap();
+    let read = || read_metrics("metrics", bytes, Default::default()).map_err(refusal);
+    let known = || read_metrics("seed", seed.as_bytes(), Default::default()).unwrap();
     let rounds = [read()?, known(), read()?, known()];
     for row in rounds[0].measurements() {
         assert!(row.value.to_f64().is_finite() && !row.name.is_empty(), "{row:?}");

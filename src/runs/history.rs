@@ -69,7 +69,7 @@ fn measurements(cx: &Context, node: &Node, result: &CellResult) -> Result<Vec<Sa
     if !cx.store.holds(&whole)? {
         cx.caches.fetch(hit, &whole, &node.label())?;
     }
-    Ok(samples(&crate::schedule::measured(node, hit.output).read(cx.store)?))
+    Ok(samples(&crate::schedule::measured(node, hit.output).read(cx.store, cx.project.format)?))
 }
 
 fn test_result(result: &CellResult) -> TestResult {

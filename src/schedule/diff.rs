@@ -83,7 +83,8 @@ fn compare_task<'a>(
         None => Err(why_no_result(view, side)),
     };
     let [base, head] = sides.map(|it| it.map(side).transpose());
-    let (compare, store) = (Compare { base: base?, head: head? }, view.cx.store);
+    let (format, store) = (view.cx.project.format, view.cx.store);
+    let compare = Compare { base: base?, head: head?, format };
     let sides = sides.into_iter().flatten();
     let tainted = sides.clone().any(|side| view.result(side).is_some_and(|it| it.tainted));
     let builtin = Builtin { tainted, ..compare.derivation() };
@@ -188,6 +189,7 @@ fn judge(
         Ok(summary) => summary,
         Err(fault) => return CellResult::failed(fault),
     };
+    summary.warnings.iter().for_each(|warning| view.cx.events.warn(warning));
     merged.add_time_of(compared);
     if let Some(fault) = failed_partitions(&summary, compared) {
         (merged.status, merged.fault) = (Status::Failed, Some(fault));

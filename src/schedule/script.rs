@@ -10,7 +10,7 @@ use super::result::gather;
 use super::task::{Ended, Task, limits, requirements};
 use super::view::View;
 use crate::exec::{Attached, EMULATOR, Persistence, Policy};
-use crate::model::derivation::{Builtin, Derivation, SANDBOX_VERSION, Script, ScriptKind, Shard};
+use crate::model::derivation::{Builtin, Derivation, Script, ScriptKind, Shard};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::{Fault, Result};
@@ -128,7 +128,7 @@ fn derive(
             Kind::Bench => ScriptKind::Bench,
             _ => ScriptKind::Build,
         },
-        sandbox: SANDBOX_VERSION,
+        sandbox: view.cx.project.format.sandbox_version(),
         system: spec.system.clone(),
         run: spec.run.clone(),
         shell: spec.shell.clone().unwrap_or_default(),

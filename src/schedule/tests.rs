@@ -86,15 +86,8 @@ impl Lab {
         let caches = &Caches::open(store, settings, keys, events, &[], Default::default()).unwrap();
         let (stop, options, started) = (events.token(), &self.options, Mutex::default());
         let realizer = &Realizer::new(store, caches, keys, events, stop, "host");
-        let sources = Sources::new(
-            store,
-            realizer,
-            settings,
-            events.clone(),
-            &project.dir,
-            &[],
-            Default::default(),
-        );
+        let sources =
+            Sources::new(store, realizer, settings, events.clone(), project, Default::default());
         let executor: SharedExecutor = Arc::new(Fake { store, on_run: &on_run, started: &started });
         let (sources, executor, farm) = (&sources.unwrap(), &executor, None);
         let cx = Context {

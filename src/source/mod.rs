@@ -24,8 +24,6 @@ mod unserved;
 mod version;
 mod web;
 
-use std::path::{Path, PathBuf};
-
 use archive::Packed;
 use context::Context;
 pub(crate) use context::Memo;
@@ -46,7 +44,8 @@ use version::VERSION;
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::event::Events;
-use crate::recipe::{Origin, Packages, Source};
+use crate::model::recipe_format::RecipeFormat;
+use crate::recipe::{Origin, Packages, Project, Source};
 use crate::settings::Settings;
 use crate::store::Store;
 
@@ -55,6 +54,8 @@ pub(crate) struct Sources<'a> {
     context: Context<'a>,
     debian: Debian,
     own_files: OwnFiles,
+    /// What a `git` source leaves out of a commit. Format 1 leaves out nothing.
+    own_files_in_commits: Option<OwnFiles>,
 }
 
 /// A source or a root of packages, known exactly.
@@ -85,14 +86,16 @@ impl<'a> Sources<'a> {
         memo: &'a dyn Memo,
         settings: &Settings,
         events: Events,
-        project_dir: &Path,
-        recipe_files: &[PathBuf],
+        project: &Project,
         options: Options,
     ) -> Result<Self> {
-        let lock = Lock::open(project_dir, &options, events.clone())?;
-        let own = [lock.path(), store.path()].map(Path::to_owned);
+        let lock = Lock::open(&project.dir, &options, events.clone())?;
+        let recipes_and_lock = [&project.files[..], &[lock.path().to_owned()]].concat();
+        let with_store = [&recipes_and_lock[..], &[store.path().to_owned()]].concat();
+        let in_commits = (project.format >= RecipeFormat::Two).then_some(recipes_and_lock);
         Ok(Self {
-            own_files: OwnFiles([&own, recipe_files].concat()),
+            own_files: OwnFiles(with_store),
+            own_files_in_commits: in_commits.map(OwnFiles),
             debian: Debian::new(settings),
             context: Context::new(store, memo, settings, events, lock, options.offline),
         })
@@ -110,7 +113,7 @@ impl<'a> Sources<'a> {
     }
 
     fn work_for(&self, step: &str, source: &Source) -> Result<Work> {
-        let Self { context, debian, own_files } = self;
+        let Self { context, debian, own_files, own_files_in_commits } = self;
         let selection = Selection::of(source)?;
         Ok(match &source.origin {
             Origin::Path(path) if source.unpack && archive::is_archive_file(path) => {
@@ -129,7 +132,11 @@ impl<'a> Sources<'a> {
             }
             Origin::Git { url, written, reference, submodules } => {
                 let wanted = git::Wanted { url, written, reference, submodules: *submodules };
-                Work::Git(git::resolve(context, own_files, step, &wanted, selection)?)
+                let mut export = git::resolve(context, own_files, step, &wanted, selection)?;
+                if let Some(own_files) = own_files_in_commits {
+                    export.leave_out(context, own_files)?;
+                }
+                Work::Git(export)
             }
             Origin::Debian { package, suite, version } => {
                 let pin = debian.pin_source(context, step, package, suite, version.as_deref())?;

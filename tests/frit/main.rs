@@ -35,6 +35,7 @@ mod model;
 mod origins;
 mod rebuilding;
 mod recipe_errors;
+mod recipe_formats;
 mod released;
 mod sandbox;
 mod serve;

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use frit_sandbox::{GID, Mount, UID};
 
-use crate::model::derivation::SANDBOX_VERSION;
 use crate::model::digest::Digest;
 use crate::model::id;
 use crate::model::tree::{Builder, Entry, Name, Tree, TreePath};
@@ -51,7 +50,7 @@ pub(super) fn id(layers: &[Digest], points: &[MountPoint]) -> Digest {
         format!("MountPoint {{ path: {}, is_folder: {is_folder} }}", id::quoted(path))
     };
     let (layers, points) = (id::list(layers), id::list(points.iter().map(point)));
-    Digest::of(format!("root {SANDBOX_VERSION} {layers} {points}").as_bytes())
+    Digest::of(format!("root 1 {layers} {points}").as_bytes())
 }
 
 pub(super) fn merge(

@@ -13,6 +13,7 @@ use crate::model::derivation::{Script, ScriptKind};
 use crate::model::digest::Digest;
 use crate::model::fault::{Fault, Result};
 use crate::model::id;
+use crate::model::recipe_format::RecipeFormat;
 use crate::model::tree::{FILE_TIME, Node};
 use crate::store::{Scratch, StateDir, Store};
 
@@ -137,6 +138,15 @@ fn environment(job: &Job, script: &Script) -> BTreeMap<String, String> {
         ("SOURCE_DATE_EPOCH", FILE_TIME.to_string()),
         ("FRIT_JOBS", job.limits.cores.to_string()),
     ];
+    if script.format() >= RecipeFormat::Two {
+        let folders = [
+            ("FRIT_IN", "/in"),
+            ("FRIT_OUT", "/out"),
+            ("FRIT_BUILD", "/build"),
+            ("FRIT_ROOT", "/"),
+        ];
+        env.extend(folders.map(|(name, path)| (name, path.to_owned())));
+    }
     if let Some(shard) = script.shard {
         env.extend([
             ("FRIT_SHARD", shard.index.to_string()),

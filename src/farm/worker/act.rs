@@ -9,10 +9,11 @@ use crate::exec::{
 };
 use crate::farm::live::{self, Tail};
 use crate::farm::protocol::{Answer, Reply, Step, WorkRequest, facts_of, parcel};
-use crate::model::derivation::{Builtin, Derivation, SANDBOX_VERSION, ScriptKind};
+use crate::model::derivation::{Builtin, Derivation, ScriptKind};
 use crate::model::digest::Digest;
 use crate::model::event::{Events, Status};
 use crate::model::fault::{Blame, Fault, Result};
+use crate::model::recipe_format::RecipeFormat;
 use crate::model::record::Record;
 use crate::model::tree::{Name, Node};
 use crate::realize::{Pass, Realized, Realizer, Request, Sharing};
@@ -109,7 +110,7 @@ impl Act<'_> {
             let bad_name =
                 job.limits.caches.iter().find(|name| Name::new(name.as_bytes()).is_err());
             let lacking = self.host.lacks(&wanted);
-            if script.sandbox != SANDBOX_VERSION {
+            if RecipeFormat::from_sandbox_version(script.sandbox).is_none() {
                 let fault = Fault::machine("its sandbox is of another version than the client's");
                 return Err(fault.help(SAME_VERSION));
             } else if script.kind == ScriptKind::Fetch {

@@ -35,7 +35,7 @@ fn files() {
         "[biuld.a]",
         "[[build.a]]\nrun = ''",
         "[build]\nrun = ''",
-        "[project]\nformat = 2\nnovelty = 1",
+        "[project]\nformat = 3\nnovelty = 1",
         "[project]\nincludes = []",
         "[project]\ninclude = ['absent.toml']",
         "project.include = '*/*.toml'\n--- tool/Cargo.toml\n[package]",

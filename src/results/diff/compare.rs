@@ -18,6 +18,9 @@ use crate::results::{Conclusion, Labels, Metrics, Number, Scale};
 pub(crate) struct Partition {
     version: Version<1>,
     pub(super) metrics: BTreeMap<String, MetricDiff>,
+    /// About files that may have been misread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -74,6 +74,8 @@ fn check_scales(
 
 impl Summary {
     fn add(&mut self, cell: &Labels, head: String, partition: Partition) -> Vec<Pending> {
+        let place = if cell.is_empty() { String::new() } else { format!("in {cell}: ") };
+        self.warnings.extend(partition.warnings.iter().map(|warning| format!("{place}{warning}")));
         let in_group =
             |(axis, _): &(&str, &str)| self.subject.group.iter().any(|name| name == axis);
         let group: Labels = cell.iter().filter(in_group).collect();

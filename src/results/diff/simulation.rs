@@ -96,7 +96,10 @@ fn three_percent_under_one_percent_of_noise_is_found() {
 fn measured(base: &[&str], head: &[&str]) -> Summary {
     let side = |rounds: &[&str]| -> Vec<_> {
         let file = |samples| format!("name,metric,samples\nb,time,{samples}");
-        rounds.iter().map(|samples| read_metrics("m", file(samples).as_bytes()).unwrap()).collect()
+        rounds
+            .iter()
+            .map(|samples| read_metrics("m", file(samples).as_bytes(), Default::default()).unwrap())
+            .collect()
     };
     summarise(compare_rounds(&side(base), &side(head)).unwrap())
 }

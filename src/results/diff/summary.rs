@@ -18,6 +18,9 @@ pub(crate) struct Summary {
     pub(crate) subject: Subject,
     /// Partitions that are missing from everything below.
     pub(crate) failed: Vec<Failure>,
+    /// About metrics files that may have been misread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) warnings: Vec<String>,
     /// Of the first head, over all groups.
     pub(crate) totals: Totals,
     /// Of each head, over all groups.

@@ -9,8 +9,12 @@ use super::*;
 use crate::results::{Error, Labels, Metrics, Number, read_metrics};
 
 fn csv(rows: &str) -> Metrics {
-    read_metrics("m.csv", format!("name,metric,value,tags,unit,listing,better\n{rows}").as_bytes())
-        .unwrap()
+    read_metrics(
+        "m.csv",
+        format!("name,metric,value,tags,unit,listing,better\n{rows}").as_bytes(),
+        Default::default(),
+    )
+    .unwrap()
 }
 
 /// A listing's text is its path, with a line for each part.

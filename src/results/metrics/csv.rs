@@ -1,11 +1,10 @@
 //! Reads metrics from CSV, however a spreadsheet saved it.
 
 use ::csv::{ReaderBuilder, StringRecord, Trim};
-use encoding_rs::WINDOWS_1252;
 
 use super::decimal::{self, Mark};
 use super::rows::{Better, Fields, Metrics};
-use crate::results::input::{Error, Input, LineCounter, decode};
+use crate::results::input::{Error, Input, LineCounter};
 use crate::results::{Labels, Number};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -14,12 +13,9 @@ const HEADER_WITHIN: usize = 20;
 const COLUMNS: [&str; 8] =
     ["name", "metric", "value", "samples", "unit", "better", "tags", "listing"];
 
-pub(super) fn read(file: &str, bytes: &[u8], metrics: &mut Metrics) -> Result<(), Error> {
-    // Excel's plain "CSV" is in the Windows code page. A byte order mark overrides either choice.
-    let text =
-        if str::from_utf8(bytes).is_ok() { decode(bytes) } else { WINDOWS_1252.decode(bytes).0 };
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let input = Input { file, text: &text };
+pub(super) fn read(input: Input<'_>, metrics: &mut Metrics) -> Result<(), Error> {
+    let text = input.text.replace("\r\n", "\n").replace('\r', "\n");
+    let input = Input { text: &text, ..input };
     let table = Table::find(input)?;
     let mark = table.decimal_mark();
     for (line, record) in table.rows() {

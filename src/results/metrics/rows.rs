@@ -19,6 +19,8 @@ pub(super) type Map<K, V> = IndexMap<K, V, foldhash::fast::RandomState>;
 #[derive(Debug, Default)]
 pub(crate) struct Metrics {
     pub(crate) file: String,
+    /// Why the file may have been misread.
+    pub(crate) warning: Option<Error>,
     pub(crate) scales: BTreeMap<String, DeclaredScale>,
     /// Rows by name, for each metric and set of tags: a large file has few of those.
     pub(crate) series: Map<Series, Map<Box<str>, Row>>,

@@ -10,7 +10,7 @@ macro_rules! fixture {
 }
 
 fn rows(bytes: impl AsRef<[u8]>) -> Vec<String> {
-    let metrics = read_metrics("m", bytes.as_ref()).unwrap();
+    let metrics = read_metrics("m", bytes.as_ref(), RecipeFormat::One).unwrap();
     let describe = |row: Measurement<'_>| {
         let unit = row.scale.unit.as_deref().unwrap_or("-");
         let (value, count) = (row.value, row.samples.len());
@@ -20,7 +20,7 @@ fn rows(bytes: impl AsRef<[u8]>) -> Vec<String> {
 }
 
 fn error(text: &str) -> String {
-    read_metrics("m", text.as_bytes()).unwrap_err().to_string()
+    read_metrics("m", text.as_bytes(), RecipeFormat::Two).unwrap_err().to_string()
 }
 
 #[test]

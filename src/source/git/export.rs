@@ -15,6 +15,7 @@ use crate::model::digest::Digest;
 use crate::model::tree::{LinkTarget, Name, TreePath};
 use crate::source::error::shown;
 use crate::source::lock::{Commit, GitPin, Pin};
+use crate::source::own_files::OwnFiles;
 use crate::source::program::without_passwords;
 use crate::source::select::{Leaf, Selected, Selection, joined};
 use crate::source::{Context, Error, Result, VERSION};
@@ -81,6 +82,8 @@ pub(in crate::source) struct Export {
     submodules: bool,
     selection: Selection,
     pin: Option<GitPin>,
+    /// The paths that are left out of the commit, sorted.
+    without: Vec<Vec<u8>>,
 }
 
 impl Export {
@@ -96,7 +99,27 @@ impl Export {
             dirty: !checkout.edits.is_empty(),
             time,
         };
-        Self { revision, checkout, submodules, selection, pin }
+        Self { revision, checkout, submodules, selection, pin, without: Vec::new() }
+    }
+
+    /// Leaves out those of `own_files` that lie in the work tree of a local repository.
+    pub(in crate::source) fn leave_out(
+        &mut self,
+        context: &Context,
+        own_files: &OwnFiles,
+    ) -> Result {
+        let Home::Local(folder) = &self.checkout.home else { return Ok(()) };
+        match Repository::at(folder, &context.events).top() {
+            Ok(top) => self.without = own_files.inside(&top).0,
+            // A bare repository has no work tree.
+            Err(Error::NotRepository { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn leaves_out(&self, path: &[Name]) -> bool {
+        !self.without.is_empty() && self.without.binary_search(&joined(path)).is_ok()
     }
 
     /// Holds no URL: a commit is the same wherever it comes from.
@@ -108,6 +131,10 @@ impl Export {
         }
         if self.revision.dirty {
             builtin = builtin.with("edits", self.checkout.describe_edits());
+        }
+        if !self.without.is_empty() {
+            let paths = self.without.iter().map(|path| path.escape_ascii().to_string());
+            builtin = builtin.with("without", Vec::from_iter(paths));
         }
         self.selection.add_to(builtin)
     }
@@ -217,7 +244,7 @@ impl Exporting<'_> {
                     let home = self.home_of(checkout, repository, &inner, &commit)?;
                     submodules.push((path, Checkout::of(home, commit)));
                 }
-            } else if self.selected.wants(&path, false) {
+            } else if self.selected.wants(&path, false) && !self.export.leaves_out(&path) {
                 let file = blobs.file(&mut reader, object, mode == "100755")?;
                 let leaf = match mode {
                     "120000" if file.size > 4096 => {

@@ -16,6 +16,7 @@ pub(crate) use format::Pins;
 pub(super) use format::{Commit, Date, GitPin, PackagesPin, Pin, PoolFile, Question, SourcePin};
 
 use super::{Error, Result};
+use crate::model::derivation::Derivation;
 use crate::model::digest::Digest;
 use crate::model::event::Events;
 use crate::sync::locked;
@@ -150,25 +151,29 @@ impl Lock {
         Error::Expired(question.to_string())
     }
 
-    /// What the `fetch` cell with this key must yield.
-    pub(crate) fn fetch_pin(&self, key: Digest) -> Option<Digest> {
-        match self.valid_pin("", &Question::Fetch(key)) {
+    /// What the `fetch` cell with this derivation must yield.
+    pub(crate) fn fetch_pin(&self, fetch: &Derivation) -> Option<Digest> {
+        match self.valid_pin("", &Question::Fetch(fetch.pin_key())) {
             Some(Pin::Fetch(pin)) => Some(pin.output),
             _ => None,
         }
     }
 
     /// Fails if a `fetch` cell has no pin and may not get one, so that its script need not start.
-    pub(crate) fn may_fetch(&self, label: &str, key: Digest) -> Result {
-        if self.refuses(label, &Question::Fetch(key)) {
+    pub(crate) fn may_fetch(&self, label: &str, fetch: &Derivation) -> Result {
+        if self.refuses(label, &Question::Fetch(fetch.pin_key())) {
             return Err(Error::Unpinned(label.to_owned()));
         }
         Ok(())
     }
 
     /// Pins what a `fetch` cell yielded, or checks it against its pin.
-    pub(crate) fn pin_fetch(&self, label: &str, key: Digest, output: Digest) -> Result {
-        let answer = || Ok(Pin::Fetch(FetchPin { step: label.to_owned(), key, output }));
+    pub(crate) fn pin_fetch(&self, label: &str, fetch: &Derivation, output: Digest) -> Result {
+        let key = fetch.pin_key();
+        let answer = || {
+            self.note_other_output(label, key, output);
+            Ok(Pin::Fetch(FetchPin { step: label.to_owned(), key, output }))
+        };
         match self.pin(label, Question::Fetch(key), answer)? {
             Pin::Fetch(pin) if pin.output != output => Err(Error::FetchChanged {
                 label: label.to_owned(),
@@ -177,6 +182,24 @@ impl Lock {
                 fetched: output,
             }),
             _ => Ok(()),
+        }
+    }
+
+    /// Says so if a cell that has a new key yields other files than all its earlier pins. Those
+    /// pins no longer hold it to anything, and the change of key may have been unintended.
+    fn note_other_output(&self, label: &str, key: Digest, output: Digest) {
+        let state = locked(&self.state);
+        let earlier = Vec::from_iter(state.pins.0.values().filter_map(|pin| match pin {
+            Pin::Fetch(pin) if pin.step == label => Some(pin),
+            _ => None,
+        }));
+        if let Some(old) = earlier.first()
+            && earlier.iter().all(|pin| pin.key != key && pin.output != output)
+        {
+            let (old, new) = (old.output.short(), output.short());
+            self.events.note(format!(
+                "`{label}` has another script or input, and gets a new pin:\n  output: {old} -> {new}"
+            ));
         }
     }
 

@@ -1,6 +1,7 @@
 //! The lock's text, and how writers meet in it.
 
 use super::*;
+use crate::model::derivation::Script;
 
 pub(super) const TEXT: &str = r#"# Written by frit. Commit this file; `frit lock --update` moves its pins.
 version = 1
@@ -67,14 +68,17 @@ fn writers_that_began_together_keep_each_others_pins() {
     let options = Options { write_lock: true, ..Options::default() };
     let open = || Lock::open(folder.path(), &options, Events::new(|_| {})).unwrap();
     let digests: Vec<_> = (0..8).map(|index| Digest::of(&[index])).collect();
+    let fetch = |digest: &Digest| {
+        Derivation::Script(Script { root: vec![*digest], ..Script::default() }.into())
+    };
     let writers: Vec<_> = digests.iter().map(|digest| (open(), *digest)).collect();
     std::thread::scope(|scope| {
         for (lock, digest) in &writers {
-            scope.spawn(|| lock.pin_fetch("step", *digest, *digest).unwrap());
+            scope.spawn(|| lock.pin_fetch("step", &fetch(digest), *digest).unwrap());
         }
     });
     let lock = open();
-    assert!(digests.iter().all(|digest| lock.fetch_pin(*digest) == Some(*digest)));
+    assert!(digests.iter().all(|digest| lock.fetch_pin(&fetch(digest)) == Some(*digest)));
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
 }
 

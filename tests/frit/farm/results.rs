@@ -87,3 +87,11 @@ fn diffs_equal_local_ones_and_the_sides_of_a_bench_share_a_worker() {
     assert!(hosts[0] == hosts[1] && hosts[0] != "here", "{ran}");
     assert_eq!(lab.json(&["bench"]).ok().ran(), ["speed:rev=base", "speed:rev=head"]);
 }
+
+#[test]
+fn a_worker_runs_and_compares_in_the_clients_recipe_format() {
+    let recipe = RECIPE.replace("/out/metrics.jsonl", "$FRIT_OUT/metrics.jsonl");
+    let lab = Lab::new(&format!("[project]\nformat = 2\n{recipe}"), &["one"]);
+    let _worker = lab.worker("one", &[]);
+    assert_eq!(lab.json(&["diff", "size"]).ok().field("sizes:rev=head", "host"), "one");
+}
