@@ -39,6 +39,9 @@ pub(super) struct Common {
     /// Do not use the network
     #[arg(long, global = true)]
     pub(super) offline: bool,
+    /// Read every file of local sources again, even if its size and times are as before
+    #[arg(long, global = true)]
+    pub(super) reread: bool,
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     pub(super) json: bool,

@@ -208,9 +208,10 @@ impl Session {
 
     /// How pins are treated by a command that runs steps.
     pub(super) fn pinning(&self) -> source::Options {
-        let Common { offline, locked, set, channel, .. } = &self.common;
+        let Common { offline, reread, locked, set, channel, .. } = &self.common;
         source::Options {
             offline: *offline,
+            reread: *reread,
             locked: *locked,
             write_lock: set.is_empty() && with_variable(channel, "FRIT_CHANNEL").is_empty(),
             ..Default::default()

@@ -30,6 +30,7 @@ pub(super) struct Context<'a> {
     pub(super) lock: Lock,
     pub(super) web: Web,
     pub(super) offline: bool,
+    pub(super) reread: bool,
     pub(super) max_unpacked: ByteSize,
     memo: &'a dyn Memo,
 }
@@ -49,6 +50,7 @@ impl<'a> Context<'a> {
             lock,
             web: Web::default(),
             offline,
+            reread: false,
             max_unpacked: settings.max_unpacked(),
             memo,
         }

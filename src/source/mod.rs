@@ -93,11 +93,13 @@ impl<'a> Sources<'a> {
         let recipes_and_lock = [&project.files[..], &[lock.path().to_owned()]].concat();
         let with_store = [&recipes_and_lock[..], &[store.path().to_owned()]].concat();
         let in_commits = (project.format >= RecipeFormat::Two).then_some(recipes_and_lock);
+        let mut context = Context::new(store, memo, settings, events, lock, options.offline);
+        context.reread = options.reread;
         Ok(Self {
             own_files: OwnFiles(with_store),
             own_files_in_commits: in_commits.map(OwnFiles),
             debian: Debian::new(settings),
-            context: Context::new(store, memo, settings, events, lock, options.offline),
+            context,
         })
     }
 

@@ -268,3 +268,113 @@ fn a_remote_repository_cannot_take_a_local_one_as_its_submodule() {
     source(&project, &format!("{}/top/.git", web.url), "main", "submodules = true\n");
     project.frit(&["build", "src"]).exits(1).says("may not name one on this machine");
 }
+
+#[test]
+fn a_converted_work_tree_has_one_key_whatever_its_times_and_flags() {
+    let project = Project::new("");
+    let origin = Repository::new(&project, "origin");
+    // These two are committed before the rules that would have converted them.
+    origin.write("early.txt", "crlf\r\n");
+    origin.commit("early.bat", "mixed\r\nends\n");
+    let files = ["early.txt", "early.bat", "a.bat", "b.id", "c.big", "d.auto"];
+    files[2..].iter().for_each(|name| origin.write(name, "$Id$ text\n"));
+    let rules = "*.txt text\n*.bat eol=crlf\n*.id ident\n*.big filter=upper\n*.auto text=auto\n";
+    origin.write(".gitattributes", rules);
+    origin.git(&[&["add", ".gitattributes"], &files[2..]].concat());
+    origin.git(&["commit", "--message", "rules"]);
+    let settings = ["filter.upper.smudge=tr x X", "filter.upper.clean=tr X x", "core.eol=crlf"];
+    let clone = Repository(project.outside("clone").into());
+    let settings = settings.map(|setting| format!("--config={setting}"));
+    let settings = settings.each_ref().map(String::as_str);
+    origin.git(&[&["clone"], &settings[..], &[".", "../clone"]].concat());
+    assert_eq!(fs::read_to_string(clone.0.join("c.big")).unwrap(), "$Id$ teXt\n");
+    source(&project, "../clone", "HEAD", "");
+    let head = key(&project);
+    source(&project, "../clone", ":worktree", "");
+    let set_times = |seconds| {
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+        for name in files {
+            fs::File::open(clone.0.join(name)).unwrap().set_modified(time).unwrap();
+        }
+    };
+    assert_eq!(key(&project), head);
+    set_times(1_000_000_000);
+    assert_eq!(key(&project), head);
+    // Most of these rounds move the time of change within the second that git has noted.
+    for round in 1..4 {
+        set_times(1_000_000_000 + round);
+        clone.git(&["status"]);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        set_times(1_000_000_000 + round);
+        assert_eq!(key(&project), head);
+    }
+    clone.git(&["update-index", "--assume-unchanged", "a.bat", "early.txt"]);
+    clone.git(&["update-index", "--skip-worktree", "c.big"]);
+    let index = fs::read(clone.0.join(".git/index")).unwrap();
+    assert_eq!(key(&project), head);
+    assert_eq!(project.json(&["build", "src", "--reread"]).ok().field("src", "key"), head);
+    assert_eq!(fs::read(clone.0.join(".git/index")).unwrap(), index);
+
+    clone.write("c.big", "$Id$ neXt\n");
+    clone.write("early.bat", "mixed\r\nENDS\r\n");
+    fs::remove_file(clone.0.join("a.bat")).unwrap();
+    let tree = tree_of(&project.here, "src").join("|");
+    assert!(tree.contains("neXt") && tree.contains("ENDS") && !tree.contains("a.bat"), "{tree}");
+}
+
+#[test]
+fn a_partial_clone_fetches_what_is_chosen_at_once() {
+    for filter in ["blob:none", "tree:0"] {
+        let project = Project::new("");
+        let origin = Repository::new(&project, "origin");
+        origin.git(&["config", "uploadpack.allowFilter", "true"]);
+        for version in ["old", "new"] {
+            (0..20).for_each(|n| origin.write(&format!("{n}/f"), &format!("{version} {n}")));
+            origin.commit("skipped", version);
+        }
+        origin.git(&["clone", &format!("--filter={filter}"), &origin.url(), "../clone"]);
+        let (clone, calls) =
+            (Repository(project.outside("clone").into()), project.outside("calls"));
+        let counting = format!("echo >> {calls}; git upload-pack");
+        clone.git(&["config", "remote.origin.uploadpack", &counting]);
+        source(&project, "../clone", "HEAD~1", "skip = ['skipped']\n");
+        let tree = tree_of(&project.here, "src");
+        assert_eq!((tree.len(), &*tree[0]), (20, "0/f: old 0"));
+        let for_trees = usize::from(filter == "tree:0");
+        assert_eq!(fs::read(&calls).unwrap().len(), 1 + for_trees);
+        let absent = clone.git(&["rev-list", "--objects", "--missing=print", "HEAD~1"]);
+        assert_eq!(absent.matches('?').count(), 1, "{absent}");
+
+        let web = Web::serve(project.outside("nothing"));
+        clone.git(&["config", "remote.origin.url", &web.url]);
+        source(&project, "../clone", "HEAD~1", "");
+        project.frit(&["build", "src", "--offline"]).exits(3).says("--offline forbids");
+        assert_eq!(web.requests(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_repository_with_sha256_objects_is_read() {
+    let project = Project::new("");
+    let repository = Repository(project.outside("web/repo").into());
+    repository.write("f", "");
+    repository.git(&["init", "--object-format=sha256"]);
+    let first = repository.commit("f", "1");
+    assert_eq!(repository.commit("f", "2").len(), 64);
+    repository.git(&["update-server-info"]);
+    let web = Web::serve(project.outside("web"));
+    let urls = [repository.url(), format!("{}/repo/.git", web.url), "../web/repo".into()];
+    for (number, url) in urls.iter().enumerate() {
+        for (reference, text) in [("main", "f: 2"), ("main~1", "f: 1"), (&first, "f: 1")] {
+            source(&project, url, reference, "");
+            for machine in ["pins", "follows"] {
+                let machine = project.machine(&format!("{machine}-{number}-{reference}"));
+                assert_eq!(tree_of(&machine, "src"), [text], "{url} {reference}");
+            }
+        }
+    }
+    source(&project, "../web/repo", ":worktree", "");
+    repository.git(&["update-index", "--assume-unchanged", "f"]);
+    repository.write("f", "3");
+    assert_eq!(tree_of(&project.here, "src"), ["f: 3"]);
+}

@@ -37,6 +37,7 @@ mod rebuilding;
 mod recipe_errors;
 mod recipe_formats;
 mod released;
+mod reread;
 mod sandbox;
 mod serve;
 mod shell;

@@ -34,6 +34,12 @@ impl<'a> Blobs<'a> {
         Ok(Self { context, state_dir, known, has_learned: false, bytes: 0 })
     }
 
+    /// Whether `file` can answer without git.
+    pub(super) fn holds(&self, name: &str, executable: bool) -> Result<bool> {
+        let Some(&(digest, size)) = self.known.get(name) else { return Ok(false) };
+        Ok(self.context.store.has_file(&File { digest, size, executable })?)
+    }
+
     pub(super) fn file(
         &mut self,
         reader: &mut BlobReader,

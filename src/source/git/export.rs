@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::blobs::{BlobReader, Blobs};
-use super::gitmodules;
+use super::gitmodules::{self, is_on_this_machine};
 use super::mirror::Mirror;
+use super::partial::PartialClone;
 use super::repository::{Repository, records};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
@@ -226,6 +227,9 @@ impl Exporting<'_> {
     ) -> Result<Submodules> {
         let listing =
             repository.read(["ls-tree", "-r", "-z", "--full-tree", checkout.commit.as_str()])?;
+        if matches!(checkout.home, Home::Local(_)) {
+            self.fetch_absent(checkout, repository, blobs, at, &listing)?;
+        }
         let mut reader = BlobReader::start(repository)?;
         let mut submodules = Vec::new();
         for record in records(&listing) {
@@ -257,6 +261,33 @@ impl Exporting<'_> {
             }
         }
         Ok(submodules)
+    }
+
+    /// Gets the blobs of `listing` that are needed and that a partial clone lacks, in one fetch.
+    fn fetch_absent(
+        &self,
+        checkout: &Checkout,
+        repository: &Repository,
+        blobs: &Blobs,
+        at: &[Name],
+        listing: &[u8],
+    ) -> Result {
+        let Some(clone) = PartialClone::of(repository)? else { return Ok(()) };
+        let (mut absent, mut needed) = (clone.absent_from(&checkout.commit)?, Vec::new());
+        for (mode, object, inner) in records(listing).filter_map(parse_entry) {
+            if !absent.contains(object) {
+                continue;
+            }
+            let inner = TreePath::parse(inner)?;
+            if !checkout.edits.contains_key(&inner)
+                && self.export.selection.place(&[at, inner.names()].concat(), false).is_some()
+                && !blobs.holds(object, mode == "100755")?
+            {
+                absent.remove(object);
+                needed.push(object);
+            }
+        }
+        clone.fetch(self.context, &needed)
     }
 
     /// Where to get a submodule's commit: from a clone on this disk if one has it, else by its URL.
@@ -291,11 +322,9 @@ impl Exporting<'_> {
             }
         };
         let url = gitmodules::absolute_url(&base, &url);
-        let is_here = |url: &str| {
-            url.starts_with("file:")
-                || !url.split('/').next().is_some_and(|first| first.contains(':'))
-        };
-        if is_here(&url) && matches!(&parent.home, Home::Remote(base) if !is_here(base)) {
+        if is_on_this_machine(&url)
+            && matches!(&parent.home, Home::Remote(base) if !is_on_this_machine(base))
+        {
             return Err(failure("a remote repository may not name one on this machine"));
         }
         Ok(Home::Remote(url))

@@ -46,6 +46,10 @@ pub(super) fn absolute_url(base: &str, mut url: &str) -> String {
     }
 }
 
+pub(super) fn is_on_this_machine(url: &str) -> bool {
+    url.starts_with("file:") || !url.split('/').next().is_some_and(|first| first.contains(':'))
+}
+
 #[cfg(test)]
 mod tests {
     use super::absolute_url;

@@ -7,7 +7,9 @@ mod blobs;
 mod export;
 mod gitmodules;
 mod history;
+mod index;
 mod mirror;
+mod partial;
 mod repository;
 mod worktree;
 

@@ -8,6 +8,7 @@ use crate::model::event::Events;
 use crate::source::lock::Commit;
 use crate::source::program::{Answer, Program};
 use crate::source::{Error, Result};
+use crate::store::Store;
 use crate::sys;
 
 pub(super) const GIT: Program = Program { name: "git", remedy: "git sources need it installed" };
@@ -69,9 +70,14 @@ impl Repository {
 
     /// For a command that should not fail.
     pub(super) fn read(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Vec<u8>> {
+        self.output(self.command().args(arguments))
+    }
+
+    /// Like `read`, for a command that was made with `command`.
+    pub(super) fn output(&self, command: &mut Command) -> Result<Vec<u8>> {
         let failure =
             |said| Error::Program { doing: format!("reading {}", self.folder.display()), said };
-        self.ask(arguments)?.map_err(failure)
+        GIT.run(command, &self.events)?.map_err(failure)
     }
 
     /// The canonical path of the work tree.
@@ -120,6 +126,14 @@ impl Repository {
         };
         Ok(parse())
     }
+}
+
+/// A command's standard input that holds `bytes`. Unlike a pipe, it needs no thread to feed it.
+pub(super) fn input(store: &Store, bytes: &[u8]) -> Result<std::fs::File> {
+    let folder = store.scratch()?;
+    let path = folder.path().join("input");
+    fs_err::write(&path, bytes)?;
+    Ok(fs_err::File::open(path)?.into())
 }
 
 fn as_path(line: &[u8]) -> &Path {

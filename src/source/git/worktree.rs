@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::export::{Checkout, Edit, Home};
+use super::index::{self, Entry};
 use super::repository::{Repository, records};
 use crate::model::tree::{LinkTarget, Name, TreePath};
 use crate::source::own_files::OwnFilesIn;
@@ -42,6 +44,21 @@ struct Suspect {
     is_submodule: bool,
     /// As git sees it, which is right also on file systems that lack the bit.
     is_executable: Option<bool>,
+    /// Its entry in the index is as in `HEAD`, and only the file on the disk differs.
+    is_unstaged: bool,
+}
+
+impl Suspect {
+    fn with_mode(mode: &[u8], is_unstaged: bool) -> Self {
+        let is_executable = mode.starts_with(b"100").then_some(mode == b"100755");
+        Self { is_submodule: mode == b"160000", is_executable, is_unstaged }
+    }
+
+    /// Whether it is a file that differs from `entry` at most in its bytes.
+    fn is_edit_of(&self, entry: &Entry) -> bool {
+        let committed = Self::with_mode(entry.mode(), true).is_executable;
+        self.is_unstaged && committed.is_some() && self.is_executable == committed
+    }
 }
 
 impl Reader<'_> {
@@ -65,31 +82,40 @@ impl Reader<'_> {
     fn suspects(&self, repository: &Repository) -> Result<BTreeMap<TreePath, Suspect>> {
         let submodules =
             if self.submodules { "--ignore-submodules=none" } else { "--ignore-submodules=dirty" };
-        let (status, flagged) = std::thread::scope(|scope| {
-            let flagged = scope.spawn(|| repository.read(["ls-files", "-z", "-v"]));
-            (repository.read([&STATUS[..], &[submodules]].concat()), flagged.join())
+        let uncached: &[_] =
+            if self.context.reread { &["-c", "core.untrackedCache=false"] } else { &[] };
+        let (status, listing) = std::thread::scope(|scope| {
+            let listing = scope.spawn(|| repository.read(index::LIST));
+            (repository.read([uncached, &STATUS, &[submodules]].concat()), listing.join())
         });
-        let (status, flagged) = (status?, flagged.expect("reading from git does not panic")?);
-        let mut suspects = BTreeMap::new();
+        let (status, listing) = (status?, listing.expect("reading from git does not panic")?);
+        let mut suspects: HashMap<&[u8], Suspect> = HashMap::default();
         for (path, suspect) in records(&status).filter_map(parse_status) {
-            suspects.entry(TreePath::parse(path)?).or_insert(suspect);
+            suspects.entry(path).or_insert(suspect);
         }
-        // `git status` does not look at files that are marked as unchanged or as outside a sparse
-        // checkout, so those that are on the disk are read.
         let top = repository.top()?;
-        for record in
-            records(&flagged).filter(|record| matches!(record, [b'a'..=b'z' | b'S', b' ', ..]))
-        {
-            let path = TreePath::parse(&record[2..])?;
-            if record[0] == b'h' || top.join(path.to_path_buf()).symlink_metadata().is_ok() {
-                suspects.entry(path).or_default();
-            }
+        let entries = index::entries(&listing).ok_or_else(|| Error::Program {
+            doing: format!("reading the index of {}", top.display()),
+            said: "`git ls-files --debug` printed a form that frit does not know".to_owned(),
+        })?;
+        let reread = self.context.reread;
+        let is_doubtful =
+            |entry: &&Entry| !suspects.contains_key(entry.path) && entry.is_doubtful(&top, reread);
+        let (gitlinks, files): (Vec<Entry>, Vec<Entry>) =
+            entries.par_iter().filter(is_doubtful).partition(|entry| entry.mode() == b"160000");
+        for entry in gitlinks.iter().filter(|entry| entry.is_flagged()) {
+            suspects.insert(entry.path, Suspect::default());
         }
-        let stamps = repository.read(["ls-files", "-z", "--debug"])?;
-        for path in changed_within_a_second(&top, &stamps) {
-            suspects.entry(TreePath::parse(path)?).or_default();
+        for (entry, mode) in index::differing(self.context, &top, &files)? {
+            suspects.insert(entry.path, Suspect::with_mode(&mode, true));
         }
-        Ok(suspects)
+        let is_edited =
+            |entry: &Entry| suspects.get(entry.path).is_some_and(|it| it.is_edit_of(entry));
+        let edited = entries.into_iter().filter(is_edited).collect();
+        for entry in index::as_checked_out(self.context, &top, edited)? {
+            suspects.remove(entry.path);
+        }
+        suspects.into_iter().map(|(path, suspect)| Ok((TreePath::parse(path)?, suspect))).collect()
     }
 
     fn edit(
@@ -147,29 +173,6 @@ impl Reader<'_> {
     }
 }
 
-/// Git notes change times to the nanosecond, and compares them by whole seconds. So it misses an
-/// edit that keeps a file's size and modification time, within the second of its last change.
-/// `listing` has each path, a NUL, and five lines, of which the first is `ctime: SECONDS:NANOS`.
-fn changed_within_a_second<'a>(top: &Path, listing: &'a [u8]) -> Vec<&'a [u8]> {
-    let parts: Vec<&[u8]> = listing.split(|&byte| byte == 0).collect();
-    let changed = |index: usize| {
-        let path = if index == 0 {
-            parts[0]
-        } else {
-            parts[index].splitn(6, |&byte| byte == b'\n').nth(5)?
-        };
-        let line = parts[index + 1].split(|&byte| byte == b'\n').next()?;
-        let (seconds, nanos) =
-            std::str::from_utf8(line).ok()?.trim().strip_prefix("ctime: ")?.split_once(':')?;
-        let (seconds, nanos): (u64, u64) = (seconds.parse().ok()?, nanos.parse().ok()?);
-        let found = FolderHandle::current().metadata(&top.join(sys::path_of(path))).ok()?;
-        let [.., found_seconds, found_nanos] = found.stamp.identity();
-        (found.kind == Kind::File && found_seconds == seconds && nanos != 0 && found_nanos != nanos)
-            .then_some(path)
-    };
-    (0..parts.len() - 1).into_par_iter().filter_map(changed).collect()
-}
-
 /// A record of `git status --porcelain=v2`: changed, unmerged or untracked.
 fn parse_status(record: &[u8]) -> Option<(&[u8], Suspect)> {
     let (count, mode_at) = match record.first()? {
@@ -179,7 +182,6 @@ fn parse_status(record: &[u8]) -> Option<(&[u8], Suspect)> {
         _ => return None,
     };
     let fields: Vec<&[u8]> = record.splitn(count, |&byte| byte == b' ').collect();
-    let mode = *fields.get(mode_at)?;
-    let is_executable = mode.starts_with(b"100").then_some(mode == b"100755");
-    Some((fields.get(count - 1)?, Suspect { is_submodule: mode == b"160000", is_executable }))
+    let suspect = Suspect::with_mode(fields.get(mode_at)?, record.starts_with(b"1 .M"));
+    Some((fields.get(count - 1)?, suspect))
 }

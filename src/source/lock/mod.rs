@@ -30,6 +30,8 @@ const CHANGES_SHOWN: usize = 20;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     pub(crate) offline: bool,
+    /// No stamp counts as evidence that a local file is unchanged.
+    pub(crate) reread: bool,
     /// Whatever needs a pin must have one already.
     pub(crate) locked: bool,
     /// If not, new pins last only as long as this run.

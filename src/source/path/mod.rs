@@ -78,7 +78,8 @@ impl Snapshot {
             .with("without", own_files.0.clone());
         let id = Derivation::Builtin(selection.add_to(question)).key();
         let state_dir = context.store.state_dir("stat", id)?;
-        let mut seen = Folder::load(state_dir.path());
+        let mut seen =
+            if context.reread { Folder::default() } else { Folder::load(state_dir.path()) };
         let walk =
             Walk { context, top: &top, selection, own_files, single_file, entries: 0.into() };
         if walk.refresh(&mut seen)? {
