@@ -10,7 +10,6 @@ use super::session::{self, Session};
 use crate::exec::{Entry, Job, SandboxExecutor};
 use crate::model::derivation::{Derivation, Script};
 use crate::model::fault::Fault;
-use crate::model::tree::Node;
 use crate::plan::{Input, Selected, Work};
 use crate::schedule::{Context, Goal, Run};
 
@@ -66,7 +65,7 @@ fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> R
     let mut job = Job::new(String::new(), Derivation::Script(script.into()));
     job.limits.cores = cx.options.cores;
     // A program that was installed with the prefix /out looks for its files there.
-    let out = Some(cx.store.checkout(&Node::Dir(run.layer(cx.store, &own)?))?);
+    let out = Some(run.layer(cx.store, &own)?);
     let sandbox = SandboxExecutor::new(cx.store, &cx.project.name, cx.events, cx.stop);
     Ok(sandbox.enter(&job, Entry { argv, out, ..Entry::default() }, |_| ())?)
 }

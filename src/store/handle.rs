@@ -14,7 +14,7 @@ use super::session::Session;
 use super::trees::Trees;
 use super::{At, KeyLock, NewFile, Result, Scratch, StateDir, index, ingest, paths};
 use crate::model::digest::Digest;
-use crate::model::tree::{self, Dir, File, Node, Tree, TreePath};
+use crate::model::tree::{self, Change, Dir, File, Node, Tree, TreePath};
 use crate::sys::{self, FolderHandle};
 
 pub(crate) struct Store {
@@ -169,22 +169,26 @@ impl Store {
         ingest::file(&self.trees, path)
     }
 
-    /// A path that holds `node`, for a read-only bind.
-    pub(crate) fn checkout(&self, node: &Node) -> Result<PathBuf> {
-        match *node {
-            Node::Dir(digest) => self.checkouts.of_tree(digest),
-            Node::File(file) => self.file_path(&file),
-            Node::Link(_) => Err(tree::Error::LinkTarget.into()),
-        }
+    /// A path that holds each of `inputs`, for a read-only bind. No two files in them are one inode,
+    /// and none is one with a file of a root that is made of `root`.
+    pub(crate) fn checkout_inputs(&self, root: &[Node], inputs: &[&Node]) -> Result<Vec<PathBuf>> {
+        self.checkouts.of_inputs(root, inputs)
     }
 
-    /// The checkout named `id`. `make` runs only if there is none, so `id` must determine its result.
-    pub(crate) fn checkout_as(
+    /// The root named `id`. `make` runs only if there is none, so `id` must determine its result.
+    pub(crate) fn checkout_root(
         &self,
         id: Digest,
         make: impl FnOnce() -> Result<Tree>,
     ) -> Result<PathBuf> {
-        self.checkouts.find_or_fill(id, |path| self.layout(Purpose::Checkout).fill(&make()?, path))
+        self.checkouts.of_root(id, make)
+    }
+
+    /// Fills the empty `folder` as a checkout of `tree` beside a root that is made of `root`.
+    pub(crate) fn link_for_step(&self, root: &[Node], tree: &Tree, folder: &Path) -> Result<()> {
+        self.layout(Purpose::Checkout)
+            .linking(self.checkouts.planner.files(root)?)
+            .fill(tree, folder)
     }
 
     /// Fills the empty `folder` with a copy of `tree` that a step can change.
@@ -192,20 +196,9 @@ impl Store {
         self.layout(Purpose::Step).fill(tree, folder)
     }
 
-    /// Brings `folder` from `old` to `new`, or fills it if there is no `old`. What differs gets the
-    /// present time; the rest is left alone, and so is whatever a step has added.
-    pub(crate) fn update_for_step(
-        &self,
-        old: Option<&Tree>,
-        new: &Tree,
-        folder: &Path,
-        writable: bool,
-    ) -> Result<()> {
-        match old {
-            Some(old) => self.layout(Purpose::Update).apply(&old.changes_to(new), folder),
-            None if writable => self.copy_for_step(new, folder),
-            None => self.layout(Purpose::Checkout).fill(new, folder),
-        }
+    /// Makes `changes` in `folder`, as copies with the present time. The rest is left alone.
+    pub(crate) fn update_for_step(&self, changes: &[Change], folder: &Path) -> Result<()> {
+        self.layout(Purpose::Update).apply(changes, folder)
     }
 
     /// Makes `path`, which must not exist, a copy of `node`. Disks that can will share the blocks.
@@ -214,7 +207,7 @@ impl Store {
     }
 
     fn layout(&self, purpose: Purpose) -> Layout<'_> {
-        Layout { trees: &self.trees, purpose }
+        Layout::new(&self.trees, purpose)
     }
 
     /// A free path for a step's log. What is left there goes when the process ends.

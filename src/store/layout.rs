@@ -3,13 +3,16 @@
 use std::fs;
 use std::io;
 use std::path::Path;
+use std::sync::Mutex;
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::trees::Trees;
 use super::{At, Result};
 use crate::model::digest::Digest;
 use crate::model::tree::{Builder, Change, FILE_TIME, File, Name, Node, PARALLEL_DEPTH, Tree};
+use crate::sync::locked;
 use crate::sys::{self, FolderHandle};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,11 +28,30 @@ pub(super) enum Purpose {
 }
 
 pub(super) struct Layout<'a> {
-    pub(super) trees: &'a Trees,
-    pub(super) purpose: Purpose,
+    trees: &'a Trees,
+    purpose: Purpose,
+    /// The files that must be copies from here on. With `None`, all must.
+    claimed: Option<Mutex<HashSet<File>>>,
+    /// The folder has hard links already, which `claimed` does not list.
+    has_earlier_links: bool,
 }
 
-impl Layout<'_> {
+impl<'a> Layout<'a> {
+    /// A layout that copies every file.
+    pub(super) fn new(trees: &'a Trees, purpose: Purpose) -> Self {
+        Self { trees, purpose, claimed: None, has_earlier_links: false }
+    }
+
+    /// Makes one path of each file a hard link, unless the file is one of `claimed`.
+    pub(super) fn linking(self, claimed: HashSet<File>) -> Self {
+        Self { claimed: Some(Mutex::new(claimed)), ..self }
+    }
+
+    /// Links only files that are in no checkout at all, and so cannot be in this one.
+    pub(super) fn beside_earlier_links(self) -> Self {
+        Self { has_earlier_links: true, ..self }
+    }
+
     /// Fills the empty folder at `path`.
     pub(super) fn fill(&self, tree: &Tree, path: &Path) -> Result<()> {
         self.trees.require(&tree.files())?;
@@ -125,14 +147,25 @@ impl Layout<'_> {
             Node::Link(target) => folder.create_link(name, target.as_bytes())?,
             Node::File(file) => {
                 let source = self.trees.files.place_of(file);
-                // A file can have only so many names. The empty one reaches that limit first.
-                if self.purpose == Purpose::Checkout && folder.create_hard_link(name, &source)? {
+                if self.claim(file, &source)? && folder.create_hard_link(name, &source)? {
                     return Ok(());
                 }
                 self.copy(&source, folder, name, file)?;
             }
         }
         self.normalize(folder, name)
+    }
+
+    /// Whether this path of `file` may be the one that is a hard link. An empty file never is: its
+    /// copy takes no space, and it is the file that trees most often have in common.
+    fn claim(&self, file: &File, source: &Path) -> io::Result<bool> {
+        let Some(claimed) = self.claimed.as_ref().filter(|_| file.size > 0) else {
+            return Ok(false);
+        };
+        if self.has_earlier_links && FolderHandle::current().metadata(source)?.has_other_names {
+            return Ok(false);
+        }
+        Ok(locked(claimed).insert(*file))
     }
 
     fn copy(
@@ -143,7 +176,9 @@ impl Layout<'_> {
         file: &File,
     ) -> io::Result<()> {
         let mut target = folder.create_file(name, file.executable)?;
-        io::copy(&mut fs::File::open(source)?, &mut target)?;
+        if file.size > 0 {
+            io::copy(&mut fs::File::open(source)?, &mut target)?;
+        }
         if self.purpose == Purpose::Update {
             // The kernel's own clock is coarser, and could tie with a file that was just built.
             target.set_modified(std::time::SystemTime::now())?;

@@ -63,6 +63,14 @@ impl Listings {
         Ok(())
     }
 
+    /// Like `get`, but neither pins the listing nor remembers it.
+    pub(super) fn peek(&self, digest: Digest) -> Result<Option<Arc<Dir>>> {
+        if let Some(known) = locked(&self.known).get(&digest) {
+            return known.dir().map(Some);
+        }
+        Ok(read_dir(&locked(&self.db.index), digest)?.map(Arc::new))
+    }
+
     pub(super) fn get(&self, digest: Digest) -> Result<Option<Arc<Dir>>> {
         if let Some(known) = locked(&self.known).get(&digest) {
             return known.dir().map(Some);

@@ -21,6 +21,7 @@ mod paths;
 mod records;
 mod scratch;
 mod session;
+mod sharing;
 mod state_dir;
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::database::Database;
 use super::files::Files;
 use super::listings::{self, Listings};
+use foldhash::HashSet;
+
 use super::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::tree::{self, Change, Dir, File, Node, Tree};
@@ -44,6 +46,20 @@ impl Trees {
             Node::Dir(digest) => self.load(*digest)?.files(),
             Node::Link(_) => Vec::new(),
         })
+    }
+
+    /// Like `files_of`, in no order. Only the top is pinned and no listing is kept in memory, which
+    /// makes this the quicker way through a large tree.
+    pub(super) fn distinct_files(&self, node: &Node) -> Result<HashSet<File>> {
+        let Node::Dir(top) = *node else { return Ok(self.files_of(node)?.into_iter().collect()) };
+        self.db.session.pin([top])?;
+        let (mut files, mut seen, mut ahead) = (HashSet::default(), HashSet::default(), vec![top]);
+        while let Some(digest) = ahead.pop() {
+            let dir = self.listings.peek(digest)?.ok_or(tree::Error::MissingDir(digest))?;
+            files.extend(dir.files());
+            ahead.extend(dir.subdirs().filter(|inner| seen.insert(*inner)));
+        }
+        Ok(files)
     }
 
     /// Fails with an error that `is_missing` if a listing is absent.

@@ -26,6 +26,7 @@ mod grid;
 mod harness;
 mod history;
 mod html_report;
+mod incremental;
 mod keys;
 mod leases;
 mod limits;

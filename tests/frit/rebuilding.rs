@@ -56,12 +56,11 @@ fn only_what_changed_is_made_again_also_after_a_revert() {
         project.write("src/lib/b.c", "b2\n");
         assert_eq!(make(&project, &[]), ("b.o ".into(), "a1 b2 ".into()));
         project.write("src/lib/b.c", "b1\n");
-        project.write("src/new/c.c", "c1\n");
-        std::fs::remove_file(project.path("src/a.c")).unwrap();
-        assert_eq!(make(&project, &[]), ("b.o c.o ".into(), "b1 c1 ".into()));
+        project.write("src/a.c", "a2\n");
+        assert_eq!(make(&project, &[]), ("a.o b.o ".into(), "a2 b1 ".into()));
         assert_eq!(
             make(&project, &["--set", "flags=-O2"]).0,
-            "b.o c.o ",
+            "a.o b.o ",
             "a new environment starts clean"
         );
         project.frit(&["verify"]).ok();

@@ -8,12 +8,14 @@ use std::time::Instant;
 use frit_sandbox::{Exit, Sandbox, Spec, Stdio};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::FailedBuildDir;
 use super::stage::{Stage, bind};
+use super::{FailedBuildDir, root};
 use crate::exec::tries::{self, Try};
 use crate::exec::{Execution, Executor, Job, Limits, OnPhase, Persistence, Policy, rounds};
+use crate::model::digest::Digest;
 use crate::model::event::Events;
 use crate::model::fault::{Blame, Fault, Result};
+use crate::model::tree::Node;
 use crate::store::{At, Store};
 use crate::sync::{CancelToken, locked};
 
@@ -39,8 +41,8 @@ pub(crate) struct Entry {
     pub(crate) env: Vec<(OsString, OsString)>,
     /// A folder to have as `/build`.
     pub(crate) build: Option<PathBuf>,
-    /// A folder to have as `/out`, read-only.
-    pub(crate) out: Option<PathBuf>,
+    /// A tree to have as `/out`, read-only. The job must have no inputs.
+    pub(crate) out: Option<Digest>,
 }
 
 impl Executor for SandboxExecutor<'_> {
@@ -91,7 +93,11 @@ impl<'a> SandboxExecutor<'a> {
         on_ready(&std::mem::replace(&mut spec.argv, entry.argv));
         spec.env.extend(entry.env);
         spec.mounts.extend(entry.build.map(|folder| bind(&folder, "/build", true)));
-        spec.mounts.extend(entry.out.map(|folder| bind(&folder, "/out", false)));
+        if let (Some(out), Some(script)) = (entry.out, job.script()) {
+            let paths =
+                self.store.checkout_inputs(&root::parts(&script.root), &[&Node::Dir(out)])?;
+            spec.mounts.extend(paths.iter().map(|folder| bind(folder, "/out", false)));
+        }
         match self.run_spec(spec, Stdio::Inherit)? {
             Exit::Code(status) => Ok(status as u8),
             Exit::Signal(number) => Ok(128 + number as u8),
@@ -105,6 +111,9 @@ impl<'a> SandboxExecutor<'a> {
     /// Runs the script once, on `cpus` alone if given, and adds what it prints to the file `log`.
     fn run(&self, job: &Job, cpus: Option<&[usize]>, log: &Path) -> Result<Try> {
         let mut stage = self.stage(job)?;
+        if let Some(reason) = stage.incremental.as_ref().and_then(|kept| kept.why_clean.as_ref()) {
+            self.events.note(format!("{} starts from an empty /build: {reason}", job.label));
+        }
         stage.spec.cpus = cpus.map(<[usize]>::to_vec);
         *locked(&self.newest_log) = Some(log.to_owned());
         let log = std::fs::File::options().create(true).append(true).open(log).at("create", log)?;
@@ -122,6 +131,11 @@ impl<'a> SandboxExecutor<'a> {
                 .and_then(|kept| kept.keep(stage.build.path(), script))
         {
             self.events.warn(format!("its /build could not be kept: {fault}"));
+        }
+        if let (Some(incremental), Ok(0)) = (&stage.incremental, &ending)
+            && let Err(error) = incremental.keep()
+        {
+            self.events.warn(format!("the /build of {} could not be kept: {error}", job.label));
         }
         match self.store.ingest(stage.out.path()).map_err(Fault::from) {
             Ok(output) => Ok(Try { output, seconds, ending }),

@@ -1,12 +1,14 @@
 //! Runs scripts in the Linux sandbox, with the devices and emulators of a Linux host.
 
-mod build_dirs;
+mod backup;
 mod device;
 mod executor;
+mod failed_build;
 mod host;
+mod incremental;
 mod root;
 mod stage;
 
-pub(crate) use build_dirs::FailedBuildDir;
 pub(crate) use executor::{Entry, SandboxExecutor};
+pub(crate) use failed_build::FailedBuildDir;
 pub(crate) use host::{Attached, EMULATOR, Host};

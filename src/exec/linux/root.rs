@@ -7,7 +7,7 @@ use frit_sandbox::{GID, Mount, UID};
 
 use crate::model::digest::Digest;
 use crate::model::id;
-use crate::model::tree::{Builder, Entry, Name, Tree, TreePath};
+use crate::model::tree::{Builder, Entry, File, Name, Node, Tree, TreePath};
 use crate::store::{Error, Store};
 
 /// These are empty in every root, whatever the layers hold there.
@@ -51,6 +51,15 @@ pub(super) fn id(layers: &[Digest], points: &[MountPoint]) -> Digest {
     };
     let (layers, points) = (id::list(layers), id::list(points.iter().map(point)));
     Digest::of(format!("root 1 {layers} {points}").as_bytes())
+}
+
+/// All that the files of the merged root come from, apart from empty ones.
+pub(super) fn parts(layers: &[Digest]) -> Vec<Node> {
+    let own = etc_files().map(|(_, text)| {
+        let (digest, size) = (Digest::of(text.as_bytes()), text.len() as u64);
+        Node::File(File { digest, size, executable: false })
+    });
+    layers.iter().copied().map(Node::Dir).chain(own).collect()
 }
 
 pub(super) fn merge(

@@ -1,12 +1,12 @@
 //! Lays out all that a script sees: its root, its inputs, its folders and its environment.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use frit_sandbox::{Mount, Network, Spec};
 
-use super::build_dirs::IncrementalDir;
+use super::incremental::IncrementalDir;
 use super::root;
 use crate::exec::{Job, Persistence};
 use crate::model::derivation::{Script, ScriptKind};
@@ -29,7 +29,7 @@ pub(super) struct Stage {
     pub(super) out: Scratch,
     _scratch: Vec<Scratch>,
     _caches: Vec<StateDir>,
-    _incremental: Option<IncrementalDir>,
+    pub(super) incremental: Option<IncrementalDir>,
 }
 
 impl Stage {
@@ -76,7 +76,7 @@ impl Stage {
         mounts.extend(job.attached.mounts.iter().cloned());
 
         let spec = spec(store, job, script, mounts)?;
-        Ok(Self { spec, build, out, _scratch: scratch, _caches: caches, _incremental: incremental })
+        Ok(Self { spec, build, out, _scratch: scratch, _caches: caches, incremental })
     }
 }
 
@@ -98,7 +98,7 @@ fn spec(store: &Store, job: &Job, script: &Script, mut mounts: Vec<Mount>) -> Re
     let merge = || root::merge(store, &script.root, &points);
     let timeout = job.limits.timeout;
     Ok(Spec {
-        root: store.checkout_as(root::id(&script.root, &points), merge)?,
+        root: store.checkout_root(root::id(&script.root, &points), merge)?,
         mounts,
         argv: argv.into_iter().map(Into::into).chain([SCRIPT.into()]).collect(),
         env: env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
@@ -113,9 +113,14 @@ fn spec(store: &Store, job: &Job, script: &Script, mut mounts: Vec<Mount>) -> Re
 }
 
 fn input_mounts(store: &Store, script: &Script) -> Result<Vec<Mount>> {
-    let folder = (!script.inputs.is_empty()).then(|| Ok(Mount::Tmpfs { target: "/in".into() }));
-    let mount = |(name, node)| Ok(bind(&store.checkout(node)?, &format!("/in/{name}"), false));
-    folder.into_iter().chain(script.inputs.iter().map(mount)).collect()
+    if script.inputs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let inputs = Vec::from_iter(script.inputs.values());
+    let paths = store.checkout_inputs(&root::parts(&script.root), &inputs)?;
+    let mount = |(name, path): (_, PathBuf)| bind(&path, &format!("/in/{name}"), false);
+    let mounts = script.inputs.keys().zip(paths).map(mount);
+    Ok([Mount::Tmpfs { target: "/in".into() }].into_iter().chain(mounts).collect())
 }
 
 /// Names the lasting folder behind `/cache/NAME`. Steps with another root do not share it.

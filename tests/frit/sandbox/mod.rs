@@ -3,6 +3,7 @@
 mod confinement;
 mod ending;
 mod inits;
+mod inodes;
 mod machines;
 mod terminal;
 
