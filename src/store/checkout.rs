@@ -12,7 +12,7 @@ use super::database::Database;
 use super::layout::{Layout, Purpose};
 use super::sharing::{Planner, Sharing};
 use super::trees::Trees;
-use super::{At, Result, Scratch, paths};
+use super::{At, Result, Scratch, paths, removal};
 use crate::model::digest::Digest;
 use crate::model::tree::{self, Builder, Name, Node, Tree};
 use crate::sync::locked;
@@ -85,6 +85,7 @@ impl Checkouts {
         let (mut is_there, path) = (locked(&slot), self.path(id));
         if !*is_there {
             self.db.session.pin([id])?;
+            removal::finish(&self.db.root, &path)?;
             if !path.exists() {
                 let scratch = Scratch::new(&self.db.session)?;
                 fill(scratch.path())?;

@@ -9,7 +9,8 @@ use foldhash::{HashMap, HashSet};
 use rusqlite::Connection;
 
 use super::paths::{self, entries};
-use super::{At, Result, index, listings, session};
+use super::reachable::Reachable;
+use super::{At, Result, index, removal, session};
 use crate::model::digest::Digest;
 use crate::sys::{self, FolderHandle, now, remove_tree};
 
@@ -53,18 +54,28 @@ pub(crate) fn collect(store: &Path, retention: Retention) -> Result<Collected> {
         return Ok(Collected::default());
     }
     let lock = paths::gc_lock(&root)?;
-    lock.lock().at("lock", &root)?;
-    let pins = live_pins(&root, !retention.dry_run)?.unwrap_or_default();
-    if !retention.dry_run {
-        remove_tree(&paths::reserve(&root)).at("remove", paths::reserve(&root))?;
-    }
-    let index = index::open(&root)?;
+    // A dry run only keeps other collections away, so builds go on beside it.
+    if retention.dry_run { lock.lock_shared() } else { lock.lock() }.at("lock", &root)?;
+    let collected = collect_locked(&root, retention);
+    paths::create_reserve(&root);
+    collected
+}
+
+fn collect_locked(root: &Path, retention: Retention) -> Result<Collected> {
+    let pins = live_pins(root, !retention.dry_run)?.unwrap_or_default();
+    let open_with_room = || {
+        remove_tree(&paths::reserve(root)).at("remove", paths::reserve(root))?;
+        index::open(root)
+    };
+    // Even reading takes some space, for SQLite's shared memory.
+    let index = match retention.dry_run {
+        true => index::open(root).or_else(|_| open_with_room())?,
+        false => open_with_room()?,
+    };
     let mut reachable = Reachable::new(&index)?;
     let before: u64 = reachable.sizes.values().sum();
-    for pin in &pins {
-        reachable.keep(*pin)?;
-    }
-    let dropped = choose(candidates(&root, &index, &pins)?, &mut reachable, retention)?;
+    reachable.keep(&Vec::from_iter(pins.iter().copied()), 0, None)?;
+    let dropped = choose(candidates(root, &index, &pins)?, &mut reachable, retention)?;
     let mut collected = Collected { bytes_kept: reachable.bytes, ..Collected::default() };
     collected.bytes_freed =
         before - reachable.kept.iter().filter_map(|kept| reachable.sizes.get(kept)).sum::<u64>();
@@ -75,9 +86,8 @@ pub(crate) fn collect(store: &Path, retention: Retention) -> Result<Collected> {
         }
     }
     if !retention.dry_run {
-        remove_checkouts(&root, &pins)?;
-        sweep(&root, &index, &dropped, &reachable.kept)?;
-        paths::create_reserve(&root);
+        remove_checkouts(root, &pins)?;
+        sweep(root, &index, &dropped, &reachable.kept)?;
     }
     Ok(collected)
 }
@@ -149,66 +159,19 @@ fn choose(
         let wanted = !retention.everything
             && (root || !by_roots)
             && oldest.is_none_or(|oldest| used > oldest);
-        let limit = retention.max_size.filter(|_| !pinned).unwrap_or(u64::MAX);
-        if !((pinned || wanted) && reachable.keep_within(&item, limit)?) {
+        let limit = retention.max_size.filter(|_| !pinned);
+        let is_kept = match item {
+            _ if !(pinned || wanted) || limit == Some(0) => false,
+            Item::StateDir { size, .. } => reachable.keep(&[], size, limit)?,
+            Item::Result { key, trees: [output, notes], .. } => {
+                reachable.keep(&[key, output, notes], 0, limit)?
+            }
+        };
+        if !is_kept {
             dropped.push(item);
         }
     }
     Ok(dropped)
-}
-
-struct Reachable<'a> {
-    index: &'a Connection,
-    /// Of every stored file.
-    sizes: HashMap<Digest, u64>,
-    kept: HashSet<Digest>,
-    bytes: u64,
-}
-
-impl<'a> Reachable<'a> {
-    fn new(index: &'a Connection) -> Result<Self> {
-        let mut query = index.prepare("SELECT digest, sum(size) FROM files GROUP BY digest")?;
-        let sizes = query.query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?;
-        let sizes = sizes.collect::<Result<_, _>>()?;
-        Ok(Self { index, sizes, kept: HashSet::default(), bytes: 0 })
-    }
-
-    /// Marks a digest and all beneath it, and returns those that were not marked yet.
-    fn keep(&mut self, digest: Digest) -> Result<Vec<Digest>> {
-        let (mut new, mut ahead) = (Vec::new(), vec![digest]);
-        while let Some(digest) = ahead.pop() {
-            if !self.kept.insert(digest) {
-                continue;
-            }
-            new.push(digest);
-            self.bytes += self.sizes.get(&digest).unwrap_or(&0);
-            if let Some(dir) = listings::read_dir(self.index, digest)? {
-                ahead.extend(dir.subdirs().chain(dir.files().map(|file| file.digest)));
-            }
-        }
-        Ok(new)
-    }
-
-    fn keep_within(&mut self, item: &Item, limit: u64) -> Result<bool> {
-        let before = self.bytes;
-        let mut new = Vec::new();
-        match item {
-            Item::StateDir { size, .. } => self.bytes += size,
-            Item::Result { key, trees: [output, notes], .. } => {
-                for digest in [key, output, notes] {
-                    new.append(&mut self.keep(*digest)?);
-                }
-            }
-        }
-        if self.bytes <= limit && limit > 0 {
-            return Ok(true);
-        }
-        self.bytes = before;
-        for digest in &new {
-            self.kept.remove(digest);
-        }
-        Ok(false)
-    }
 }
 
 /// Checkouts are quick to make again, and their links would keep removed files on the disk.
@@ -217,7 +180,7 @@ pub(super) fn remove_checkouts(root: &Path, pins: &HashSet<Digest>) -> Result<()
         let current = boot == paths::checkouts(root);
         for path in entries(&boot)? {
             if !(current && digest_in_name(&path).is_some_and(|id| pins.contains(&id))) {
-                remove_whole(&path)?;
+                removal::remove(root, &path)?;
             }
         }
         if !current {
@@ -227,22 +190,12 @@ pub(super) fn remove_checkouts(root: &Path, pins: &HashSet<Digest>) -> Result<()
     Ok(())
 }
 
-/// Renames the folder first, so that a crash cannot leave half of it under its name.
-fn remove_whole(path: &Path) -> Result<()> {
-    let aside = path.with_file_name("removing");
-    if aside != path {
-        remove_tree(&aside).at("remove", &aside)?;
-        fs::rename(path, &aside).at("remove", path)?;
-    }
-    remove_tree(&aside).at("remove", &aside)
-}
-
 /// Records go before their listings, and rows before their files: a crash leaves only garbage.
 fn sweep(root: &Path, index: &Connection, dropped: &[Item], kept: &HashSet<Digest>) -> Result<()> {
     let mut rows = Vec::new();
     for item in dropped {
         match item {
-            Item::StateDir { path, .. } => remove_whole(path)?,
+            Item::StateDir { path, .. } => removal::remove(root, path)?,
             Item::Result { table, row, key, .. } => {
                 rows.push(format!("DELETE FROM {table} WHERE rowid = {row} AND key = x'{key}';"));
             }

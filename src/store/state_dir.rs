@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::database::Database;
-use super::{At, Result};
+use super::{At, Result, removal};
 use crate::model::digest::Digest;
 
 /// A lasting folder, held by one thread of one process at a time. `gc` may remove it between uses.
@@ -23,6 +23,7 @@ impl StateDir {
     ) -> Result<Self> {
         db.session.pin([id])?;
         let outer = db.root.join("areas").join(format!("{kind}-{id}"));
+        removal::finish(&db.root, &outer)?;
         let path = outer.join("data");
         fs::create_dir_all(&path).at("create", &path)?;
         let lock = File::open(&outer).at("open", &outer)?;
