@@ -95,9 +95,14 @@ fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<M
     let derivation = cx.store.record(hit)?.0.derivation().map_err(Fault::machine)?;
     let Derivation::Builtin(builtin) = derivation else { return Ok(vec![step]) };
     let text = |name: &str| builtin.parameters.get(name).and_then(Value::as_str);
-    let Work::Source(source) = &node.work else {
-        let packages = builtin.parameters.get("packages").and_then(Value::as_object);
-        return Ok(packages.into_iter().flatten().filter_map(package).collect());
+    let source = match &node.work {
+        Work::Source(source) => source,
+        Work::Packages(root) => {
+            let packages = builtin.parameters.get("packages").and_then(Value::as_object);
+            let each = |(name, described): (&String, _)| package(name, described, &root.suite);
+            return Ok(packages.into_iter().flatten().filter_map(each).collect());
+        }
+        _ => return Ok(vec![step]),
     };
     let mut material = Material {
         role: Role::Source,
@@ -116,29 +121,36 @@ fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<M
             let place = public(url).zip(material.commit.as_ref());
             material.location = place.map(|(url, commit)| format!("git+{url}@{commit}"));
         }
-        Origin::Debian { package, .. } => {
+        Origin::Debian { package, suite, .. } => {
             let pins = cx.sources.lock().used();
             let version = material.sha256.and_then(|sha256| pins.source_version(sha256));
-            material.purl = version.map(|version| purl(package, version) + "?arch=source");
+            material.purl = version.map(|version| purl(package, version, "arch=source&", suite));
             (material.name, material.version) = (package.clone(), version.map(str::to_owned));
         }
     }
     Ok(vec![material])
 }
 
-fn package((name, described): (&String, &Value)) -> Option<Material> {
+fn package(name: &str, described: &Value, suite: &str) -> Option<Material> {
     let (version, sha256) = described.as_str()?.split_once(' ')?;
     Some(Material {
-        name: name.clone(),
+        name: name.to_owned(),
         version: Some(version.to_owned()),
-        purl: Some(purl(name, version)),
+        purl: Some(purl(name, version, "", suite)),
         sha256: sha256.parse().ok(),
         ..Material::default()
     })
 }
 
-fn purl(name: &str, version: &str) -> String {
-    format!("pkg:deb/debian/{}@{}", escaped(name), escaped(version))
+/// Scanners choose their advisories by `distro`, which they split at its first dash. A suite such as
+/// `trixie-backports` counts as the release that it adds to.
+fn purl(name: &str, version: &str, qualifiers: &str, suite: &str) -> String {
+    let release = match suite {
+        "experimental" => "sid",
+        _ => suite.split_once('-').map_or(suite, |(release, _)| release),
+    };
+    let [name, version, release] = [name, version, release].map(escaped);
+    format!("pkg:deb/debian/{name}@{version}?{qualifiers}distro=debian-{release}")
 }
 
 /// `text` as one part of a URI.
@@ -160,6 +172,14 @@ fn public(url: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_package_url_names_the_release_that_its_suite_adds_to() {
+        for (suite, release) in [("trixie-backports", "trixie"), ("experimental", "sid")] {
+            let expected = format!("pkg:deb/debian/cc@1?distro=debian-{release}");
+            assert_eq!(purl("cc", "1", "", suite), expected);
+        }
+    }
 
     #[test]
     fn a_location_holds_no_secret_and_nothing_local() {

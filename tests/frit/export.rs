@@ -166,9 +166,11 @@ fn provenance_and_the_bill_of_materials_are_valid_and_name_the_real_builder() {
         let purl = &package["externalRefs"][0]["referenceLocator"];
         format!("{} {purl}", its.unwrap()["relationshipType"]).replace('"', "")
     };
-    assert_eq!(described("libx++"), "CONTAINS pkg:deb/debian/libx%2B%2B@1:2.0%2Bb1");
-    assert_eq!(described("cc"), "BUILD_DEPENDENCY_OF pkg:deb/debian/cc@14.2");
-    assert_eq!(described("hello"), "GENERATED_FROM pkg:deb/debian/hello@1.0-1?arch=source");
+    let libx = "pkg:deb/debian/libx%2B%2B@1:2.0%2Bb1?distro=debian-test";
+    assert_eq!(described("libx++"), format!("CONTAINS {libx}"));
+    assert_eq!(described("cc"), "BUILD_DEPENDENCY_OF pkg:deb/debian/cc@14.2?distro=debian-test");
+    let hello = "pkg:deb/debian/hello@1.0-1?arch=source&distro=debian-test";
+    assert_eq!(described("hello"), format!("GENERATED_FROM {hello}"));
 }
 
 #[test]
