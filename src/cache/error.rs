@@ -33,6 +33,10 @@ pub(crate) enum Error {
     Refused { cache: String, cause: String },
     #[error("the cache {cache} is not available: {cause}")]
     Unavailable { cache: String, cause: String },
+    #[error("the cache {cache} cannot be used: {cause}")]
+    Unusable { cache: String, cause: String },
+    #[error("the cache {cache} is full: {cause}; make room with `frit gc --cache`")]
+    Full { cache: String, cause: String },
     /// Something that the cache sent, or should have had, is absent or not what it must be.
     #[error("{0}")]
     Damaged(String),

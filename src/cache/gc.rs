@@ -2,6 +2,8 @@
 //!
 //! It decides and deletes under a lease. A push looks at that lease after writing its record, and
 //! checks its blobs again if a collection ran meanwhile. So a push that has returned is whole.
+//!
+//! A full disk has no room for that lease, nor for any push. There it deletes until the lease fits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +16,7 @@ use super::channel::Body;
 use super::entry::Entry;
 use super::error::{Error, Result};
 use super::layout::{self, BLOBS, CELLS, CHANNELS, HISTORY, LEASES, Object, RECORDS, RUNS};
+use super::lease::Lease;
 use super::parallel::{self, QUESTIONS};
 use super::remote::Remote;
 use super::{lease, list};
@@ -23,6 +26,10 @@ use crate::settings::Settings;
 
 /// A younger blob that nothing names is probably part of a push that is under way.
 const GRACE: u64 = 3600;
+/// In a cache that is too large, such blobs go as soon as none has come for this long.
+const QUIET: u64 = 60;
+/// How many objects are deleted at first to make room for the lease. It doubles until that fits.
+const FIRST_BATCH: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Retention {
@@ -48,6 +55,17 @@ struct Needs {
     keys: Vec<Digest>,
 }
 
+struct Doomed {
+    name: String,
+    size: u64,
+}
+
+impl Doomed {
+    fn is_record(&self) -> bool {
+        self.name.starts_with(RECORDS)
+    }
+}
+
 /// Remembers what it has read, so that a second collection reads only what is new.
 pub(crate) struct Collector {
     remote: Arc<Remote>,
@@ -64,27 +82,57 @@ impl Collector {
 
     pub(crate) fn collect(&mut self, retention: Retention) -> Result<Summary> {
         // The long reading is done before the lease is taken, since pushes wait for that.
-        let (to_delete, summary) = self.plan(retention)?;
-        if retention.dry_run || to_delete.iter().all(Vec::is_empty) {
+        let (to_delete, summary) = self.plan(retention, false)?;
+        if retention.dry_run || to_delete.is_empty() {
             return Ok(summary);
         }
-        let lease = lease::sweep(&self.remote, &self.host)?;
-        let (to_delete, summary) = self.plan(retention)?;
-        for names in to_delete {
-            parallel::map(&names, QUESTIONS, |name| match lease.is_held() {
+        let (lease, deleted) = self.lease_with_room(retention)?;
+        let (to_delete, mut summary) = self.plan(retention, !deleted.is_empty())?;
+        self.delete(&to_delete, Some(&lease))?;
+        for doomed in deleted {
+            summary.records_removed += usize::from(doomed.is_record());
+            summary.bytes_freed = summary.bytes_freed.saturating_add(doomed.size);
+        }
+        Ok(summary)
+    }
+
+    /// The lease, and what had to be deleted before there was room for it.
+    fn lease_with_room(&mut self, retention: Retention) -> Result<(Lease, Vec<Doomed>)> {
+        let mut deleted = Vec::new();
+        loop {
+            let full = match lease::sweep(&self.remote, &self.host) {
+                Err(full @ Error::Full { .. }) => full,
+                taken => return Ok((taken?, deleted)),
+            };
+            let (mut batch, _) = self.plan(retention, true)?;
+            // A server that lists what it has deleted must not keep this going.
+            let gone: HashSet<&String> = deleted.iter().map(|it: &Doomed| &it.name).collect();
+            batch.retain(|doomed| !gone.contains(&doomed.name));
+            batch.truncate(deleted.len().max(FIRST_BATCH));
+            if batch.is_empty() {
+                return Err(full);
+            }
+            self.delete(&batch, None)?;
+            deleted.extend(batch);
+        }
+    }
+
+    fn delete(&self, all: &[Doomed], lease: Option<&Lease>) -> Result<()> {
+        for group in all.chunk_by(|a, b| a.is_record() == b.is_record()) {
+            parallel::map(group, QUESTIONS, |doomed| match lease.is_none_or(Lease::is_held) {
                 _ if self.remote.events.is_interrupted() => Err(Error::Interrupted),
-                true => self.remote.delete(name),
+                true => self.remote.delete(&doomed.name),
                 false => Err(Error::Unavailable {
                     cache: self.remote.url.clone(),
                     cause: "the lease for collecting it was lost".into(),
                 }),
             })?;
         }
-        Ok(summary)
+        Ok(())
     }
 
-    /// The names to delete: first the records, so that none is ever left without its blobs.
-    fn plan(&mut self, retention: Retention) -> Result<([Vec<String>; 2], Summary)> {
+    /// What to delete: first the records, so that none is ever left without its blobs.
+    fn plan(&mut self, retention: Retention, was_full: bool) -> Result<(Vec<Doomed>, Summary)> {
         let mut all = BTreeMap::new();
         for folder in [RECORDS, CHANNELS, BLOBS, CELLS, LEASES, RUNS, HISTORY] {
             all.insert(folder, self.remote.list(folder)?);
@@ -96,17 +144,18 @@ impl Collector {
         for item in all[RECORDS].iter().chain(published.iter().copied()) {
             needs(item).blobs.iter().for_each(|blob| *plan.users.entry(*blob).or_default() += 1);
         }
+        plan.drop_unused(was_full);
         plan.drop_stale(&all);
         let named = published.iter().flat_map(|item| &needs(item).keys);
         let named: HashSet<String> = named.map(|key| layout::record(*key)).collect();
         let mut oldest_first: Vec<&Listed> = all[RECORDS].iter().collect();
         oldest_first.sort_by_key(|item| item.modified);
         for item in oldest_first.into_iter().filter(|item| !named.contains(&item.name)) {
-            let too_large = retention.max_size.is_some_and(|size| plan.summary.bytes_kept > size);
-            if too_large || plan.is_old(item) {
+            if plan.is_too_large() || plan.is_old(item) {
                 plan.drop_record(item, needs(item));
             }
         }
+        plan.to_delete.sort_by_key(|doomed| !doomed.is_record());
         Ok((plan.to_delete, plan.summary))
     }
 
@@ -129,7 +178,7 @@ impl Collector {
     /// Signatures are not checked: to keep too much is safe, and `gc` need not know every signer.
     fn needs_of(&self, name: &str) -> Result<Needs> {
         let mut needs = Needs::default();
-        let Some(fetched) = self.remote.get(name)? else { return Ok(needs) };
+        let Some(fetched) = self.remote.peek(name)? else { return Ok(needs) };
         let blobs = |bytes: &[u8]| -> Result<Vec<Digest>> {
             Ok(Entry::decode(bytes)?.all_blobs().map(|blob| blob.digest).collect())
         };
@@ -153,7 +202,7 @@ struct Plan<'a> {
     blobs: HashMap<Digest, &'a Listed>,
     /// How many records and channel entries name each blob.
     users: HashMap<Digest, usize>,
-    to_delete: [Vec<String>; 2],
+    to_delete: Vec<Doomed>,
     summary: Summary,
 }
 
@@ -169,7 +218,7 @@ impl<'a> Plan<'a> {
             retention,
             blobs: all[BLOBS].iter().filter_map(by_digest).collect(),
             users: HashMap::default(),
-            to_delete: Default::default(),
+            to_delete: Vec::new(),
             summary: Summary { records_kept: all[RECORDS].len(), bytes_kept, ..Summary::default() },
         }
     }
@@ -182,8 +231,12 @@ impl<'a> Plan<'a> {
         self.retention.older_than.is_some_and(|limit| self.age(item) >= limit.as_secs())
     }
 
+    fn is_too_large(&self) -> bool {
+        self.retention.max_size.is_some_and(|size| self.summary.bytes_kept > size)
+    }
+
     fn delete(&mut self, item: &Listed) {
-        self.to_delete[usize::from(!item.name.starts_with(RECORDS))].push(item.name.clone());
+        self.to_delete.push(Doomed { name: item.name.clone(), size: item.size });
         self.summary.bytes_freed = self.summary.bytes_freed.saturating_add(item.size);
         self.summary.bytes_kept = self.summary.bytes_kept.saturating_sub(item.size);
     }
@@ -202,13 +255,22 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Blobs without a user, spent leases, and old indexes and runs. History stays.
-    fn drop_stale(&mut self, all: &BTreeMap<&str, Vec<Listed>>) {
+    /// Blobs without a user. A push that fills the disk leaves many, and no record.
+    fn drop_unused(&mut self, was_full: bool) {
         let unused = self.blobs.iter().filter(|(digest, _)| !self.users.contains_key(digest));
-        let leases = all[LEASES].iter().filter(|item| item.name != layout::SWEEP);
-        let stale =
-            unused.map(|(_, item)| *item).chain(leases).filter(|item| self.age(item) > GRACE);
-        let mut stale: Vec<&Listed> = stale.collect();
+        let mut unused: Vec<&Listed> = unused.map(|(_, item)| *item).collect();
+        let is_quiet = unused.iter().all(|item| self.age(item) > QUIET);
+        let is_urgent = was_full || is_quiet && self.is_too_large();
+        unused.retain(|item| is_urgent || self.age(item) > GRACE);
+        unused.into_iter().for_each(|item| self.delete(item));
+    }
+
+    /// Spent leases, and old indexes and runs. History stays.
+    fn drop_stale(&mut self, all: &BTreeMap<&str, Vec<Listed>>) {
+        let is_spent = |item: &&Listed| {
+            ![layout::SWEEP, layout::PROBE].contains(&&*item.name) && self.age(item) > GRACE
+        };
+        let mut stale: Vec<&Listed> = all[LEASES].iter().filter(is_spent).collect();
         stale.extend(all[CELLS].iter().filter(|item| self.is_old(item)));
         // A list may have no gaps, so a run goes as a whole.
         let runs = by_list(&all[RUNS]).into_values();

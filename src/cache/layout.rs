@@ -22,6 +22,12 @@ pub(crate) const FOLDERS: [&str; 7] = [RECORDS, BLOBS, CELLS, LEASES, CHANNELS, 
 
 /// Held by `frit gc` while it deletes.
 pub(super) const SWEEP: &str = "leases/gc";
+/// Shows whether a server heeds conditions. It has the name of a lease, which every server takes.
+pub(super) const PROBE: &str =
+    "leases/0000000000000000000000000000000000000000000000000000000000000000";
+
+/// Tells `frit serve` that a GET is no use of the record.
+pub(crate) const PEEK_HEADER: &str = "frit-peek";
 
 pub(super) fn record(key: Digest) -> String {
     spread(RECORDS, key)

@@ -59,6 +59,11 @@ impl Lease {
         seen: Option<&Fetched>,
         time: Duration,
     ) -> Result<Option<Self>> {
+        // The write could never succeed, and the caller would try for ever.
+        if seen.is_some_and(|seen| seen.version.is_empty()) {
+            let cause = "its answers have no `ETag`; a proxy must pass that header on".into();
+            return Err(Error::Refused { cache: remote.url.clone(), cause });
+        }
         let Some(mut version) = write(remote, name, &state, remote::unchanged(seen))? else {
             return Ok(None);
         };

@@ -29,6 +29,8 @@ pub(super) struct Remote {
     pub(super) events: Events,
     backend: Box<dyn Backend>,
     health: Mutex<Health>,
+    /// Whether the server heeds the conditions of writes, once that is known.
+    heeds_conditions: Mutex<Option<bool>>,
 }
 
 #[derive(Default)]
@@ -51,7 +53,8 @@ pub(super) struct Fetched {
 impl Remote {
     pub(super) fn open(location: &str, settings: &Settings, events: &Events) -> Result<Self> {
         let (backend, url) = backend::open(location, settings, events)?;
-        Ok(Self { url, events: events.clone(), backend, health: Mutex::default() })
+        let (health, heeds_conditions) = Default::default();
+        Ok(Self { url, events: events.clone(), backend, health, heeds_conditions })
     }
 
     pub(super) fn outwait_outages(&self, time: Duration) {
@@ -69,11 +72,19 @@ impl Remote {
     /// A whole object. One past its limit is cut one byte later, and so fails to decode or verify;
     /// the version still lets a writer replace it.
     pub(super) fn get(&self, name: &str) -> Result<Option<Fetched>> {
+        self.whole(name, false)
+    }
+
+    /// Like `get`, but `frit serve` does not count it as a use.
+    pub(super) fn peek(&self, name: &str) -> Result<Option<Fetched>> {
+        self.whole(name, true)
+    }
+
+    fn whole(&self, name: &str, peek: bool) -> Result<Option<Fetched>> {
         let limit = Object::named(name).map_or(0, Object::limit);
         let count = |bytes| self.events.count(Direction::Down, bytes);
         self.retry(|| {
-            let mut download =
-                Download { bytes: Vec::new(), exact: false, range: 0..limit + 1, count: &count };
+            let mut download = Download { peek, ..Download::whole(limit, &count) };
             let version = self.backend.get(name, &mut download)?;
             Ok(version.map(|version| Fetched { bytes: download.bytes, version }))
         })
@@ -91,8 +102,8 @@ impl Remote {
         }
         let name = layout::blob(blob.digest);
         let bytes = Vec::with_capacity(range.len());
-        let mut download =
-            Download { bytes, exact: true, range: range.start.into()..range.end.into(), count };
+        let wanted = range.start.into()..range.end.into();
+        let mut download = Download { bytes, exact: true, range: wanted, count, peek: false };
         let mut found = true;
         while found && download.bytes.len() < range.len() {
             let before = download.bytes.len();
@@ -133,8 +144,34 @@ impl Remote {
         bytes: Bytes,
         when: &Condition,
     ) -> Result<Option<Version>> {
+        if !matches!(when, Condition::Always) && !self.is_local() {
+            self.require_conditions()?;
+        }
         self.events.count(Direction::Up, bytes.len() as u64);
         self.retry(|| self.backend.put(name, bytes.clone(), when))
+    }
+
+    /// A server that ignores conditions would give two machines one lease, and let one entry of a
+    /// channel replace another. So it must first refuse two writes whose conditions do not hold.
+    fn require_conditions(&self) -> Result<()> {
+        let mut known = locked(&self.heeds_conditions);
+        if known.is_none() {
+            let bytes = Bytes::from(format!(r#"{{"version":{}}}"#, layout::VERSION));
+            let refuses = |when: Condition| {
+                let written = self.retry(|| self.backend.put(layout::PROBE, bytes.clone(), &when));
+                written.map(|version| version.is_none())
+            };
+            // The first write may create the object, and an older `gc` may remove it once.
+            let absent = || refuses(Condition::Absent);
+            let stale = Condition::Unchanged(format!("\"{:032}\"", 0));
+            *known = Some((absent()? || absent()? || absent()?) && refuses(stale)?);
+        }
+        if *known == Some(true) {
+            return Ok(());
+        }
+        let cause = "it ignores `If-None-Match` or `If-Match` on PUT, so machines would overwrite \
+                     each other's entries; use a server, and proxies, with conditional writes";
+        Err(Error::Unusable { cache: self.url.clone(), cause: cause.into() })
     }
 
     /// Leaves the counting of bytes to the caller's progress bar.
@@ -193,6 +230,12 @@ impl Remote {
                 }
                 Err(BackendError::Refused(cause)) => {
                     return Err(Error::Refused { cache: cache(), cause });
+                }
+                Err(BackendError::Unusable(cause)) => {
+                    return Err(Error::Unusable { cache: cache(), cause });
+                }
+                Err(BackendError::Full(cause)) => {
+                    return Err(Error::Full { cache: cache(), cause });
                 }
                 Err(BackendError::Short) => return Err(Error::damaged("a blob is cut short")),
                 Err(BackendError::Interrupted) => return Err(Error::Interrupted),

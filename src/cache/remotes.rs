@@ -75,7 +75,7 @@ impl Remotes {
     }
 
     /// Turns a cache's failure to supply `what` into a warning, since another cache or a build can
-    /// stand in. Failed authentication and the store's own errors stay errors.
+    /// stand in. Failed authentication, a wrong set-up and the store's own errors stay errors.
     pub(super) fn tolerate<T>(
         &self,
         remote: &Remote,
@@ -85,9 +85,9 @@ impl Remotes {
         let url = &remote.url;
         let (topic, text) = match result {
             Ok(value) => return Ok(Some(value)),
-            Err(error @ (Error::Unavailable { .. } | Error::Refused { .. })) => {
-                (url.clone(), format!("{error}; going on without it"))
-            }
+            Err(
+                error @ (Error::Unavailable { .. } | Error::Refused { .. } | Error::Full { .. }),
+            ) => (url.clone(), format!("{error}; going on without it")),
             Err(Error::Damaged(why)) => {
                 (format!("{url} {why}"), format!("refused {what} from the cache {url}: {why}"))
             }

@@ -1,6 +1,7 @@
 //! `frit serve`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{Result, output, session};
 use crate::model::event::{Event, Events};
@@ -33,6 +34,14 @@ pub(super) struct Args {
     /// Evict the least recently used records to stay within this size, such as 200GiB
     #[arg(long, value_name = "SIZE")]
     max_size: Option<ByteSize>,
+    /// Close a connection whose client has sent or read nothing for this long
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = idle_timeout)]
+    idle_timeout: Duration,
+}
+
+fn idle_timeout(text: &str) -> std::result::Result<Duration, &'static str> {
+    let time = humantime::parse_duration(text).ok();
+    time.filter(|time| (1..=3600).contains(&time.as_secs())).ok_or("write a time from 1s to 1h")
 }
 
 pub(super) fn run(args: &Args) -> Result {
@@ -42,6 +51,7 @@ pub(super) fn run(args: &Args) -> Result {
         tokens: Tokens::load(args.read_tokens.as_deref(), args.write_tokens.as_deref())?,
         tls: args.tls_cert.clone().zip(args.tls_key.clone()),
         max_size: args.max_size.map(|size| size.0),
+        idle_timeout: args.idle_timeout,
     };
     let events = Events::new(|event| {
         if let Event::Warning(text) = event {

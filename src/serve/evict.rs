@@ -12,7 +12,8 @@ use crate::model::event::Events;
 use crate::model::fault::Result;
 use crate::settings::Settings;
 
-/// Starts the collector. Send to it after each new record: blobs alone give nothing new to choose from.
+/// Starts the collector. Send to it after each new record, and when the disk is full: until then,
+/// blobs alone give nothing new to choose from.
 pub(super) fn start(
     path: &Path,
     max_size: Option<u64>,

@@ -1,13 +1,14 @@
 //! `frit serve`: a cache in a folder, over HTTP, with tokens, checked uploads and eviction.
 
 mod access;
+mod connections;
 mod evict;
 mod metrics;
 mod objects;
 mod server;
 mod tls;
+mod upload;
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,11 +16,11 @@ use std::time::Duration;
 pub(crate) use access::Tokens;
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::serve::{Listener, ListenerExt};
+use connections::Connections;
 use server::Server;
 use tokio::net::TcpListener;
 
@@ -28,9 +29,6 @@ use crate::model::event::Events;
 use crate::model::fault::{Fault, Result};
 use crate::settings::Settings;
 
-/// How long requests that are under way may go on after a signal.
-const TIME_TO_STOP: Duration = Duration::from_secs(10);
-
 pub(crate) struct Config {
     pub(crate) folder: PathBuf,
     pub(crate) listen: String,
@@ -38,6 +36,8 @@ pub(crate) struct Config {
     /// PEM files: the certificate chain and its key.
     pub(crate) tls: Option<(PathBuf, PathBuf)>,
     pub(crate) max_size: Option<u64>,
+    /// How long a client may stall before its connection is closed.
+    pub(crate) idle_timeout: Duration,
 }
 
 /// Serves until SIGINT or SIGTERM. `ready` is given the URL, and who may do what, in words.
@@ -61,42 +61,36 @@ pub(crate) fn run(
             events.warn("tokens will travel unencrypted, unless a proxy in front adds TLS");
         }
         let rules = access.describe();
-        let server = Server::new(&config.folder, config.max_size, access, settings, events)?;
+        let Config { folder, max_size, idle_timeout, .. } = config;
+        let server = Server::new(&folder, max_size, idle_timeout, access, settings, events)?;
         let mut stops = crate::sys::signals::Stops::listen()?;
         let stop = async move { stops.next().await };
-        // Small answers would otherwise wait for the acknowledgement of their headers.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         ready(&format!("http{}://{address}", if acceptor.is_some() { "s" } else { "" }), rules);
-        match acceptor {
-            Some(acceptor) => serve(tls::Secured::new(listener, acceptor), server, stop).await,
-            None => serve(listener, server, stop).await,
-        }
+        Connections { router: router(server), tls: acceptor, idle_timeout }
+            .accept(listener, stop)
+            .await;
+        Ok(())
     })
 }
 
-async fn serve(
-    listener: impl Listener<Addr = SocketAddr>,
-    server: Server,
-    stop: impl Future<Output = ()>,
-) -> Result {
+fn router(server: Server) -> Router {
     let server = Arc::new(server);
     let object = get(objects::get).put(objects::put).delete(objects::delete);
-    let router = Router::new()
+    Router::new()
         .route("/metrics", get(show_metrics))
         .route(&format!("/{FORMAT}/list/{{folder}}"), get(objects::list))
         .route(&format!("/{FORMAT}/{{*name}}"), object)
         .layer(middleware::from_fn_with_state(server.clone(), admit))
         .route("/health", get(|| async { "ok\n" }))
-        .with_state(server);
-    let (begin_to_stop, stopping) = tokio::sync::oneshot::channel::<()>();
-    let serving =
-        axum::serve(listener, router).with_graceful_shutdown(async { drop(stopping.await) });
-    let deadline = async {
-        stop.await;
-        drop(begin_to_stop);
-        tokio::time::sleep(TIME_TO_STOP).await;
-    };
-    tokio::select! { done = serving => Ok(done?), () = deadline => Ok(()) }
+        .layer(middleware::map_response(forbid_storing))
+        .with_state(server)
+}
+
+/// Only an object may be kept by a proxy. A miss that it kept would hide a later push.
+async fn forbid_storing(mut response: Response) -> Response {
+    let never = HeaderValue::from_static("no-store");
+    response.headers_mut().entry(header::CACHE_CONTROL).or_insert(never);
+    response
 }
 
 /// Checks the token, and counts the request.
@@ -105,7 +99,7 @@ async fn admit(State(server): State<Arc<Server>>, request: Request, next: Next) 
     let response = match server.access.check(&method, request.headers()) {
         Ok(()) => next.run(request).await,
         Err(status) => {
-            objects::discard(request.into_body()).await;
+            upload::discard(request.into_body()).await;
             let why = match status {
                 StatusCode::UNAUTHORIZED => "this needs a valid token\n",
                 _ => "this needs a write token\n",

@@ -3,26 +3,25 @@
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
-use super::Server;
-use crate::cache::layout::{FOLDERS, MAX_OBJECT, Object};
+use super::server::{Refusal, Server, refusal};
+use super::upload;
+use crate::cache::layout::{FOLDERS, Object, PEEK_HEADER};
 use crate::cache::{Backend, BackendError, Condition, Folder, check_entry};
 use crate::model::digest::Digest;
-use crate::model::size::ByteSize;
 
-const UPLOAD_TIME: Duration = Duration::from_secs(300);
 const PIECE: usize = 256 << 10;
+/// A proxy may keep an object, but must ask each time whether it is still there and the same.
+const ASK_FIRST: &str = "no-cache, no-transform";
 
-type Refusal = (StatusCode, String);
 type Answer = Result<Response, Refusal>;
 
 pub(super) async fn get(
@@ -35,7 +34,8 @@ pub(super) async fn get(
     on_disk(server, move |server| {
         let file = server.folder.open(&name)?.map(|file| file.into_parts().0);
         let wants_bytes = method == Method::GET;
-        if wants_bytes && matches!(object, Object::Record(_)) {
+        let is_use = wants_bytes && !headers.contains_key(PEEK_HEADER);
+        if is_use && matches!(object, Object::Record(_)) {
             let counter =
                 if file.is_some() { &server.metrics.hits } else { &server.metrics.misses };
             counter.add(1);
@@ -60,14 +60,23 @@ fn changeable(file: std::fs::File, object: Object) -> io::Result<Response> {
     file.take(object.limit() + 1).read_to_end(&mut bytes)?;
     let headers = [
         (header::ETAG, Folder::version_of(&bytes)),
-        (header::CACHE_CONTROL, "no-cache".into()),
+        (header::CACHE_CONTROL, ASK_FIRST.into()),
         (header::CONTENT_LENGTH, bytes.len().to_string()),
     ];
     Ok((headers, bytes).into_response())
 }
 
 fn blob(mut file: std::fs::File, headers: &HeaderMap) -> io::Result<Response> {
-    let size = file.metadata()?.len();
+    let metadata = file.metadata()?;
+    let size = metadata.len();
+    // Not its digest: a blob with wrong bytes is repaired under the same name.
+    let written = metadata.modified()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let tag = format!("\"{:x}-{size:x}\"", written.as_nanos());
+    let is_known = headers.get(header::IF_NONE_MATCH).is_some_and(|known| *known == tag);
+    let caching = [(header::ETAG, tag), (header::CACHE_CONTROL, ASK_FIRST.into())];
+    if is_known {
+        return Ok((StatusCode::NOT_MODIFIED, caching).into_response());
+    }
     let asked = headers.get(header::RANGE).and_then(|text| one_range(text.to_str().ok()?, size));
     if asked.as_ref().is_some_and(Range::is_empty) {
         let whole = [(header::CONTENT_RANGE, format!("bytes */{size}"))];
@@ -84,7 +93,7 @@ fn blob(mut file: std::fs::File, headers: &HeaderMap) -> io::Result<Response> {
         (header::CONTENT_TYPE, "application/octet-stream".into()),
         (header::ACCEPT_RANGES, "bytes".into()),
     ];
-    Ok((status, part, headers, Body::from_stream(stream)).into_response())
+    Ok((status, part, caching, headers, Body::from_stream(stream)).into_response())
 }
 
 /// Any other form of `Range` is ignored, as HTTP allows.
@@ -101,28 +110,7 @@ pub(super) async fn put(
     body: Body,
 ) -> Answer {
     let object = named(&name)?;
-    let (limit, announced) = (object.limit(), body.size_hint());
-    let too_large =
-        || refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the limit is {}", ByteSize(limit)));
-    if announced.lower() > limit {
-        return Err(too_large());
-    }
-    let _memory = server.uploads.acquire_many(announced.exact().unwrap_or(limit) as u32).await;
-    let mut bytes = Vec::with_capacity(announced.lower() as usize);
-    let receive = async {
-        let mut pieces = body.into_data_stream();
-        while let Some(piece) = pieces.next().await {
-            let piece =
-                piece.map_err(|_| refusal(StatusCode::BAD_REQUEST, "the upload broke off"))?;
-            if (bytes.len() + piece.len()) as u64 > limit {
-                return Err(too_large());
-            }
-            bytes.extend(piece.as_ref());
-        }
-        Ok(())
-    };
-    let too_slow = |_| refusal(StatusCode::REQUEST_TIMEOUT, "the upload took too long");
-    tokio::time::timeout(UPLOAD_TIME, receive).await.map_err(too_slow)??;
+    let (bytes, _memory) = upload::receive(&server, body, object.limit()).await?;
     let when = match (headers.get(header::IF_MATCH), headers.get(header::IF_NONE_MATCH)) {
         (Some(tag), _) => Condition::Unchanged(String::from_utf8_lossy(tag.as_bytes()).into()),
         (None, Some(_)) => Condition::Absent,
@@ -130,7 +118,7 @@ pub(super) async fn put(
         (None, None) if object == Object::Document => Condition::Absent,
         (None, None) => Condition::Always,
     };
-    on_disk(server.clone(), move |server| store(server, &name, object, bytes.into(), &when)).await
+    on_disk(server.clone(), move |server| store(server, &name, object, bytes, &when)).await
 }
 
 fn store(
@@ -160,8 +148,7 @@ fn store(
     server.metrics.received.add(size);
     server.metrics.size.add(size.saturating_sub(replaced));
     if matches!(object, Object::Record(_)) {
-        // If it is full, a look is due already.
-        let _ = server.evictor.try_send(());
+        server.check_size();
     }
     let tag = (!version.is_empty()).then_some([(header::ETAG, version)]);
     Ok((StatusCode::CREATED, tag, ()).into_response())
@@ -189,44 +176,15 @@ pub(super) async fn list(State(server): State<Arc<Server>>, Path(folder): Path<S
     .await
 }
 
-/// Reads a refused upload to its end, within reason. A client that is cut off while it sends sees
-/// a broken connection, and not the reason.
-pub(super) async fn discard(body: Body) {
-    let drain = async {
-        let (mut pieces, mut size) = (body.into_data_stream(), 0);
-        while let Some(Ok(piece)) = pieces.next().await
-            && size <= MAX_OBJECT
-        {
-            size += piece.len() as u64;
-        }
-    };
-    let _ = tokio::time::timeout(Duration::from_secs(10), drain).await;
-}
-
 fn named(name: &str) -> Result<Object, Refusal> {
     Object::named(name).ok_or_else(|| refusal(StatusCode::NOT_FOUND, "no object has such a name"))
 }
 
-fn refusal(status: StatusCode, why: impl std::fmt::Display) -> Refusal {
-    (status, format!("{why}\n"))
-}
-
-/// The cause of a failure names paths, so it goes to the server's log and not to the client.
 async fn on_disk(
     server: Arc<Server>,
     work: impl FnOnce(&Server) -> Result<Response, BackendError> + Send + 'static,
 ) -> Answer {
-    let failed = || refusal(StatusCode::INTERNAL_SERVER_ERROR, "the server's disk failed");
-    let done = tokio::task::spawn_blocking(move || {
-        work(&server).map_err(|fault| {
-            server.events.warn(fault.to_string());
-            match fault {
-                BackendError::Io(error) if error.kind() == io::ErrorKind::StorageFull => {
-                    refusal(StatusCode::INSUFFICIENT_STORAGE, "the server's disk is full")
-                }
-                _ => failed(),
-            }
-        })
-    });
-    done.await.unwrap_or_else(|_| Err(failed()))
+    let work = move || work(&server).map_err(|fault| server.disk_failed(fault));
+    let done = tokio::task::spawn_blocking(work).await;
+    done.unwrap_or_else(|_| Err(refusal(StatusCode::INTERNAL_SERVER_ERROR, "the server failed")))
 }

@@ -231,6 +231,34 @@ fn s3_waits_as_it_is_told() {
 }
 
 #[test]
+fn an_s3_error_that_no_wait_can_mend_is_neither_an_outage_nor_a_miss() {
+    let project = Project::new(RANDOM);
+    let build = |status: &'static str, code: &'static str| {
+        let server = Faulty::start(project.dir(), move |exchange| {
+            let body = format!("<Error><Code>{code}</Code><Token-0>dummy-token</Token-0></Error>");
+            exchange.answer(status, body.len(), body.as_bytes());
+        });
+        let mut command = project.command(&["build", "random", "--cache", "s3://bucket/cache"]);
+        command.env("AWS_ENDPOINT_URL", &server.url).env("AWS_SESSION_TOKEN", "dummy-token");
+        command.env("AWS_ACCESS_KEY_ID", "dummy-id").env("AWS_SECRET_ACCESS_KEY", "dummy-secret");
+        let ran = Ran::from(command.output().unwrap());
+        assert!(!ran.to_string().contains("dummy-token"), "{ran}");
+        assert_eq!(server.requests().len(), 1, "{ran}");
+        ran
+    };
+    for (status, code, remedy) in [
+        ("400 Bad Request", "ExpiredToken", "renew the AWS credentials"),
+        ("400 Bad Request", "AuthorizationHeaderMalformed", "AWS_REGION"),
+        ("301 Moved Permanently", "PermanentRedirect", "AWS_REGION"),
+        ("403 Forbidden", "RequestTimeTooSkewed", "clock"),
+        ("404 Not Found", "NoSuchBucket", "create the bucket"),
+    ] {
+        build(status, code).exits(3).says(code).says(remedy);
+    }
+    assert!(!build("404 Not Found", "NoSuchKey").ok().stderr.contains("warning"));
+}
+
+#[test]
 fn a_hit_that_gc_takes_before_it_is_pushed_does_not_fail_the_run() {
     let project = Project::new("[test.t]\nroot = ['sh']\nrun = 'true'");
     project.here.key();
@@ -240,10 +268,12 @@ fn a_hit_that_gc_takes_before_it_is_pushed_does_not_fail_the_run() {
         if exchange.path.ends_with(&key) {
             janitor.frit(&["gc", "--all"]).ok();
         }
-        if exchange.method == "PUT" {
-            exchange.answer("201 Created", 0, b"")
-        } else {
-            exchange.honestly()
+        match exchange.method.as_str() {
+            "PUT" if exchange.path.ends_with(&"0".repeat(64)) => {
+                exchange.answer("412 Precondition Failed", 0, b"")
+            }
+            "PUT" => exchange.answer("201 Created", 0, b""),
+            _ => exchange.honestly(),
         }
     });
     project.json(&["test", "--push", "--cache", &server.url]).ok().has("t", "cached");

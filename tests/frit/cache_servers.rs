@@ -40,11 +40,11 @@ impl Cache {
         let folder = project.outside("cache");
         let secret = format!("frit-secret-1:{}", "A".repeat(43));
         let mut env = vec![("FRIT_SIGNING_KEY", secret)];
-        let mut servers = (None, None);
+        let (mut servers, root) = ((None, None), format!("root {folder};"));
         let url = match backend {
             Backend::Folder => folder.clone(),
             Backend::Serve => servers.0.insert(Served::start(project, &[])).url.clone(),
-            Backend::Static => format!("http://{}", servers.1.insert(nginx(&folder)).address),
+            Backend::Static => format!("http://{}", servers.1.insert(nginx(&root)).address),
             Backend::S3 => {
                 env.push(("AWS_ENDPOINT_URL", format!("http://{}", S3.0.address)));
                 env.push(("AWS_ACCESS_KEY_ID", "dummy-id".into()));
@@ -135,8 +135,8 @@ impl Drop for Served {
 
 /// A server under a shell that ends it, and removes its folder, when the tests let go of a pipe.
 /// That also holds for one in a `static`, and when the tests are killed.
-struct Daemon {
-    address: String,
+pub struct Daemon {
+    pub address: String,
     _shell: Child,
 }
 
@@ -164,14 +164,16 @@ fn free_port() -> u16 {
         .unwrap()
 }
 
-fn nginx(root: &str) -> Daemon {
+/// `site` is the inside of its `server` block, and may use the cache zone `kept`.
+pub fn nginx(site: &str) -> Daemon {
     let (folder, port) = (tempfile::tempdir().unwrap().keep(), free_port());
     let kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
     let temporary: String = kinds.map(|kind| format!("{kind}_temp_path tmp;")).concat();
     // Only root needs a `user` that exists; for anyone else, nginx passes over that line.
     let config = format!(
         "daemon off; master_process off; user root root; pid pid; events {{}}
-         http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port}; root {root}; }} }}"
+         http {{ access_log off; {temporary} proxy_cache_path kept keys_zone=kept:1m;
+         server {{ listen 127.0.0.1:{port}; {site} }} }}"
     );
     std::fs::write(folder.join("nginx.conf"), config).unwrap();
     let arguments = ["-p", folder.to_str().unwrap(), "-c", "nginx.conf", "-e", "stderr"];

@@ -1,6 +1,9 @@
 //! `frit serve`: tokens, TLS, checked uploads, eviction, metrics and stopping.
 
 use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -8,6 +11,7 @@ use nix::unistd::Pid;
 use crate::cache::{RANDOM, TOOLCHAIN};
 use crate::cache_servers::{Cache, Served, noise, request};
 use crate::harness::{Project, Ran, files_under, wait_until};
+use crate::origins::sha256;
 
 /// The name of the blob that holds `abc`.
 const ABC: &str = "/v1/blobs/ba/ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
@@ -59,7 +63,7 @@ fn it_speaks_tls() {
     project.write("cert.pem", made.cert.pem());
     project.write("key.pem", made.signing_key.serialize_pem());
     let (server, cache) = served(&project, &["--tls-cert", "cert.pem", "--tls-key", "key.pem"]);
-    let _silent = std::net::TcpStream::connect(server.address()).unwrap();
+    let _silent = TcpStream::connect(server.address()).unwrap();
     let run = |name: &str, arguments: &[&str]| {
         let mut command = cache.command(&project.machine(name), arguments);
         Ran::from(command.env("SSL_CERT_FILE", project.path("cert.pem")).output().unwrap())
@@ -120,6 +124,60 @@ fn the_least_recently_used_is_evicted() {
         cache.objects("").iter().map(|file| file.metadata().unwrap().len()).sum::<u64>() < 1 << 20
     );
     assert!(metrics().contains("frit_cache_requests_total{method=\"PUT\",status=\"201\"}"));
+}
+
+/// A connection that has sent `bytes`, and says no more.
+fn stalled(server: &Served, bytes: impl AsRef<[u8]>) -> TcpStream {
+    let mut stream = TcpStream::connect(server.address()).unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+    stream.write_all(bytes.as_ref()).unwrap();
+    stream
+}
+
+fn upload_head(size: usize) -> String {
+    format!("PUT {ABC} HTTP/1.1\r\nHost: x\r\nContent-Length: {size}\r\n\r\n")
+}
+
+#[test]
+fn stalled_uploads_hold_up_no_other() {
+    let project = Project::new(TOOLCHAIN);
+    project.write("src/large", noise(1, 900_000));
+    let (server, cache) = served(&project, &["--idle-timeout", "1h"]);
+    // Together they announce twice the memory that the server has for uploads.
+    let begun = upload_head(20 << 20) + &"x".repeat(300_000);
+    let _stalled = Vec::from_iter((0..26).map(|_| stalled(&server, &begun)));
+    cache.frit(&project.here, &["build", "--push"]).ok();
+    cache.frit(&project.machine("runner"), &["test", "--no-build", "tool"]).ok();
+}
+
+#[test]
+fn a_connection_is_closed_wherever_its_client_stalls() {
+    let project = Project::new("");
+    let bytes = vec![7; 20 << 20];
+    let blob = format!("v1/blobs/{}/{}", &sha256(&bytes)[..2], sha256(&bytes));
+    project.write(&format!("../cache/{blob}"), &bytes);
+    let server = Served::start(&project, &["--idle-timeout", "1s"]);
+    let sockets = || {
+        let open = fs::read_dir(format!("/proc/{}/fd", server.child.id())).unwrap().flatten();
+        let targets = open.flat_map(|file| fs::read_link(file.path()));
+        targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
+    };
+    let before = sockets();
+    let not_reading = stalled(&server, format!("GET /{blob} HTTP/1.1\r\nHost: x\r\n\r\n"));
+    let clients = [
+        ("", ""),
+        ("GET /health HTTP/1.1\r\nHo", ""),
+        ("GET /health HTTP/1.1\r\nHost: x\r\n\r\n", "HTTP/1.1 200"),
+        (&(upload_head(3) + "a"), "HTTP/1.1 408"),
+    ];
+    for (mut stream, expected) in clients.map(|(sent, answer)| (stalled(&server, sent), answer)) {
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with(expected), "{answer}");
+    }
+    wait_until("the download is given up", || sockets() == before);
+    drop(not_reading);
+    project.frit(&["serve", "x", "--idle-timeout", "0s"]).exits(2).says("from 1s to 1h");
 }
 
 #[test]

@@ -33,6 +33,12 @@ impl Folder {
         }
     }
 
+    /// An empty file on the cache's disk, which is gone once it is closed.
+    pub(crate) fn nameless_file(&self) -> io::Result<std::fs::File> {
+        fs_err::create_dir_all(&self.root)?;
+        tempfile::tempfile_in(&self.root)
+    }
+
     pub(crate) fn version_of(bytes: &[u8]) -> Version {
         format!("\"{}\"", Digest::of(bytes))
     }

@@ -13,7 +13,7 @@ use super::network::{
 };
 use super::{Backend, BackendError, Condition, Download, Listed, Tried, Version};
 use crate::cache::error::{Error, Result, quoted};
-use crate::cache::layout::FORMAT;
+use crate::cache::layout::{FORMAT, PEEK_HEADER};
 use crate::model::event::Events;
 use crate::settings::Settings;
 
@@ -89,7 +89,11 @@ impl Http {
             )),
             401 | 403 => BackendError::Denied(format!("{status}; set {TOKENS}={origin}=TOKEN")),
             405 | 501 => BackendError::Refused(format!("{status}; the server is read-only")),
-            408 | 429 | 500..=506 | 508.. => {
+            413 => BackendError::Refused(format!(
+                "{status}; a proxy in front of it must take uploads of 20 MiB"
+            )),
+            507 => BackendError::Full(status.to_string()),
+            408 | 429 | 500.. => {
                 BackendError::Transient(status.to_string(), retry_after(response.headers()))
             }
             _ => {
@@ -105,10 +109,15 @@ impl Http {
     }
 
     async fn download(&self, name: &str, download: &mut Download<'_>) -> Tried<Option<Version>> {
-        let mut headers = HeaderMap::new();
-        if let Some(range) = download.wanted() {
-            headers
-                .insert(header::RANGE, value(&format!("bytes={}-{}", range.start, range.end - 1))?);
+        let mut headers = match download.wanted() {
+            Some(range) => {
+                let range = value(&format!("bytes={}-{}", range.start, range.end - 1))?;
+                HeaderMap::from_iter([(header::RANGE, range)])
+            }
+            None => uncached(),
+        };
+        if download.peek {
+            headers.insert(PEEK_HEADER, HeaderValue::from_static("1"));
         }
         let mut response = self.send(Method::GET, name, headers, None).await?;
         let mut position = match response.status() {
@@ -140,7 +149,7 @@ impl Backend for Http {
 
     fn size(&self, name: &str) -> Tried<Option<u64>> {
         wait(&self.events, async {
-            let response = self.send(Method::HEAD, name, HeaderMap::new(), None).await?;
+            let response = self.send(Method::HEAD, name, uncached(), None).await?;
             let length = text(&response, header::CONTENT_LENGTH).and_then(|text| text.parse().ok());
             match response.status() {
                 StatusCode::OK => Ok(Some(length.unwrap_or(0))),
@@ -175,8 +184,7 @@ impl Backend for Http {
     }
 
     fn list(&self, folder: &str) -> Tried<Vec<Listed>> {
-        let mut download =
-            Download { bytes: Vec::new(), exact: false, range: 0..MAX_LISTING + 1, count: &|_| {} };
+        let mut download = Download::whole(MAX_LISTING, &|_| {});
         let cannot =
             || BackendError::Refused("it cannot list its objects, as `frit serve` can".into());
         self.get(&format!("list/{folder}"), &mut download)?.ok_or_else(cannot)?;
@@ -235,8 +243,14 @@ fn value(text: &str) -> Tried<HeaderValue> {
     HeaderValue::from_str(text).map_err(|error| BackendError::Refused(error.to_string()))
 }
 
+/// Asks proxies not to answer from their own copy. All but the bytes of a blob can change.
+fn uncached() -> HeaderMap {
+    HeaderMap::from_iter([(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"))])
+}
+
+/// A proxy may mark the tag as weak, and `If-Match` would then never hold.
 fn version(response: &Response) -> Version {
-    text(response, header::ETAG).unwrap_or_default().to_owned()
+    text(response, header::ETAG).unwrap_or_default().trim_start_matches("W/").to_owned()
 }
 
 fn range_start(content_range: &str) -> Option<u64> {

@@ -37,13 +37,29 @@ pub(crate) enum BackendError {
     Denied(String),
     #[error("{0}")]
     Refused(String),
+    /// The cache is set up or named wrongly.
+    #[error("{0}")]
+    Unusable(String),
+    /// Its disk or its quota has no room.
+    #[error("{0}")]
+    Full(String),
     /// A folder cannot be used, and another try would change nothing.
     #[error(transparent)]
-    Io(#[from] std::io::Error),
+    Io(std::io::Error),
     #[error("it is cut short")]
     Short,
     #[error("interrupted")]
     Interrupted,
+}
+
+impl From<std::io::Error> for BackendError {
+    fn from(error: std::io::Error) -> Self {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        match error.kind() {
+            StorageFull | QuotaExceeded => Self::Full(error.to_string()),
+            _ => Self::Io(error),
+        }
+    }
 }
 
 /// What a read has yielded so far. It outlives a broken try, so that the next can go on from there.
@@ -53,9 +69,16 @@ pub(crate) struct Download<'a> {
     pub(in crate::cache) exact: bool,
     pub(in crate::cache) range: Range<u64>,
     pub(in crate::cache) count: &'a dyn Fn(u64),
+    /// The read is no use of the object, and must not make it look younger.
+    pub(in crate::cache) peek: bool,
 }
 
-impl Download<'_> {
+impl<'a> Download<'a> {
+    /// Of a whole object. One past `limit` is cut one byte later.
+    pub(in crate::cache) fn whole(limit: u64, count: &'a dyn Fn(u64)) -> Self {
+        Self { bytes: Vec::new(), exact: false, range: 0..limit + 1, count, peek: false }
+    }
+
     /// The range to ask the server for, unless that is the whole object.
     pub(super) fn wanted(&self) -> Option<Range<u64>> {
         self.exact.then(|| self.range.start + self.bytes.len() as u64..self.range.end)

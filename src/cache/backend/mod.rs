@@ -5,6 +5,7 @@ mod http;
 mod interface;
 mod network;
 mod s3;
+mod s3_answer;
 
 pub(crate) use folder::Folder;
 pub(crate) use interface::{Backend, BackendError, Condition};

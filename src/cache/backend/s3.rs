@@ -5,24 +5,20 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
-    ReqwestConnector,
-};
+use object_store::client::ReqwestConnector;
 use object_store::path::Path;
 use object_store::{
-    ClientConfigKey, ClientOptions, Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode,
-    RetryConfig, UpdateVersion,
+    ClientConfigKey, Error, GetOptions, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
+    UpdateVersion,
 };
 use url::Url;
 
 use super::network::{
-    CONNECT_TIMEOUT, READ_TIMEOUT, TRANSFER_TIMEOUT, retry_after, root_cause, upload_time, wait,
-    within,
+    CONNECT_TIMEOUT, READ_TIMEOUT, TRANSFER_TIMEOUT, root_cause, upload_time, wait, within,
 };
+use super::s3_answer::{AnswerReader, meaning_of};
 use super::{Backend, BackendError, Condition, Download, Listed, Tried, Version};
 use crate::cache::layout::FORMAT;
 use crate::model::event::Events;
@@ -73,7 +69,7 @@ impl S3 {
             (Ok(response), _) => response,
             (Err(Error::NotFound { .. }), _) => return Ok(None),
             // A range past the end fails like any other request, but here the object is at fault.
-            (Err(error), Some(range)) if asked_to_wait(&error).is_none() => {
+            (Err(error), Some(range)) if meaning_of(&error).is_none() => {
                 match within_read_timeout(client.head(&path)).await? {
                     Ok(object) if object.size < range.end => return Err(BackendError::Short),
                     _ => return Err(fault(error)),
@@ -176,46 +172,8 @@ fn configure(mut builder: AmazonS3Builder, use_metadata: bool) -> Result<AmazonS
         .with_config(Key::Client(ClientConfigKey::Timeout), seconds(TRANSFER_TIMEOUT))
         // All back ends share one way to retry, in `Remote`.
         .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
-        .with_http_connector(RetryAfterReader(ReqwestConnector::default()))
+        .with_http_connector(AnswerReader(ReqwestConnector::default()))
         .with_disable_bulk_delete(true))
-}
-
-/// The library's errors keep no headers, so `Retry-After` is read beneath it, and comes up as
-/// their cause.
-#[derive(Debug)]
-struct RetryAfterReader<T>(T);
-
-impl HttpConnector for RetryAfterReader<ReqwestConnector> {
-    fn connect(&self, options: &ClientOptions) -> Result<HttpClient, Error> {
-        Ok(HttpClient::new(RetryAfterReader(self.0.connect(options)?)))
-    }
-}
-
-impl HttpService for RetryAfterReader<HttpClient> {
-    fn call<'a: 'b, 'b>(
-        &'a self,
-        request: HttpRequest,
-    ) -> BoxFuture<'b, Result<HttpResponse, HttpError>> {
-        Box::pin(async move {
-            let response = self.0.execute(request).await?;
-            let status = response.status();
-            match retry_after(response.headers()) {
-                wait @ Some(_) if matches!(status.as_u16(), 408 | 429 | 500..) => {
-                    let fault = BackendError::Transient(status.to_string(), wait);
-                    Err(HttpError::new(HttpErrorKind::Unknown, fault))
-                }
-                _ => Ok(response),
-            }
-        })
-    }
-}
-
-fn asked_to_wait(error: &Error) -> Option<BackendError> {
-    let first: &(dyn std::error::Error + 'static) = error;
-    std::iter::successors(Some(first), |error| error.source()).find_map(|cause| {
-        let BackendError::Transient(status, wait) = cause.downcast_ref()? else { return None };
-        Some(BackendError::Transient(status.clone(), *wait))
-    })
 }
 
 async fn within_read_timeout<T>(step: impl Future<Output = T>) -> Tried<T> {
@@ -223,8 +181,8 @@ async fn within_read_timeout<T>(step: impl Future<Output = T>) -> Tried<T> {
 }
 
 fn fault(error: Error) -> BackendError {
-    if let Some(wait) = asked_to_wait(&error) {
-        return wait;
+    if let Some(meaning) = meaning_of(&error) {
+        return meaning;
     }
     match error {
         // The server's words are left out: they may quote the request, with its session token.
@@ -232,7 +190,7 @@ fn fault(error: Error) -> BackendError {
             "access denied; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy"
                 .into(),
         ),
-        Error::NotFound { .. } => BackendError::Refused("the bucket does not exist".into()),
+        Error::NotFound { .. } => BackendError::Unusable("the bucket does not exist".into()),
         other => {
             let cause = root_cause(&other);
             let brief = cause.split_once("</Code>").map(|(before, _)| {
