@@ -5,7 +5,7 @@ use super::session::{self, Session};
 use super::{Result, output};
 use crate::model::fault::Fault;
 use crate::report::duration;
-use crate::results::printable;
+use crate::results::printable_lines;
 use crate::runs::{self, Log};
 use crate::store::Store;
 
@@ -49,7 +49,7 @@ fn print(store: &Store, logged: &Log) -> Result {
     let age = if *current { "" } else { " (the step has changed since)" };
     let heading =
         format!("{step} ran on {host} for {}, until {finished}{ending}{age}", duration(*seconds));
-    output::tell(&format!("{}\n", printable(&heading)));
+    output::tell(&format!("{}\n", printable_lines(&heading)));
     for (index, file) in tries.iter().enumerate() {
         if tries.len() > 1 {
             output::tell(&format!("try {} of {}:\n", index + 1, tries.len()));

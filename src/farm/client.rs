@@ -15,7 +15,7 @@ use super::wire;
 use crate::cache::{Caches, Keys};
 use crate::model::event::Events;
 use crate::model::fault::{Fault, Result};
-use crate::results::printable;
+use crate::results::printable_lines;
 use crate::settings::Settings;
 use crate::sync::{CancelToken, locked};
 
@@ -303,7 +303,7 @@ impl<'a> Farm<'a> {
         let response = operation.response.as_ref().and_then(wire::Any::unpack);
         let wire::ExecuteResponse { result, status } = response.unwrap_or_default();
         if let Err(status) = wire::Status::check(status).and(wire::Status::check(operation.error)) {
-            let (how, said) = (status.code().description(), printable(status.message()));
+            let (how, said) = (status.code().description(), printable_lines(status.message()));
             return Err(Fault::machine(format!("the farm gave it up: {how}: {said}")));
         }
         let result = result.unwrap_or_default();
@@ -318,7 +318,7 @@ impl<'a> Farm<'a> {
             return Err(Fault::machine(format!(
                 "frit exited with status {} on the worker: {}",
                 result.exit_code,
-                printable(String::from_utf8_lossy(&said).trim())
+                printable_lines(String::from_utf8_lossy(&said).trim())
             )));
         }
         read(result.stdout_raw, result.stdout_digest)

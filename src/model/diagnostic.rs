@@ -161,7 +161,7 @@ pub(crate) fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 
 /// The renderer passes notes through as they are, and they may quote names that a step made up.
 fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+    text.replace('\t', "    ").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }
 
 fn nearest<'a>(wrong: &str, valid: &[&'a str]) -> Option<&'a str> {

@@ -9,7 +9,7 @@ use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault};
 use crate::model::size::ByteSize;
 use crate::recipe::Kind;
-use crate::results::printable;
+use crate::results::{printable, printable_lines};
 use crate::runs::{CellOutcome, Outcomes};
 
 /// Beyond these, a line says how many more there are.
@@ -73,15 +73,11 @@ pub(crate) fn describe_fault(fault: &Fault) -> String {
         return format!("{fault}\n");
     }
     let word = style("error:").for_stderr().red().bold();
-    format!("{word} {}\n{}", lines(&fault.message), help(fault))
+    format!("{word} {}\n{}", printable_lines(&fault.message), help(fault))
 }
 
 fn help(fault: &Fault) -> String {
-    fault.help.iter().map(|help| format!("  help: {}\n", lines(help))).collect()
-}
-
-fn lines(text: &str) -> String {
-    text.lines().map(|line| printable(line).to_string()).collect::<Vec<_>>().join("\n  ")
+    fault.help.iter().map(|help| format!("  help: {}\n", printable_lines(help))).collect()
 }
 
 fn failed_word() -> impl std::fmt::Display {
@@ -91,7 +87,13 @@ fn failed_word() -> impl std::fmt::Display {
 fn describe_failure(entry: &CellOutcome, text: &mut String) {
     let Some(fault) = &entry.error else { return };
     let label = entry.label();
-    let _ = writeln!(text, "\n{} {}: {}", failed_word(), printable(&label), lines(&fault.message));
+    let _ = writeln!(
+        text,
+        "\n{} {}: {}",
+        failed_word(),
+        printable(&label),
+        printable_lines(&fault.message)
+    );
     let count = entry.unexpected().count();
     for case in entry.unexpected().take(MOST_CASES) {
         let _ = writeln!(text, "  {}", printable(&case));
@@ -101,7 +103,7 @@ fn describe_failure(entry: &CellOutcome, text: &mut String) {
     }
     let bar = style("|").for_stderr().dim();
     for line in entry.last_lines().lines() {
-        let _ = writeln!(text, "  {bar} {}", printable(&console::strip_ansi_codes(line)));
+        let _ = writeln!(text, "  {bar} {}", printable_lines(&console::strip_ansi_codes(line)));
     }
     *text += &help(fault);
     if entry.output.is_some() && entry.status == Status::Failed && entry.kind != Kind::Diff {

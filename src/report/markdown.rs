@@ -31,8 +31,8 @@ pub(crate) fn markdown(outcomes: &Outcomes) -> String {
 }
 
 fn describe_failure(entry: &CellOutcome, text: &mut String) {
-    let reason =
-        entry.error.iter().flat_map(|fault| fault.message.lines()).collect::<Vec<_>>().join(" ");
+    let words = entry.error.iter().flat_map(|fault| fault.message.split_whitespace());
+    let reason = words.collect::<Vec<_>>().join(" ");
     let _ = writeln!(text, "**FAILED** {}: {}\n", escape(&entry.label()), escape(&reason));
     let cases: Vec<String> = entry.unexpected().collect();
     for case in cases.iter().take(MOST_CASES) {

@@ -10,7 +10,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::duration;
 use crate::model::event::{Event, Status};
-use crate::results::printable;
+use crate::results::{printable, printable_lines};
 use crate::sync::locked;
 
 /// On a terminal, work gets a live line once it has taken this long.
@@ -84,10 +84,10 @@ impl Progress {
                     self.print(&result_line(label, status, seconds, detail));
                 }
             }
-            Event::Note(text) => self.print(&printable(text)),
+            Event::Note(text) => self.print(&printable_lines(text)),
             Event::Warning(text) => {
                 let word = style("warning:").for_stderr().yellow().bold();
-                self.print(&format!("{word} {}", printable(text)));
+                self.print(&format!("{word} {}", printable_lines(text)));
             }
         }
         let now = Instant::now();
@@ -191,7 +191,7 @@ fn result_line(label: &str, status: Status, seconds: f64, detail: &str) -> Strin
         _ => style(status.as_str()).green(),
     };
     let time = (status == Status::Ran).then(|| duration(seconds));
-    let detail = detail.lines().next().map(|line| printable(line).to_string());
+    let detail = detail.lines().next().map(printable_lines);
     let notes: Vec<String> = time.into_iter().chain(detail).collect();
     let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join("; ")) };
     format!("{:>9} {}{notes}", word.for_stderr(), printable(label))

@@ -23,4 +23,4 @@ pub(crate) use report::{
     write_junit,
 };
 pub(crate) use stats::{Conclusion, Estimate};
-pub(crate) use text::{plain, printable};
+pub(crate) use text::{plain, printable, printable_lines};

@@ -18,6 +18,13 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// A message of any number of lines, each [`printable`] and all but the first indented. A tab
+/// becomes four spaces.
+pub(crate) fn printable_lines(text: &str) -> String {
+    let lines = text.lines().map(|line| printable(&line.replace('\t', "    ")).into_owned());
+    Vec::from_iter(lines).join("\n  ")
+}
+
 /// `text` without colour codes and control characters. Tabs stay, and any line end becomes `\n`.
 pub(crate) fn plain(text: &str) -> String {
     let mut kept = String::with_capacity(text.len());
@@ -62,6 +69,11 @@ mod tests {
     fn printable_spells_out_what_would_steer_a_terminal() {
         assert_eq!(printable("größe/a.test"), "größe/a.test");
         assert_eq!(printable("a\x1b[2J\nb\u{202e}"), r"a\u{1b}[2J\nb\u{202e}");
+    }
+
+    #[test]
+    fn a_message_keeps_its_lines() {
+        assert_eq!(printable_lines("a\tb\r\nc\x1b\n"), "a    b\n  c\\u{1b}");
     }
 
     #[test]

@@ -142,7 +142,7 @@ impl Error {
 
 /// Text from outside, such as a name in an archive, made safe for a terminal.
 pub(super) fn shown(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(bytes);
+    let text = String::from_utf8_lossy(bytes).replace('\t', "    ");
     let visible =
         |c: char| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c };
     text.trim_end().chars().filter(|&c| c != '\r').take(4000).map(visible).collect()

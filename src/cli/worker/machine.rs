@@ -9,7 +9,7 @@ use crate::exec::Host;
 use crate::model::digest::Digest;
 use crate::model::event::{Event, Events};
 use crate::model::fault::Fault;
-use crate::results::printable;
+use crate::results::printable_lines;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::sys;
@@ -88,8 +88,8 @@ impl Machine {
 
 fn say(event: Event) {
     match event {
-        Event::Note(text) => output::tell(&format!("{}\n", printable(text))),
-        Event::Warning(text) => output::tell(&format!("warning: {}\n", printable(text))),
+        Event::Note(text) => output::tell(&format!("{}\n", printable_lines(text))),
+        Event::Warning(text) => output::tell(&format!("warning: {}\n", printable_lines(text))),
         _ => {}
     }
 }
