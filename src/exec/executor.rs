@@ -56,8 +56,6 @@ pub(crate) struct Verdict {
     pub(crate) notes: Digest,
     pub(crate) seconds: f64,
     pub(crate) report: Option<Arc<Report>>,
-    /// The exit status, if the script ended by itself and left a readable report where it should.
-    pub(crate) status: Option<i32>,
     /// Why it failed, if it did.
     pub(crate) fault: Option<Fault>,
 }
@@ -65,7 +63,7 @@ pub(crate) struct Verdict {
 impl Verdict {
     /// A pass with no report.
     pub(crate) fn new(output: Digest, notes: Digest, seconds: f64) -> Self {
-        Self { output, notes, seconds, report: None, status: None, fault: None }
+        Self { output, notes, seconds, report: None, fault: None }
     }
 }
 

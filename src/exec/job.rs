@@ -8,7 +8,7 @@ use crate::model::derivation::{Derivation, Script, ScriptKind};
 use crate::model::digest::Digest;
 use crate::model::size::ByteSize;
 use crate::model::tree::Node;
-use crate::results::{self, Judged, Report};
+use crate::results::{Evidence, XfailList};
 use crate::store::Hit;
 
 #[derive(Clone)]
@@ -39,6 +39,14 @@ impl Job {
 
     pub(crate) fn is_test(&self) -> bool {
         self.script().is_some_and(|script| script.kind == ScriptKind::Test)
+    }
+
+    pub(crate) fn evidence(&self) -> Evidence {
+        match self.script().filter(|script| !script.results.is_empty()) {
+            None => Evidence::Status,
+            Some(script) if script.shard.is_some() => Evidence::Shard,
+            Some(_) => Evidence::Cases,
+        }
     }
 
     /// `None` for work that frit does itself.
@@ -101,8 +109,8 @@ impl Limits {
         Resources { cores: self.cores, memory: self.memory.map_or(0, |memory| memory.0) }
     }
 
-    pub(crate) fn judge(&self, report: &Report) -> Judged {
-        results::judge(report, self.xfail.iter().map(|(tests, reason)| (&**tests, &**reason)))
+    pub(crate) fn xfail_list(&self) -> XfailList<'_> {
+        self.xfail.iter().map(|(tests, reason)| (&**tests, &**reason)).collect()
     }
 }
 

@@ -1,18 +1,22 @@
 //! Tries a script until it passes or its retries are spent, and gathers the notes for its record.
 
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Job, Limits, Verdict};
+use super::{Job, Verdict};
+use crate::model::derivation::Script;
 use crate::model::digest::Digest;
 use crate::model::fault::{Fault, Result};
 use crate::model::record::{LOG, REPORT};
 use crate::model::tree::{Dir, Name, Node, TreePath};
-use crate::results::{self, Report};
+use crate::results::{self, Ending, Report};
 use crate::store::Store;
 
 /// A larger report is refused before it is read.
 const MAX_REPORT: u64 = 1 << 30;
+/// So much of a log's end is searched for a runner's warnings.
+const LOG_END: u64 = 1 << 20;
 
 /// One run of a script. Whatever it left in `/out` is stored, also if it failed.
 pub(super) struct Try {
@@ -28,77 +32,74 @@ pub(super) fn run(
     job: &Job,
     run_once: impl Fn(&Path) -> Result<Try>,
 ) -> Result<Verdict> {
-    let results = job.script().map_or(&[][..], |script| &script.results);
-    let (mut notes, log) = (Dir::default(), store.log_file()?);
-    let (mut earlier, mut seconds, mut tries) = (None::<Report>, 0.0, 0);
-    let (output, report, status, fault) = loop {
-        let tried = run_once(&log)?;
+    let script = job.script().ok_or_else(|| Fault::machine("only a script has tries"))?;
+    let (xfail, evidence) = (job.limits.xfail_list(), job.evidence());
+    let (mut notes, log_path) = (Dir::default(), store.log_file()?);
+    let (mut previous, mut seconds, mut tries) = (None, 0.0, 0);
+    let (output, report, fault) = loop {
+        let tried = run_once(&log_path)?;
         seconds += tried.seconds;
         tries += 1;
-        let read = read_reports(store, tried.output, results);
-        let report = read.as_ref().and_then(|read| read.as_ref().ok()).cloned();
-        let report = report.map(|report| match &earlier {
-            Some(earlier) => report.after_retry(earlier),
-            None => report,
-        });
-        let unreadable = read.and_then(Result::err);
-        let status = tried.ending.as_ref().ok().copied().filter(|_| unreadable.is_none());
-        let fault = fault_of(&tried, report.as_ref(), unreadable, &job.limits);
-        if fault.is_none() || tries > job.limits.retries {
-            break (tried.output, report, status, fault);
+        let log = store.ingest_file(&log_path)?;
+        let mut report = read_reports(store, script, tried.output, &log)?
+            .ended(tried.ending.map_or_else(Ending::Stopped, Ending::Exited));
+        if let Some(previous) = previous {
+            report = report.after(previous);
         }
-        notes.0.insert(Name::fixed(&format!("{LOG}.{tries}")), store.ingest_file(&log)?);
-        earlier = report.or(earlier);
+        let fault = results::judge(&report, &xfail, evidence).fault;
+        if fault.is_none() || tries > job.limits.retries {
+            notes.0.insert(Name::fixed(LOG), log);
+            break (tried.output, report, fault);
+        }
+        notes.0.insert(Name::fixed(&format!("{LOG}.{tries}")), log);
+        previous = Some(report);
     };
-    notes.0.insert(Name::fixed(LOG), store.ingest_file(&log)?);
+    let report = (!script.results.is_empty()).then(|| Arc::new(report));
     if let Some(report) = &report {
         let json = serde_json::to_vec(report).map_err(Fault::machine)?;
         notes.0.insert(Name::fixed(REPORT), Node::File(store.add_bytes(&json, false)?));
     }
-    let notes = store.add_dir(notes)?;
-    Ok(Verdict { output, notes, seconds, report: report.map(Arc::new), status, fault })
+    Ok(Verdict { output, notes: store.add_dir(notes)?, seconds, report, fault })
 }
 
-fn fault_of(
-    tried: &Try,
-    report: Option<&Report>,
-    unreadable: Option<Fault>,
-    limits: &Limits,
-) -> Option<Fault> {
-    let status = match &tried.ending {
-        Ok(status) => *status,
-        Err(fault) => return Some(fault.clone()),
+/// A file that the script did not write as it should makes the report unreadable, and is no error.
+fn read_reports(store: &Store, script: &Script, output: Digest, log: &Node) -> Result<Report> {
+    if script.results.is_empty() {
+        return Ok(Report::default());
+    }
+    let log = end_of(store, log)?;
+    let is_empty_shard =
+        script.shard.is_some() && script.results.len() == 1 && results::says_shard_is_empty(&log);
+    let read = |path: &str| {
+        let shown = format!("/out/{path}");
+        Ok(match store.node_at(output, &TreePath::parse(path).map_err(Fault::user)?) {
+            Ok(Node::File(file)) if file.size > MAX_REPORT => {
+                Report::unreadable(format!("its report {shown} is over the limit of 1 GiB"))
+            }
+            Ok(Node::File(file)) => {
+                results::read_report(&shown, &store.read_file(&file)?, script.format())
+                    .unwrap_or_else(Report::unreadable)
+            }
+            Ok(_) => Report::unreadable(format!("its report {shown} is not a file")),
+            Err(crate::store::Error::Tree(_)) if is_empty_shard => Report::default(),
+            Err(crate::store::Error::Tree(_)) => {
+                Report::unreadable(format!("it wrote no report at {shown}"))
+            }
+            Err(error) => return Err(Fault::from(error)),
+        })
     };
-    match (report, unreadable) {
-        (Some(report), _) => limits.judge(report).failure(status).map(Fault::step),
-        (None, unreadable) if status == 0 => unreadable,
-        (None, Some(fault)) => {
-            Some(Fault::step(format!("exited with status {status}, and {fault}")))
-        }
-        (None, None) => Some(Fault::step(format!("exited with status {status}"))),
-    }
+    let files = script.results.iter().map(|path| Ok((path.as_str(), read(path)?)));
+    let mut report = Report::of_files(files.collect::<Result<_>>()?);
+    report.heed_log(&log);
+    Ok(report)
 }
 
-/// `None` for a script that is to write no report.
-fn read_reports(store: &Store, output: Digest, paths: &[String]) -> Option<Result<Report>> {
-    let reports = paths.iter().map(|path| read_report(store, output, path));
-    (!paths.is_empty()).then(|| reports.collect::<Result<Vec<_>, _>>().map(Report::join))
-}
-
-fn read_report(store: &Store, output: Digest, path: &str) -> Result<Report> {
-    let shown = format!("/out/{path}");
-    let node = store.node_at(output, &TreePath::parse(path).map_err(Fault::user)?);
-    match node {
-        Ok(Node::File(file)) if file.size > MAX_REPORT => {
-            Err(Fault::step(format!("its report {shown} is over the limit of 1 GiB")))
-        }
-        Ok(Node::File(file)) => {
-            results::read_report(&shown, &store.read_file(&file)?).map_err(Fault::step)
-        }
-        Ok(_) => Err(Fault::step(format!("its report {shown} is not a file"))),
-        Err(crate::store::Error::Tree(_)) => {
-            Err(Fault::step(format!("it wrote no report at {shown}")))
-        }
-        Err(error) => Err(error.into()),
+fn end_of(store: &Store, log: &Node) -> Result<String> {
+    let mut bytes = Vec::new();
+    if let Node::File(file) = log {
+        let mut log = store.open_file(file)?;
+        log.seek(SeekFrom::Start(file.size.saturating_sub(LOG_END)))?;
+        log.read_to_end(&mut bytes)?;
     }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -80,9 +80,9 @@ impl FarmExecutor<'_> {
                 let (verdict, record) = unwrap(&sealed.text)?;
                 Execution::Remote(verdict, record, Some(caches.provenance_of(sealed)?))
             }
-            Answer::Failed { record, status, fault } => {
+            Answer::Failed { record, fault } => {
                 let (verdict, record) = unwrap(&record)?;
-                Execution::Remote(Verdict { status, fault: Some(fault), ..verdict }, record, None)
+                Execution::Remote(Verdict { fault: Some(fault), ..verdict }, record, None)
             }
             Answer::Lost(index) => {
                 let input = request.inputs.get(index);

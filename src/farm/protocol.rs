@@ -215,7 +215,7 @@ pub(crate) enum Answer {
     /// It passed, and the cache has its files as a parcel.
     Passed { record: Sealed },
     /// Likewise. This record has no signature of its own, so it can never be made a hit.
-    Failed { record: String, status: Option<i32>, fault: Fault },
+    Failed { record: String, fault: Fault },
     /// The cache lacks the input with this index.
     Lost(usize),
 }

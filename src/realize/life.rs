@@ -26,6 +26,7 @@ use crate::model::event::{Events, Status};
 use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::{Provenance, Record};
 use crate::model::tree::{Dir, Name};
+use crate::results::judge;
 use crate::source::Memo;
 use crate::store::{Finder, Hit, Store};
 use crate::sync::{CancelToken, locked};
@@ -450,7 +451,7 @@ impl<'a> Realizer<'a> {
         span: Range<Instant>,
     ) -> Result<Realized> {
         let (job, span) = (&request.job, Some(span));
-        let Verdict { report, status, mut fault, .. } = verdict;
+        let Verdict { report, mut fault, .. } = verdict;
         let is_check = job.policy == Policy::Check;
         if let Some(recorded) = &request.recorded {
             fault = check::compare(self.store, self.caches, job, recorded, &record, fault)?;
@@ -478,20 +479,16 @@ impl<'a> Realizer<'a> {
             }
             self.store.add_failure(&record, fault.to_string())?;
         }
-        Ok(Realized::Failed(Arc::new(Failure {
-            fault,
-            record: Some(record),
-            report,
-            status,
-            span,
-        })))
+        Ok(Realized::Failed(Arc::new(Failure { fault, record: Some(record), report, span })))
     }
 
     /// Judges the failure of an equal job by this request's `xfail`. If that excuses it, the
     /// failure's record becomes the key's.
     pub(crate) fn excuse(&self, request: &Request, failure: &Failure) -> Option<Stage> {
         let (record, report) = (failure.record.as_ref()?, failure.report.clone()?);
-        if request.job.limits.judge(&report).failure(failure.status?).is_some() {
+        let judged = judge(&report, &request.job.limits.xfail_list(), request.job.evidence());
+        // An older worker records no ending, and its script may have crashed.
+        if judged.fault.is_some() || report.ending.is_none() {
             return None;
         }
         debug!(cell = request.job.label, key = %record.key, "an equal cell's failure is excused");

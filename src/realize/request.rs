@@ -98,15 +98,13 @@ pub(crate) struct Failure {
     /// Its log and what it left, if it got as far as running. It is never a hit.
     pub(crate) record: Option<Record>,
     pub(crate) report: Option<Arc<Report>>,
-    /// The exit status, if the report alone decides whether that is a failure.
-    pub(crate) status: Option<i32>,
     pub(crate) span: Option<Range<Instant>>,
 }
 
 impl From<Fault> for Realized {
     fn from(fault: Fault) -> Self {
-        let (record, report, status, span) = Default::default();
-        Self::Failed(Arc::new(Failure { fault, record, report, status, span }))
+        let (record, report, span) = Default::default();
+        Self::Failed(Arc::new(Failure { fault, record, report, span }))
     }
 }
 

@@ -152,8 +152,15 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn glob(self) -> Result<String> {
-        globset::Glob::new(&self.text)
+        let glob = globset::Glob::new(&self.text)
             .map_err(|error| self.invalid("a glob").note(error.kind().to_string()))?;
+        // Compiling is slow, and a short glob is within the limits of the regex engine.
+        if self.text.len() > 100 {
+            globset::GlobSet::new([glob]).map_err(|_| {
+                let error = self.origin.span.error("this glob is too large");
+                error.help("split it into a list of smaller ones")
+            })?;
+        }
         self.string()
     }
 

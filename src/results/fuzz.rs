@@ -23,19 +23,22 @@ fn refusal(error: Error) -> Refusal {
 
 /// A report can be stored, and the JUnit that is written from it has the same cases and verdict.
 fn report(bytes: &[u8]) -> Result<(), Refusal> {
-    let report = read_report("report", bytes).map_err(refusal)?;
+    let report = read_report("report", bytes, Default::default()).map_err(refusal)?;
+    let judge = |report: &Report, xfail: &XfailList| judge(report, xfail, Evidence::Cases);
+    let none = XfailList::default();
     let stored: Report = serde_json::from_str(&serde_json::to_string(&report).unwrap()).unwrap();
-    assert_eq!(judge(&stored, []).counts, judge(&report, []).counts);
-    let judged = judge(&report.clone().after_retry(&report), [("*a*", "known")]);
+    assert_eq!(judge(&stored, &none).counts, judge(&report, &none).counts);
+    let xfail = XfailList::from_iter([("*a*", "known"), ("*b :: *", "known")]);
+    let judged = Judged::join([judge(&report.clone().after(report), &xfail)]);
     for case in &judged.cases {
         assert!(is_plain(&case.name) && is_plain(&case.message), "{case:?}");
     }
     let suite = Suite { name: "cell".into(), seconds: 1.0, cases: &judged.cases, problem: None };
     let mut xml = Vec::new();
     write_junit(&[suite], &mut xml).unwrap();
-    let again = judge(&read_report("merged", &xml).unwrap(), []);
+    let again = judge(&read_report("merged", &xml, Default::default()).unwrap(), &none);
     assert_eq!(again.cases.len(), judged.cases.len().max(1));
-    assert_eq!(again.counts.failed, judged.unexpected().count());
+    assert_eq!(again.counts.failed, judged.counts.failed + judged.counts.xpass);
     Ok(())
 }
 

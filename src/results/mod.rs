@@ -19,8 +19,8 @@ pub(crate) use labels::Labels;
 pub(crate) use metrics::{Better, Metrics, Scale, read_metrics};
 pub(crate) use number::{Number, median};
 pub(crate) use report::{
-    Counts, Judged, JudgedCase, Outcome, Report, Suite, SuiteProblem, judge, read_report,
-    write_junit,
+    Counts, Ending, Evidence, Judged, JudgedCase, Outcome, Report, Suite, SuiteProblem, XfailList,
+    judge, read_report, says_shard_is_empty, write_junit,
 };
 pub(crate) use stats::{Conclusion, Estimate};
 pub(crate) use text::{plain, printable, printable_lines};

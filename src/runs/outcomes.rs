@@ -155,11 +155,10 @@ impl CellOutcome {
     }
 
     fn of(run: &Run, node: &Node, result: &CellResult, store: &Store) -> Self {
-        let by_cases = result.tests.as_ref().and_then(|judged| judged.failure(0));
-        let explains = |fault: &Fault| by_cases.is_some_and(|why| fault.message.ends_with(&why));
+        let by_cases = result.tests.as_ref().is_some_and(|it| it.fault.is_some() && !it.cut_short);
         let log = (result.status == Status::Failed).then(|| end_of_log(store, result)).flatten();
         Self {
-            cut_short: result.fault.as_ref().is_some_and(|fault| !explains(fault)),
+            cut_short: result.fault.is_some() && !by_cases,
             key: result.key,
             output: result.output,
             host: result.host().map(str::to_owned),

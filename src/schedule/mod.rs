@@ -11,6 +11,7 @@
 //! | `admission`, `pool` | cores and memory; threads |
 //! | `view`, `inputs` | questions about a cell, which change nothing |
 //! | `script`, `source`, `diff`, `bench` | each kind's tasks, and what it makes of their results |
+//! | `verdict` | a test's raw results, judged by its cell's `xfail` |
 //! | `delivery` | outputs whose bytes the caller or the planner needs |
 
 mod admission;
@@ -31,6 +32,7 @@ mod source;
 mod task;
 #[cfg(test)]
 mod tests;
+mod verdict;
 mod view;
 
 pub(crate) use context::{Context, Goal, Options};

@@ -8,6 +8,7 @@ use super::CellResult;
 use super::inputs::{Unresolved, resolve_input, resolve_layer};
 use super::result::gather;
 use super::task::{Ended, Task, limits, requirements};
+use super::verdict;
 use super::view::View;
 use crate::exec::{Attached, EMULATOR, Persistence, Policy};
 use crate::model::derivation::{Builtin, Derivation, Script, ScriptKind, Shard};
@@ -18,7 +19,6 @@ use crate::model::tree::{Name, Node, TreePath};
 use crate::plan::{self, Edge, NodeId};
 use crate::realize::{Reads, Realized, Sharing};
 use crate::recipe::{Kind, ScriptSpec};
-use crate::results::Report;
 use crate::store::Store;
 
 /// In an outlined derivation, stands for an input that has no result yet.
@@ -175,26 +175,19 @@ pub(super) fn conclude(
     ended: &[Ended],
     began: Instant,
 ) -> CellResult {
-    // Records hold raw results, and equal cells may expect different failures.
-    let judge = |report: &Report| limits(&script.spec, 1).judge(report);
-    let shard = |one @ (_, realized): &Ended| {
-        let mut result = CellResult::of_task(one, began);
-        let status =
-            if let Realized::Failed(failure) = realized { failure.status } else { Some(0) };
-        if let Some(why) =
-            realized.report().zip(status).and_then(|(it, code)| judge(it).failure(code))
-        {
-            (result.status, result.fault) = (Status::Failed, Some(Fault::step(why)));
+    let mut shards = Vec::from_iter(ended.iter().map(|one| CellResult::of_task(one, began)));
+    let is_test = view.graph[id].kind == Kind::Test;
+    let tests = is_test.then(|| verdict::of_test(view, id, &script.spec, ended, &mut shards));
+    let mut result = match <[_; 1]>::try_from(shards) {
+        Ok([only]) => only,
+        Err(shards) => join(view.cx.store, shards).unwrap_or_else(CellResult::failed),
+    };
+    if let Some(tests) = tests.flatten() {
+        if result.usable().is_some() && tests.fault.is_some() {
+            (result.status, result.fault) = (Status::Failed, tests.fault.clone());
         }
-        result
-    };
-    let mut result = match ended {
-        [only] => shard(only),
-        _ => join(view.cx.store, ended.iter().map(shard).collect())
-            .unwrap_or_else(CellResult::failed),
-    };
-    let reports: Vec<Report> = ended.iter().filter_map(|(_, it)| it.report().cloned()).collect();
-    result.tests = (!reports.is_empty()).then(|| judge(&Report::join(reports)));
+        result.tests = Some(tests).filter(|tests| !tests.cases.is_empty());
+    }
     result.revision = script.revision.and_then(|source| view.result(source)?.revision.clone());
     if result.status == Status::Pending {
         result.needs = view.lacks(id);

@@ -50,5 +50,6 @@ mod store;
 mod test_results;
 mod trees;
 mod tutorial;
+mod verdicts;
 mod waiting;
 mod why;

@@ -8,12 +8,12 @@ const ONE_FAILS: &str = r"printf '1..2\nok 1 add\nnot ok 2 wave/sum\n' > /out/ta
 const ALL_PASS: &str = r"printf '1..2\nok 1 add\nok 2 wave/sum\n' > /out/tap";
 const XFAIL: &str = "xfail = [{ tests = 'wave/*', reason = 'four lanes' }]";
 
-fn recipe(keys: &str, script: &str) -> String {
+pub fn recipe(keys: &str, script: &str) -> String {
     format!("[test.t]\nroot = ['sh']\nresults = 'tap'\nrun = '''\n{script}\n'''\n{keys}\n")
 }
 
 /// The counts that are not zero.
-fn counts(run: &Ran, label: &str) -> Value {
+pub fn counts(run: &Ran, label: &str) -> Value {
     let mut counts = run.step(label)["tests"].clone();
     counts.as_object_mut().unwrap().retain(|_, count| *count != 0);
     counts

@@ -182,8 +182,7 @@ impl Act<'_> {
             Realized::Failed(failure) => match &failure.record {
                 Some(record) if failure.fault.blame != Blame::Interrupt => {
                     send_parcel(record)?;
-                    let (status, fault) = (failure.status, failure.fault.clone());
-                    Ok(Answer::Failed { record: record.encode(), status, fault })
+                    Ok(Answer::Failed { record: record.encode(), fault: failure.fault.clone() })
                 }
                 _ => Err(failure.fault.clone()),
             },

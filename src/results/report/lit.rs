@@ -1,9 +1,10 @@
-//! Reads the JSON that `lit -o FILE` writes.
+//! Reads the JSON that `lit -o FILE` writes, and the warnings in its log that bear on a verdict.
 
 use serde::Deserialize;
 
-use super::cases::{Case, Outcome, Report};
+use super::cases::{Case, Outcome, Report, SEPARATOR};
 use crate::results::input::{Error, Input};
+use crate::results::text::{plain, shorten};
 
 #[derive(Deserialize)]
 struct Document {
@@ -24,8 +25,27 @@ pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
     Ok(Report::new(document.tests.iter().map(case).collect()))
 }
 
+/// Whether a script's log has lit's warning about an empty shard, after which it writes no report.
+pub(crate) fn says_shard_is_empty(log: &str) -> bool {
+    log.lines().any(|line| line.starts_with("warning: shard does not contain any tests."))
+}
+
+impl Report {
+    /// Under `--max-failures` and `--max-time`, only lit's log says that tests were left out.
+    pub(crate) fn heed_log(&mut self, log: &str) {
+        let limit = log.lines().find_map(|line| {
+            line.strip_prefix("warning: reached ")?.strip_suffix(", skipping remaining tests")
+        });
+        if let Some(limit) = limit {
+            let problem =
+                format!("lit stopped early: it reached its {}", shorten(&plain(limit), 100));
+            self.incomplete.get_or_insert(problem);
+        }
+    }
+}
+
 fn case(test: &Test) -> Case {
-    let path = (test.name.split_once(" :: ")).map_or(test.name.as_str(), |(_suite, path)| path);
+    let (suite, path) = test.name.split_once(SEPARATOR).unwrap_or(("", &test.name));
     let status = match test.code.as_str() {
         "PASS" | "FIXED" => Outcome::Passed,
         "FLAKYPASS" => Outcome::Flaky,
@@ -40,5 +60,5 @@ fn case(test: &Test) -> Case {
         Outcome::Failed if test.code != "FAIL" => format!("{}\n{output}", test.code),
         _ => output.to_owned(),
     };
-    Case::new(path, status, test.elapsed.unwrap_or(0.0), &message)
+    Case::new(path, status, test.elapsed.unwrap_or(0.0), &message).in_suite(suite)
 }

@@ -6,11 +6,9 @@ use std::time::Duration;
 use quick_junit::NonSuccessKind::{Error, Failure};
 use quick_junit::{Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
+use super::judged::WHOLE_STEP;
 use super::{JudgedCase, Outcome};
 use crate::results::text::{plain, printable, shorten};
-
-/// The case that stands for a cell as a whole.
-const WHOLE_STEP: &str = "(step)";
 
 /// One cell.
 #[derive(Debug, Clone)]
@@ -83,7 +81,7 @@ fn described(mut status: TestCaseStatus, kind: &str, message: &str, text: &str) 
 }
 
 fn headline(text: &str) -> String {
-    printable(&shorten(text.lines().next().unwrap_or_default(), 200)).into_owned()
+    printable(&body(&shorten(text.lines().next().unwrap_or_default(), 200))).into_owned()
 }
 
 /// quick-junit drops tabs, which would run words together.

@@ -1,27 +1,59 @@
 //! Reads the Test Anything Protocol. Subtests are indented, and count through their parent's line.
 
+use foldhash::HashSet;
+
 use super::cases::{Case, Outcome, Report};
 use crate::results::input::{Error, Input};
 
+/// The output of one test program. A file with several plans holds that of several.
+#[derive(Default)]
+struct Program {
+    /// The number of tests, and the line that says so.
+    plan: Option<(usize, usize)>,
+    /// The number of each test, and its line.
+    points: Vec<(usize, usize)>,
+    failures: usize,
+}
+
 pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
-    let mut report = Report::default();
-    // Several plans are several programs whose output went to one file.
-    let mut planned: Option<(usize, usize)> = None;
-    let mut takes_details = false;
+    let (mut report, mut programs, mut program) = (Report::default(), vec![], Program::default());
+    let (mut takes_details, mut is_yaml) = (false, false);
     for (line, number) in input.text.lines().zip(1..) {
-        if let Some(case) = test_point(line, report.cases.len() + 1) {
+        is_yaml = line.starts_with("  ")
+            && (line.trim() == "---" || is_yaml && line.trim() != "...")
+            || is_yaml && line.trim().is_empty();
+        if let Some((id, mut case)) = test_point(line) {
+            if program.plan.is_some_and(|(count, _)| program.points.len() >= count) {
+                programs.push(std::mem::take(&mut program));
+            }
+            let previous = program.points.last().map_or(0, |&(id, _)| id);
+            let id = id.unwrap_or(previous.saturating_add(1));
+            if case.name.is_empty() {
+                let before = report.cases.len() - program.points.len();
+                case.name = id.saturating_add(before).to_string();
+            }
             takes_details = case.status == Outcome::Failed;
+            program.failures += usize::from(takes_details);
+            program.points.push((id, number));
             report.cases.push(case);
         } else if let Some((count, remark)) = plan(line) {
-            let so_far = planned.map_or(0, |(count, _)| count);
-            planned = Some((so_far.saturating_add(count), number));
-            if count == 0 && !remark.is_empty() {
-                planned = Some((so_far.saturating_add(1), number));
+            if program.plan.is_some() {
+                programs.push(std::mem::take(&mut program));
+            }
+            program.plan = Some((count, number));
+            if count == 0 {
                 let reason = directive(remark, "skip").unwrap_or(remark);
                 report.cases.push(Case::new("(all)", Outcome::Skipped, 0.0, reason));
+                takes_details = false;
             }
-        } else if let Some(reason) = strip_prefix_in_any_case(line.trim_start(), "bail out!") {
-            let problem = format!("the run bailed out: {}", reason.trim());
+            // A plan that comes last ends its program.
+            if !program.points.is_empty() {
+                programs.push(std::mem::take(&mut program));
+            }
+        } else if let Some(reason) = strip_prefix_in_any_case(line.trim_start(), "bail out!")
+            && !is_yaml
+        {
+            let problem = format!("the run bailed out: {}", reason.trim().replace('\t', " "));
             report.incomplete = Some(input.error(number, problem).to_string());
             return Ok(report);
         } else if line.starts_with("# Subtest") {
@@ -35,18 +67,45 @@ pub(super) fn read(input: Input<'_>) -> Result<Report, Error> {
             case.message.push_str(detail.trim_end());
         }
     }
-    let ran = report.cases.len();
-    let problem = match planned {
-        None if ran == 0 => return Err(input.error(1, "this is not JUnit XML, lit's JSON or TAP")),
-        None => {
-            let problem = format!("the report ends without a plan, such as `1..{ran}`");
-            Some(input.error(input.text.lines().count(), problem))
+    match (programs.last_mut(), program.plan) {
+        (None, None) if program.points.is_empty() => {
+            return Err(input.error(1, "this is not JUnit XML, lit's JSON or TAP"));
         }
-        Some((count, line)) => (count != ran)
-            .then(|| input.error(line, format!("the plan is for {count} tests, and {ran} ran"))),
-    };
+        // Tests after the last plan are too many for it.
+        (Some(last), None) => last.points.extend(program.points),
+        _ => programs.push(program),
+    }
+    // Perl's Test::More exits with the number of failures.
+    programs.iter().for_each(|program| report.may_exit_with_count(program.failures));
+    let problem = programs.iter().find_map(|program| program.problem(input));
     report.incomplete = problem.map(|problem| problem.to_string());
     Ok(report)
+}
+
+impl Program {
+    /// Each number of the plan must come once, in any order.
+    fn problem(&self, input: Input<'_>) -> Option<Error> {
+        let ran = self.points.len();
+        let Some((count, line)) = self.plan else {
+            let problem = format!("the report ends without a plan, such as `1..{ran}`");
+            return Some(input.error(input.text.lines().count(), problem));
+        };
+        if count != ran {
+            return Some(
+                input.error(line, format!("the plan is for {count} tests, and {ran} ran")),
+            );
+        }
+        let mut seen = HashSet::default();
+        self.points.iter().find_map(|&(id, line)| {
+            if !(1..=count).contains(&id) {
+                return Some(
+                    input.error(line, format!("test {id} is outside the plan, 1..{count}")),
+                );
+            }
+            let is_repeat = !seen.insert(id);
+            is_repeat.then(|| input.error(line, format!("test {id} comes twice, so one never ran")))
+        })
+    }
 }
 
 /// `1..N`, and the remark after it.
@@ -56,8 +115,8 @@ fn plan(line: &str) -> Option<(usize, &str)> {
     Some((count.trim().parse().ok()?, remark.trim()))
 }
 
-/// `[not] ok [NUMBER] [-] [DESCRIPTION] [# DIRECTIVE]`. Without a description, `position` names it.
-fn test_point(line: &str, position: usize) -> Option<Case> {
+/// `[not] ok [NUMBER] [-] [DESCRIPTION] [# DIRECTIVE]`: the number, and the case.
+fn test_point(line: &str) -> Option<(Option<usize>, Case)> {
     let (passed, rest) = match line.strip_prefix("not ok") {
         Some(rest) => (false, rest),
         None => (true, line.strip_prefix("ok")?),
@@ -67,18 +126,18 @@ fn test_point(line: &str, position: usize) -> Option<Case> {
     }
     let rest = rest.trim_start();
     let (first_word, after) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
-    let rest = if first_word.parse::<u64>().is_ok() { after.trim_start() } else { rest };
+    let id = first_word.parse().ok();
+    let rest = if id.is_some() { after.trim_start() } else { rest };
     let (description, remark) = split_remark(rest.strip_prefix("- ").unwrap_or(rest));
 
     let (status, reason) = match (passed, directive(remark, "skip"), directive(remark, "todo")) {
-        (true, Some(reason), _) => (Outcome::Skipped, reason),
+        (_, Some(reason), _) => (Outcome::Skipped, reason),
         (true, _, Some(reason)) => (Outcome::Xpass, reason),
         (false, _, Some(reason)) => (Outcome::Xfail, reason),
         (true, ..) => (Outcome::Passed, ""),
         (false, ..) => (Outcome::Failed, remark),
     };
-    let name = if description.trim().is_empty() { position.to_string() } else { description };
-    Some(Case::new(&name, status, 0.0, reason))
+    Some((id, Case::new(&description, status, 0.0, reason)))
 }
 
 /// Splits at the first `#` that starts a word, and undoes the escapes `\#` and `\\` before it.

@@ -1,0 +1,133 @@
+//! A verdict, with the cases that it rests on.
+
+use std::fmt;
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+
+use super::cases::qualified;
+use super::{Outcome, XfailList};
+use crate::model::fault::Fault;
+
+/// The case that stands for a script as a whole.
+pub(super) const WHOLE_STEP: &str = "(step)";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Judged {
+    /// Why it failed, if it did.
+    pub(crate) fault: Option<Fault>,
+    /// It failed for a reason that its cases do not show, such as a timeout.
+    pub(crate) cut_short: bool,
+    pub(crate) counts: Counts,
+    pub(crate) cases: Vec<JudgedCase>,
+    /// For each case: its suite, and how much of its name is the runner's own.
+    origins: Vec<(String, usize)>,
+    /// The `xfail` entries that matched a case.
+    pub(super) matched: HashSet<usize>,
+    /// Its runner ended as it should, and listed all of its cases.
+    pub(super) is_whole: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct JudgedCase {
+    pub(crate) name: String,
+    pub(crate) outcome: Outcome,
+    pub(crate) seconds: f64,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) message: String,
+    /// The reason of the `xfail` entry that decided the outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Counts {
+    pub(crate) passed: usize,
+    pub(crate) failed: usize,
+    pub(crate) skipped: usize,
+    pub(crate) xfail: usize,
+    pub(crate) xpass: usize,
+    pub(crate) flaky: usize,
+}
+
+impl Judged {
+    /// For a shard that did not run, with the fault that kept it from running.
+    pub(crate) fn without_report(fault: Option<Fault>) -> Self {
+        Self { cut_short: fault.is_some(), fault, ..Self::default() }
+    }
+
+    /// A cell's verdict from those of its shards. Cases of different suites that have the same name
+    /// get their suites in front of it.
+    pub(crate) fn join(shards: impl IntoIterator<Item = Self>) -> Self {
+        let mut cell = Self { is_whole: true, ..Self::default() };
+        for shard in shards {
+            for (case, (suite, own)) in shard.cases.into_iter().zip(shard.origins) {
+                cell.push(case, suite, own);
+            }
+            cell.fault = cell.fault.or(shard.fault);
+            cell.cut_short |= shard.cut_short;
+            cell.matched.extend(shard.matched);
+            cell.is_whole &= shard.is_whole;
+        }
+        if cell.cases.is_empty() && cell.fault.is_none() {
+            (cell.fault, cell.cut_short) = (Some(Fault::step("no shard lists a test")), true);
+        }
+        cell.qualify_equal_names();
+        cell
+    }
+
+    /// The patterns that match no case. There are none if cases may be missing.
+    pub(crate) fn unmatched<'a>(&self, xfail: &XfailList<'a>) -> Vec<&'a str> {
+        let is_known = self.is_whole && !self.cases.is_empty();
+        let patterns = xfail.patterns().enumerate();
+        let unmatched = patterns.filter(|(entry, _)| is_known && !self.matched.contains(entry));
+        unmatched.map(|(_, pattern)| pattern).collect()
+    }
+
+    /// `own` is the length of the name that the runner gave.
+    pub(super) fn push(&mut self, case: JudgedCase, suite: String, own: usize) {
+        *match case.outcome {
+            Outcome::Passed => &mut self.counts.passed,
+            Outcome::Failed => &mut self.counts.failed,
+            Outcome::Skipped => &mut self.counts.skipped,
+            Outcome::Xfail => &mut self.counts.xfail,
+            Outcome::Xpass => &mut self.counts.xpass,
+            Outcome::Flaky => &mut self.counts.flaky,
+        } += 1;
+        self.cases.push(case);
+        self.origins.push((suite, own));
+    }
+
+    fn qualify_equal_names(&mut self) {
+        let named = || {
+            let cases = self.cases.iter().zip(&self.origins);
+            cases.map(|(case, (suite, own))| (&case.name[..*own], suite))
+        };
+        let last_suites: HashMap<&str, &String> = named().collect();
+        let shared = named().filter(|(name, suite)| last_suites[name] != *suite);
+        let shared: HashSet<String> = shared.map(|(name, _)| name.to_owned()).collect();
+        for (case, (suite, own)) in self.cases.iter_mut().zip(&self.origins) {
+            if shared.contains(&case.name[..*own]) {
+                case.name = qualified(suite, &case.name);
+            }
+        }
+        self.origins = self.cases.iter().map(|case| (String::new(), case.name.len())).collect();
+    }
+}
+
+/// `1 FAILED, 36 passed, 5 xfail`: bad news first and in capitals, zeros left out.
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            (self.failed, "FAILED"),
+            (self.xpass, "XPASS"),
+            (self.passed, "passed"),
+            (self.flaky, "flaky"),
+            (self.xfail, "xfail"),
+            (self.skipped, "skipped"),
+        ];
+        let parts = parts.iter().filter(|(count, _)| *count > 0);
+        let parts: Vec<String> = parts.map(|(count, word)| format!("{count} {word}")).collect();
+        f.pad(&if parts.is_empty() { "no tests".to_owned() } else { parts.join(", ") })
+    }
+}
