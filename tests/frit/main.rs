@@ -41,6 +41,7 @@ mod recipe_errors;
 mod recipe_formats;
 mod released;
 mod reread;
+mod runners;
 mod sandbox;
 mod serve;
 mod shell;
