@@ -64,7 +64,7 @@ fn deliver(session: &Session, cx: &Context, targets: &[Target], copies: Copies) 
     let goal = Goal::Bytes(&|node, path, part| copies.is_due(node, path, part));
     let mut run = session.schedule(cx, targets, goal)?;
     if !cx.events.is_interrupted() {
-        let copied = copies.write(cx.store, &run);
+        let copied = copies.write(cx.store, &run, cx.events);
         run.faults.extend(copied.err());
     }
     Ok(run)

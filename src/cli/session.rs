@@ -46,7 +46,18 @@ pub(super) fn settings() -> Result<Settings> {
 }
 
 pub(super) fn store_path(common: &Common, settings: &Settings) -> Result<PathBuf> {
-    Ok(common.store.clone().map_or_else(|| settings.store(), Ok).map_err(Fault::user)?)
+    if let Some(named) = &common.store {
+        return Ok(named.clone());
+    }
+    let path = settings.store().map_err(Fault::user)?;
+    // `sudo -E` keeps HOME, so root would make the store that its caller is to use later.
+    if let Ok(caller) = std::env::var("SUDO_UID")
+        && let Some(owner) = path.ancestors().find(|it| it.exists()).and_then(sys::owner_below_root)
+        && caller == owner.to_string()
+    {
+        return Err(crate::store::Error::OtherUsers { path, owner }.into());
+    }
+    Ok(path)
 }
 
 pub(super) fn project(common: &Common) -> Result<Project> {

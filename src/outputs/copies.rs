@@ -2,28 +2,40 @@
 
 use std::cell::RefCell;
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::stamps::{self, CopyStamp, OutputStamps, StampsByPath};
+use super::writer::Writer;
+use super::written::{Made, Written, content_id, number, os_name};
 use crate::model::digest::Digest;
-use crate::model::event::Status;
+use crate::model::event::{Events, Status};
 use crate::model::fault::{Fault, Result};
-use crate::model::id;
-use crate::model::tree::{File, Node, TreePath};
+use crate::model::tree::{Node, TreePath};
 use crate::plan::{self, Selected, folder_name};
 use crate::schedule::Run;
 use crate::store::{At, Store};
-use crate::sys::remove_tree;
+use crate::sync::locked;
 
 const FOLDER: &str = "frit-out";
 const STAMPS: &str = "stamps";
+const WRITTEN: &str = ".frit-written";
+
+/// A copy that is to be written.
+struct Due {
+    path: PathBuf,
+    part: Node,
+    /// See [`Written::reference`].
+    reference: u64,
+}
 
 pub(crate) struct Copies {
     top: PathBuf,
-    /// Under `--out` the user may have files of their own, so only an untouched copy is replaced.
+    /// `top` is `--out`, and not `frit-out`.
     chosen_by_user: bool,
     stamps: OutputStamps,
     /// The copies that were found to be right already, and what each holds.
@@ -80,7 +92,36 @@ impl Copies {
     }
 
     /// Copies each selected output, and also what a failed cell left.
-    pub(crate) fn write(self, store: &Store, run: &Run) -> Result<()> {
+    pub(crate) fn write(self, store: &Store, run: &Run, events: &Events) -> Result {
+        let due = self.due(store, run)?;
+        if due.is_empty() {
+            return Ok(());
+        }
+        // Runs with different stores can share a project. Not every file system can lock a folder.
+        let lock = self.top.parent().and_then(|folder| std::fs::File::open(folder).ok());
+        let _ = lock.as_ref().map(std::fs::File::lock);
+        let Self { top, chosen_by_user, stamps, .. } = self;
+        let (state, mut stamps) = (state_dir(store, &top)?, stamps.into_map());
+        // The list of `frit-out` is in it, so that it outlives `gc` and serves every store.
+        let list = if chosen_by_user { state.path() } else { &top }.join(WRITTEN);
+        let mut written = Written::read(&list);
+        if top.exists() {
+            add_stamped(store, &top, &stamps, &mut written);
+        }
+        let strays = &Mutex::default();
+        let writer = Writer { store, chosen_by_user, reference: 0, strays };
+        make_top(writer, &top, &due, &mut written)?;
+        let copied = copy_all(writer, &top, due, &mut written);
+        written.write(&list).at("write", &list)?;
+        warn_of(&mut locked(strays), events);
+        stamps.extend(copied?);
+        // Under `--out` no copy is ever spared.
+        stamps.retain(|_, _| !chosen_by_user);
+        Ok(stamps::write(&state.path().join(STAMPS), &stamps)?)
+    }
+
+    /// In the order of their paths, and none inside another.
+    fn due(&self, store: &Store, run: &Run) -> Result<Vec<Due>> {
         let step = |one: &Selected| (run.graph[one.node].name.clone(), one.sub_path.clone());
         let by_step = !self.chosen_by_user
             || run.selected.iter().any(|one| step(one) != step(&run.selected[0]));
@@ -90,7 +131,7 @@ impl Copies {
         let is_cached =
             |one: &Selected| run.cell(one.node).is_some_and(|cell| cell.status == Status::Cached);
         if current.len() == run.selected.len() && run.selected.iter().all(is_cached) {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let (current, mut due) = (HashSet::from_iter(current), Vec::new());
         for one in &run.selected {
@@ -112,49 +153,15 @@ impl Copies {
             }
             // If the bytes could not be fetched, the run has reported that already.
             if !current.contains(&(path.clone().into(), content_id(&part))) && store.holds(&part)? {
-                due.push((path, part));
+                let edge = plan::Edge { node: one.node, sub_path: one.sub_path.clone() };
+                let reference = number(Digest::of(run.graph.label(&edge).as_bytes()));
+                due.push(Due { path, part, reference });
             }
-        }
-        if due.is_empty() {
-            return Ok(());
         }
         // A part that lies inside another comes with it.
-        due.sort_by(|a, b| a.0.cmp(&b.0));
-        due.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
-        // Runs with different stores can share a project. Not every file system can lock a folder.
-        let lock = self.top.parent().and_then(|folder| std::fs::File::open(folder).ok());
-        let _ = lock.as_ref().map(std::fs::File::lock);
-        due.iter().try_for_each(|(path, _)| self.make_parents(path))?;
-        let mut earlier = self.stamps.into_map();
-        let writer = Writer { store, earlier: &earlier, chosen_by_user: self.chosen_by_user };
-        let made: Vec<_> = due
-            .into_par_iter()
-            .map(|(path, part)| Ok((writer.copy(&part, &path)?, path)))
-            .collect::<Result<_>>()?;
-        earlier.extend(made.into_iter().filter_map(|(copy, path)| Some((path.into(), copy?))));
-        Ok(stamps::write(&state_dir(store, &self.top)?.path().join(STAMPS), &earlier)?)
-    }
-
-    /// Creates the folders above `path`. A link that an earlier copy left on the way is removed,
-    /// since it could lead anywhere.
-    fn make_parents(&self, path: &Path) -> Result<()> {
-        let Some(parent) = path.parent() else { return Ok(()) };
-        let inside: Vec<&Path> = parent
-            .ancestors()
-            .take_while(|folder| *folder != self.top && folder.starts_with(&self.top))
-            .collect();
-        for folder in inside.into_iter().rev() {
-            if folder.is_symlink() || (folder.is_file() && !self.chosen_by_user) {
-                fs_err::remove_file(folder)?;
-            }
-        }
-        if !parent.is_dir() {
-            fs_err::create_dir_all(parent)?;
-            if !self.chosen_by_user {
-                fs_err::write(self.top.join(".gitignore"), "*\n")?;
-            }
-        }
-        Ok(())
+        due.sort_by(|a, b| a.path.cmp(&b.path));
+        due.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
+        Ok(due)
     }
 }
 
@@ -162,91 +169,91 @@ fn state_dir(store: &Store, top: &Path) -> Result<crate::store::StateDir> {
     Ok(store.state_dir("copies", Digest::of(crate::sys::bytes_of(top)))?)
 }
 
-struct Writer<'a> {
-    store: &'a Store,
-    earlier: &'a StampsByPath,
-    chosen_by_user: bool,
-}
-
-impl Writer<'_> {
-    /// Writes one copy. Returns `None` if it was laid over files that frit did not write.
-    fn copy(&self, part: &Node, path: &Path) -> Result<Option<CopyStamp>> {
-        let is_empty = || path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-        let is_ours =
-            || self.earlier.get(path.as_os_str()).is_some_and(|copy| copy.is_untouched(path));
-        match part {
-            Node::Dir(digest) if self.chosen_by_user && path.is_dir() => {
-                // The folder itself stays: it may be a mount point, or someone's working folder.
-                let whole = is_empty() || is_ours();
-                if whole {
-                    fs_err::read_dir(path)?.try_for_each(|entry| remove_tree(&entry?.path()))?;
-                }
-                self.lay_over(*digest, path)?;
-                if !whole {
-                    return Ok(None);
-                }
-            }
-            _ if self.chosen_by_user => self.replace_file(part, path)?,
-            _ => {
-                remove_tree(path).at("replace", path)?;
-                self.store.copy_out(part, path)?;
-            }
+/// Lists the copies that have only a stamp, as those of frit 0.1 do, from the trees that they hold.
+fn add_stamped(store: &Store, top: &Path, stamps: &StampsByPath, written: &mut Written) {
+    let mut stamps = Vec::from_iter(stamps);
+    stamps.sort_unstable_by_key(|(path, _)| *path);
+    for (path, stamp) in stamps {
+        if let Ok(inside) = Path::new(path).strip_prefix(top)
+            && written.get(inside).is_none_or(Written::is_empty)
+        {
+            *written.at(inside) = match store.tree(stamp.holds) {
+                Ok(tree) => Written::of_tree(&tree),
+                Err(_) => Written { made: Made::File(stamp.holds), ..Written::default() },
+            };
         }
-        let mut inside = Vec::new();
-        if let Node::Dir(digest) = part {
-            self.store.tree(*digest)?.visit(|names, _| {
-                inside.push(names.iter().collect());
-                Ok::<_, Fault>(())
-            })?;
-        }
-        Ok(CopyStamp::at(path, content_id(part), &inside))
-    }
-
-    fn lay_over(&self, digest: Digest, folder: &Path) -> Result<()> {
-        let dir = self.store.dir(digest)?.ok_or(crate::store::Error::Missing(digest))?;
-        dir.0.iter().try_for_each(|(name, node)| {
-            let path = folder.join(name);
-            match node {
-                Node::Dir(inner) if path.is_dir() && !path.is_symlink() => {
-                    self.lay_over(*inner, &path)
-                }
-                _ => self.replace_file(node, &path),
-            }
-        })
-    }
-
-    /// As with `cp`, a file replaces a file. A file never replaces a folder, nor a folder a file.
-    fn replace_file(&self, node: &Node, path: &Path) -> Result<()> {
-        match std::fs::symlink_metadata(path) {
-            Ok(found)
-                if found.is_symlink() || (found.is_file() && !matches!(node, Node::Dir(_))) =>
-            {
-                fs_err::remove_file(path)?
-            }
-            Ok(_) => {
-                return Err(Fault::user(format!("{} is in the way of the output", path.display()))
-                    .help("remove it, or give `--out` another path"));
-            }
-            Err(_) => {}
-        }
-        Ok(self.store.copy_out(node, path)?)
     }
 }
 
-/// What the stamps file says a copy holds. `docs/formats.md` states the encoding.
-fn content_id(part: &Node) -> Digest {
-    let text = match part {
-        Node::Dir(digest) => return *digest,
-        Node::File(File { digest, size, executable }) => {
-            format!("File(File {{ digest: {digest}, size: {size}, executable: {executable} }})")
+/// Makes `top` a folder or a link to one, unless it is itself the one copy.
+fn make_top(writer: Writer, top: &Path, due: &[Due], written: &mut Written) -> Result {
+    if !top.is_dir() {
+        top.parent().map(fs_err::create_dir_all).transpose()?;
+        if due[0].path != top {
+            writer.make_folder(top, written)?;
         }
-        Node::Link(target) => format!("Link(LinkTarget({}))", id::list(target.as_bytes())),
+    }
+    // Git does not look behind a link, and the folder there is the user's.
+    if !writer.chosen_by_user && !top.is_symlink() {
+        match fs_err::File::create_new(top.join(".gitignore")) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            created => created?.write_all(b"*\n")?,
+        }
+    }
+    Ok(())
+}
+
+/// Writes every copy that it can, and returns their stamps or the first error.
+fn copy_all(
+    writer: Writer,
+    top: &Path,
+    due: Vec<Due>,
+    written: &mut Written,
+) -> Result<StampsByPath> {
+    let inside = |path: &Path| path.strip_prefix(top).expect("copies are in `top`").to_owned();
+    let mut parents = Vec::from_iter(due.iter().flat_map(|one| {
+        one.path.ancestors().skip(1).take_while(|folder| folder.starts_with(top) && *folder != top)
+    }));
+    parents.sort_unstable();
+    parents.dedup();
+    for folder in parents {
+        writer.make_folder(folder, written.at(&inside(folder)))?;
+    }
+    let take = |one: Due| (std::mem::take(written.at(&inside(&one.path))), one);
+    let mut copies = Vec::from_iter(due.into_iter().map(take));
+    let copy = |(entry, Due { path, part, reference }): &mut (Written, Due)| {
+        // The slash has the kernel follow a link that `--out` itself names.
+        let place = if path == top && top.is_dir() { top.join("") } else { path.clone() };
+        Writer { reference: *reference, ..writer }.copy(part, &place, entry)?;
+        Ok(stamp_of(writer.store, part, entry)?.map(|stamp| (path.clone().into(), stamp)))
     };
-    Digest::of(text.as_bytes())
+    let stamps: Vec<Result<_>> = copies.par_iter_mut().map(copy).collect();
+    for (entry, one) in copies {
+        *written.at(&inside(&one.path)) = entry;
+    }
+    stamps.into_iter().filter_map(Result::transpose).collect()
 }
 
-#[test]
-fn the_id_of_a_file_is_pinned() {
-    let file = File { digest: Digest::from_bytes([0; 32]), size: 5, executable: true };
-    assert_eq!(content_id(&Node::File(file)).short(), "bf7591a175f0");
+/// Returns `None` if a file of the copy was written through a link.
+fn stamp_of(store: &Store, part: &Node, written: &Written) -> Result<Option<CopyStamp>> {
+    let (mut inside, mut stamps) = (Vec::new(), vec![written.stamp]);
+    if let Node::Dir(digest) = part {
+        store.tree(*digest)?.visit(|names, _| {
+            inside.push(names.iter().collect());
+            stamps.push(written.get(names.iter().map(os_name)).and_then(|entry| entry.stamp));
+            Ok::<_, Fault>(())
+        })?;
+    }
+    let stamps: Option<Vec<_>> = stamps.into_iter().collect();
+    Ok(stamps.map(|stamps| CopyStamp::new(content_id(part), &stamps, &inside)))
+}
+
+fn warn_of(strays: &mut [PathBuf], events: &Events) {
+    strays.sort();
+    let Some((first, rest)) = strays.split_first() else { return };
+    let more = if rest.is_empty() { String::new() } else { format!(", as do {} more", rest.len()) };
+    events.warn(format!(
+        "{} is no part of the output; frit did not write it or it was changed, so it stays{more}",
+        first.display()
+    ));
 }

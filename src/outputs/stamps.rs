@@ -1,4 +1,5 @@
-//! Remembers the copies that frit made for the user, to tell later whether they were touched.
+//! Remembers the copies that frit made for the user, to tell later whether they are still right.
+//! A stamp can spare a copy. It never lets a file be removed or overwritten.
 //!
 //! The file is a version line, then fields that each end in a NUL: for each copy its path, the
 //! digest of what it holds, its fingerprint, the paths inside it, and an empty field.
@@ -23,7 +24,7 @@ const RECHECK_AFTER: Duration = Duration::from_secs(5);
 pub(super) type StampsByPath = HashMap<OsString, CopyStamp>;
 
 pub(super) struct CopyStamp {
-    holds: Digest,
+    pub(super) holds: Digest,
     fingerprint: Digest,
     /// Each path ends in a NUL.
     inside: Vec<u8>,
@@ -32,14 +33,15 @@ pub(super) struct CopyStamp {
 }
 
 impl CopyStamp {
-    pub(super) fn at(path: &Path, holds: Digest, inside: &[PathBuf]) -> Option<Self> {
+    /// `stamps` has that of the copy itself, then one for each path `inside` it.
+    pub(super) fn new(holds: Digest, stamps: &[[u64; 4]], inside: &[PathBuf]) -> Self {
         let ended = inside.iter().flat_map(|path| [sys::bytes_of(path), b"\0"]);
         let inside: Vec<u8> = ended.flatten().copied().collect();
-        let fingerprint = fingerprint(FolderHandle::current(), sys::bytes_of(path), &inside)?;
-        Some(Self { holds, fingerprint, inside, confirmed: false })
+        let bytes = Vec::from_iter(stamps.as_flattened().iter().flat_map(|it| it.to_le_bytes()));
+        Self { holds, fingerprint: Digest::of(&bytes), inside, confirmed: false }
     }
 
-    pub(super) fn is_untouched(&self, path: &Path) -> bool {
+    fn is_untouched(&self, path: &Path) -> bool {
         self.is_untouched_in(FolderHandle::current(), sys::bytes_of(path))
     }
 

@@ -31,6 +31,12 @@ pub(crate) enum Error {
     Commit(String),
     #[error("another frit process is using this store; try again when it has ended")]
     Busy,
+    #[error(
+        "the store {} is for user {owner}, who could not use what root adds to it; \
+         run frit as that user, or give root a store of its own with `--store`",
+        path.display()
+    )]
+    OtherUsers { path: PathBuf, owner: u32 },
 }
 
 impl Error {

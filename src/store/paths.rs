@@ -8,9 +8,13 @@ use super::{At, Result};
 use crate::model::tree::File;
 use crate::sys;
 
-/// The root inside the folder that the user named.
+/// The root inside the folder that the user named. Another user's is refused to the superuser.
 pub(super) fn root(store: &Path) -> Result<PathBuf> {
-    Ok(std::path::absolute(store).at("find", store)?.join("v1"))
+    let root = std::path::absolute(store).at("find", store)?.join("v1");
+    match sys::owner_below_root(&root) {
+        Some(owner) => Err(Error::OtherUsers { path: store.to_owned(), owner }),
+        None => Ok(root),
+    }
 }
 
 /// Checkouts are hard links, which share a mode, so an executable copy is a file of its own.

@@ -18,7 +18,7 @@ pub(crate) use unix::host::{
     allow_many_files, allowed_processors, boot_id, host_cores, host_cpu, host_memory, host_name,
 };
 pub(crate) use unix::locks::{ByteLock, open_lock_file};
-pub(crate) use unix::modes::{give_file_to_steps, has_mode, set_mode};
+pub(crate) use unix::modes::{give_file_to_steps, has_mode, owner_below_root, set_mode};
 pub(crate) use unix::paths::{bytes_of, path_of};
 pub(crate) use unix::process::{ask_to_stop, this_program};
 pub(crate) use unix::remove::remove_tree;

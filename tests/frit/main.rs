@@ -52,5 +52,6 @@ mod test_results;
 mod trees;
 mod tutorial;
 mod verdicts;
+mod users_files;
 mod waiting;
 mod why;

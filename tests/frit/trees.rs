@@ -115,11 +115,9 @@ fn an_edit_of_a_copy_does_not_reach_the_store_and_is_undone() {
     let project = Project::new("[build.text]\nroot = ['sh']\nrun = 'echo right > /out/file'");
     project.frit(&["build"]).ok();
     project.write("frit-out/text/file", "an edit\n");
-    project.write("frit-out/text/stray", "");
     project.frit(&["verify"]).ok();
     project.json(&["build"]).ok().has("text", "cached");
     assert_eq!(project.read("frit-out/text/file"), "right\n");
-    assert!(!project.path("frit-out/text/stray").exists());
 
     let inode = || {
         fs::metadata(project.path("frit-out/text/file"))

@@ -259,8 +259,10 @@ impl Lock {
     }
 
     fn replace_with(&self, text: &str) -> io::Result<()> {
-        // A lock that several projects share through a link stays shared.
-        let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        // A lock that several projects share through a link stays shared, also before it exists.
+        let path = self.path.canonicalize().unwrap_or_else(|_| {
+            self.path.read_link().map_or(self.path.clone(), |target| self.folder.join(target))
+        });
         let folder = path.parent().unwrap_or(&self.folder);
         let mut file = crate::sys::temporary_file(folder, TEMPORARY_PREFIX)?;
         file.write_all(text.as_bytes())?;

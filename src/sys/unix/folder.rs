@@ -112,6 +112,16 @@ impl FolderHandle {
         }
     }
 
+    /// Removes a file or a link.
+    pub(crate) fn remove_file(&self, name: &Path) -> io::Result<()> {
+        Ok(fs::unlinkat(self.fd(), name, AtFlags::empty())?)
+    }
+
+    /// Fails unless the folder is empty.
+    pub(crate) fn remove_folder(&self, name: &Path) -> io::Result<()> {
+        Ok(fs::unlinkat(self.fd(), name, AtFlags::REMOVEDIR)?)
+    }
+
     /// Moves `name` to `target`, in place of what is there.
     pub(crate) fn rename(&self, name: &Path, target: &Path) -> io::Result<()> {
         Ok(fs::renameat(self.fd(), name, CWD, target)?)

@@ -2,7 +2,8 @@
 
 use std::fs::{File, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
 
 pub(super) fn mode(executable: bool) -> u32 {
     if executable { 0o755 } else { 0o644 }
@@ -22,4 +23,11 @@ pub(crate) fn has_mode(file: &File, executable: bool) -> io::Result<bool> {
 pub(crate) fn give_file_to_steps(file: &File) -> io::Result<()> {
     let Some((user, group)) = frit_sandbox::step_owner() else { return Ok(()) };
     std::os::unix::fs::fchown(file, Some(user), Some(group))
+}
+
+/// If frit is root and `path` is another user's, that user's id. What root wrote there would be out
+/// of their reach.
+pub(crate) fn owner_below_root(path: &Path) -> Option<u32> {
+    let found = rustix::process::geteuid().is_root().then(|| path.metadata())?;
+    found.ok().map(|found| found.uid()).filter(|&owner| owner != 0)
 }

@@ -95,3 +95,19 @@ fn nobody_in_a_container_may_run_steps_unless_it_is_the_hosts_root() {
         false => ran.ok(),
     };
 }
+
+#[test]
+fn root_is_refused_the_store_of_another_user() {
+    let project = project();
+    User::Ordinary.frit(&project, &["build", "a"]).ok();
+    // Only a suite that root runs has two users. Anyone else is the store's owner.
+    let expected = if is_root() { 3 } else { 0 };
+    for arguments in [&["build", "--rerun"][..], &["gc", "--all"], &["verify", "--repair"]] {
+        let ran = project.frit(arguments).exits(expected);
+        assert_eq!(ran.stderr.contains("a store of its own"), is_root(), "{ran}");
+    }
+    std::fs::remove_dir_all(project.here.store()).unwrap();
+    let mut sudo = project.command(&["build"]);
+    Ran::from(sudo.env("SUDO_UID", super::SOMEONE.to_string()).output().unwrap()).exits(expected);
+    assert_eq!(project.here.store().exists(), !is_root());
+}
