@@ -85,7 +85,7 @@ fn suspects(trials: &mut Trials, url: &str, query: &Query) -> Result<Vec<Ancesto
     let sources = trials.cx.sources;
     let mut good = sources.commits(url, &[query.good, query.bad])?;
     let bad = good.pop().expect("there is a commit for each reference");
-    let mut line = sources.first_parents(url, &bad, &good)?;
+    let line = sources.first_parents(url, &bad, &good)?;
     let Some(start) = line.first().and_then(|oldest| oldest.parents.first()).cloned() else {
         let fault = Fault::user(format!("`{}` does not come after `{}`", query.bad, query.good));
         return Err(fault.help("a shallow clone needs `git fetch --unshallow`").into());
@@ -101,23 +101,77 @@ fn suspects(trials: &mut Trials, url: &str, query: &Query) -> Result<Vec<Ancesto
         return Err(fault.help("give an older revision as --good").into());
     }
     while let [merge] = &suspects[..]
-        && let [first, branch] = &merge.parents[..]
+        && let Some(first) = merge.parents.first()
     {
         good.push(first.clone());
-        line = sources.first_parents(url, branch, &good)?;
-        if line.is_empty() || trials.judge(branch)?.mark != Mark::Bad {
-            break;
+        match in_branches(trials, url, merge, &good)? {
+            Merged::Innocent => return Ok(suspects),
+            Merged::Suspects(inner) => suspects = inner,
+            Merged::Unknown => break,
         }
+    }
+    let passed = trials.done.iter().filter(|trial| trial.mark == Mark::Good);
+    good.extend(passed.map(|trial| trial.commit.clone()));
+    with_merged_commits(trials, url, suspects, good)
+}
+
+/// What the branches of a merge have to do with its being the first bad commit of its line.
+enum Merged {
+    Innocent,
+    /// The first bad commit is one of these.
+    Suspects(Vec<Ancestor>),
+    /// The end of a branch was skipped, and nothing before it is bad.
+    Unknown,
+}
+
+fn in_branches(
+    trials: &mut Trials,
+    url: &str,
+    merge: &Ancestor,
+    good: &[String],
+) -> Result<Merged> {
+    let mut found = Merged::Innocent;
+    for branch in &merge.parents[1..] {
+        let mut line = trials.cx.sources.first_parents(url, branch, good)?;
+        if line.is_empty() || trials.judge(branch)?.mark == Mark::Good {
+            continue;
+        }
+        line.push(merge.clone());
         let inner = narrow(trials, &line)?;
+        if inner.last().is_some_and(|last| last.commit == merge.commit) {
+            found = Merged::Unknown;
+            continue;
+        }
         // A branch can be bad from its start, by lacking a fix; then the merge is to blame.
         if let Some(fork) = line[0].parents.first().filter(|_| inner[0].commit == line[0].commit)
             && trials.judge(fork)?.mark == Mark::Bad
         {
-            break;
+            continue;
         }
-        suspects = inner;
+        return Ok(Merged::Suspects(inner));
     }
-    Ok(suspects)
+    Ok(found)
+}
+
+/// Adds the commits that the merges among `suspects` brought in, less all that `known` descend from.
+fn with_merged_commits(
+    trials: &Trials,
+    url: &str,
+    suspects: Vec<Ancestor>,
+    mut known: Vec<String>,
+) -> Result<Vec<Ancestor>> {
+    let mut all = Vec::new();
+    for suspect in suspects {
+        let before = known.len();
+        for parents in suspect.parents.windows(2) {
+            known.push(parents[0].clone());
+            let line = trials.cx.sources.first_parents(url, &parents[1], &known)?;
+            all.extend(with_merged_commits(trials, url, line, known.clone())?);
+        }
+        known.truncate(before);
+        all.push(suspect);
+    }
+    Ok(all)
 }
 
 /// Searches `line`, whose last commit is bad. Returns at least one suspect.

@@ -83,6 +83,13 @@ impl Trials<'_> {
             (self.close)(&run)?;
             return Err(Error::Shown(Blame::Machine));
         }
+        let unplaced = run.results().find(|(_, _, result)| result.status == Status::Unplaced);
+        if let Some((_, node, result)) = unplaced.filter(|_| self.done.is_empty()) {
+            let (label, needs) = (node.label(), result.needs.join(", "));
+            self.cx
+                .events
+                .warn(format!("`{label}` needs {needs}, so commits are judged without it"));
+        }
         let (mark, reason) = mark(&run);
         let has_run = |result: &&CellResult| {
             matches!(result.status, Status::Ran | Status::Failed) && !result.hits.is_empty()

@@ -47,7 +47,7 @@ pub(crate) fn apply(
             }
             let malformed =
                 || Fault::machine(format!("{} is malformed at `{label}`", channel.name));
-            let published = published(cell, &nodes).ok_or_else(malformed)?;
+            let published = published(&channel, cell, &nodes).ok_or_else(malformed)?;
             nodes.push(NodeId(options.published.len() as u32));
             options.published.push(published);
             options.stand_ins.insert(label, cell.record.clone());
@@ -57,7 +57,7 @@ pub(crate) fn apply(
 }
 
 /// Returns `None` if the cell is malformed. `earlier` has the nodes of the cells before it.
-fn published(cell: &ChannelCell, earlier: &[NodeId]) -> Option<Published> {
+fn published(channel: &Channel, cell: &ChannelCell, earlier: &[NodeId]) -> Option<Published> {
     let piece = |piece: &LayerPart| {
         let sub_path = TreePath::parse(&piece.sub_path).ok()?;
         let at = TreePath::parse(&piece.at).ok()?.names().to_vec();
@@ -76,6 +76,8 @@ fn published(cell: &ChannelCell, earlier: &[NodeId]) -> Option<Published> {
         name: cell.name.as_str().into(),
         cell: cell.cell.iter().cloned().collect(),
         kind: Kind::ALL.into_iter().find(|kind| kind.as_str() == cell.kind)?,
+        entry: channel.name.to_string(),
+        pins: channel.publication.pins.clone(),
         runtime: cell.runtime.iter().map(layer).collect::<Option<_>>()?,
     })
 }

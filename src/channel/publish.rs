@@ -21,7 +21,7 @@ pub(crate) fn build(
     let mut added = BTreeSet::new();
     let mut goal = Goal::Look;
     loop {
-        let run = schedule(&targets, goal)?;
+        let mut run = schedule(&targets, goal)?;
         refuse_uncommitted(cx, &run)?;
         let before = targets.len();
         for id in runtimes(&run) {
@@ -30,10 +30,29 @@ pub(crate) fn build(
             }
         }
         if matches!(goal, Goal::Results) && (targets.len() == before || run.blame().is_some()) {
+            run.faults.extend(untested(&run).filter(|_| run.blame().is_none()));
             return Ok(run);
         }
         goal = Goal::Results;
     }
+}
+
+/// A test, bench or diff must pass before the channel moves, so it must have run on some host.
+fn untested(run: &Run) -> Option<Fault> {
+    run.selected.iter().find_map(|one| {
+        let (node, result) = (&run.graph[one.node], run.cell(one.node)?);
+        (is_check(node.kind) && result.usable().is_none()).then(|| {
+            let (label, needs) = (node.label(), result.needs.join(", "));
+            Fault::machine(format!(
+                "`{label}` must pass first, and no host has run it: it needs {needs}"
+            ))
+            .help("run it with `--push` on a host that has that, or name only the other cells")
+        })
+    })
+}
+
+fn is_check(kind: Kind) -> bool {
+    matches!(kind, Kind::Test | Kind::Bench | Kind::Diff)
 }
 
 /// The cells in the runtimes of the selected ones. A selected cell that no host can make adds none.
@@ -77,7 +96,7 @@ fn refuse_uncommitted(cx: &Context, run: &Run) -> Result {
 
 pub(crate) fn publication(cx: &Context, run: &Run) -> Result<Publication> {
     let is_product = |id: &NodeId| {
-        !matches!(run.graph[*id].kind, Kind::Test | Kind::Bench | Kind::Diff)
+        !is_check(run.graph[*id].kind)
             && run.cell(*id).is_some_and(|result| result.usable().is_some())
     };
     // In the order of the graph, so that a runtime comes before the cell that names it.

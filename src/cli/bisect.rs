@@ -1,7 +1,7 @@
 //! `frit bisect`.
 
 use super::options::{Common, Running};
-use super::session::Session;
+use super::session::{self, Session};
 use super::{Error, Result, output};
 use crate::bisect::{Query, Trial, bisect};
 use crate::model::fault::Blame;
@@ -29,6 +29,7 @@ pub(super) struct Args {
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let session = Session::open(common)?;
     let Args { reference, source, good, bad, .. } = args;
+    session::refuse_paths(&[reference.clone(), source.clone()])?;
     // A failure is an answer here, and must not stop the trials after it.
     let options = session.options(&Running { fail_fast: false, ..args.running.clone() })?;
     let pinning = source::Options { write_lock: false, ..session.pinning() };

@@ -11,6 +11,8 @@ use crate::plan::Target;
 use crate::recipe::Kind;
 use crate::schedule::{Context, Goal, Run};
 
+const MAIN_SERIES: &str = "main";
+
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// NAME[:axis=value,...][/sub/path] [default: every step of this kind]
@@ -27,7 +29,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
     /// File measurements and test results under this name in the history, such as pr-1234
-    #[arg(long, value_name = "NAME", env = "FRIT_SERIES", default_value = "main")]
+    #[arg(long, value_name = "NAME", env = "FRIT_SERIES", default_value = MAIN_SERIES)]
     series: String,
 }
 
@@ -41,22 +43,47 @@ pub(super) fn run(common: &Common, args: &Args, kind: Kind) -> Result {
 
 pub(super) fn bring_up_to_date(common: &Common, args: &Args, kind: Kind) -> Result<(Session, Run)> {
     let (out, all) = (args.out.as_deref(), args.references.is_empty());
+    args.reports.check(out)?;
     let (session, copies) = Session::open_with(common, |store, project| {
         let are_wanted = kind != Kind::Test || out.is_some();
         Ok(are_wanted.then(|| Copies::open(store, project, out, all)).transpose()?)
     })?;
     let session = session.reporting(&args.reports, args.run_id.as_deref())?;
+    let run = run_steps(&session, args, kind, copies).inspect_err(|it| session.share_error(it))?;
+    Ok((session, run))
+}
+
+fn run_steps(session: &Session, args: &Args, kind: Kind, copies: Option<Copies>) -> Result<Run> {
     let targets = session::targets(&args.references, &[kind])?;
-    let run = session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
+    if copies.is_none() {
+        session::refuse_paths(&args.references)?;
+    }
+    session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
         let mut run = match copies {
-            Some(copies) => deliver(&session, cx, &targets, copies)?,
+            Some(copies) => deliver(session, cx, &targets, copies)?,
             None => session.schedule(cx, &targets, Goal::Results)?,
         };
         let recorded = crate::runs::add_to_history(cx, &run, &args.series);
         run.faults.extend(recorded.err());
+        if run.blame().is_none() {
+            warn_of_nothing_done(cx, &run, args, kind);
+        }
         Ok(run)
-    })?;
-    Ok((session, run))
+    })
+}
+
+fn warn_of_nothing_done(cx: &Context, run: &Run, args: &Args, kind: Kind) {
+    let has = |kind| run.results().any(|(_, node, _)| node.kind == kind);
+    if args.references.is_empty() && run.selected.is_empty() {
+        cx.events.warn(format!("the project has no {kind} step"));
+    } else if kind != Kind::Build && !has(kind) {
+        cx.events.warn(format!("no {kind} is among the steps that were named"));
+    }
+    // The variable is meant for every command of a job.
+    let is_typed = args.series != std::env::var("FRIT_SERIES").unwrap_or(MAIN_SERIES.into());
+    if is_typed && !has(Kind::Test) && !has(Kind::Bench) {
+        cx.events.warn("--series has no effect: only tests and benches go into the history");
+    }
 }
 
 /// Runs the targets, and copies their outputs.

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use globset::{Glob, GlobSet};
 
 use super::options::Common;
-use super::session::Session;
+use super::session::{self, Session};
 use super::{Error, Result, output};
 use crate::history::{Entry, Filter, History, Time};
 use crate::model::fault::Fault;
-use crate::recipe::Reference;
+use crate::recipe::{Cell, Reference};
 use crate::{report, runs};
 
 #[derive(clap::Args)]
@@ -57,11 +57,19 @@ pub(super) struct FilterArgs {
 }
 
 impl FilterArgs {
+    pub(super) fn is_empty(&self) -> bool {
+        let Self { series, machine, commit, since, until, name, metric } = self;
+        [series, machine, commit, metric].iter().all(|values| values.is_empty())
+            && name.is_empty()
+            && since.or(*until).is_none()
+    }
+
     pub(super) fn filter(&self, references: &[String]) -> Result<Filter> {
         let mut names = GlobSet::builder();
         for glob in &self.name {
             names.add(glob.clone());
         }
+        session::whole_targets(references, &[])?;
         let references = references.iter().map(|text| Reference::parse(text).map_err(Error::from));
         Ok(Filter {
             references: references.collect::<Result<_>>()?,
@@ -93,7 +101,28 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         return Ok(());
     }
     runs::pull_history(&history, &caches, &session.events)?;
-    print(history.entries(&filter)?, args.csv, common.json)
+    let entries = history.entries(&filter)?;
+    if !entries.is_empty() {
+        warn_of_unmatched(
+            &args.references,
+            &filter,
+            entries.iter().map(|it| (&*it.step, &it.cell)),
+        );
+    }
+    print(entries, args.csv, common.json)
+}
+
+/// Warns of each of the `references`, which `filter` has parsed, that names none of the `cells`.
+pub(super) fn warn_of_unmatched<'a>(
+    references: &[String],
+    filter: &Filter,
+    cells: impl Iterator<Item = (&'a str, &'a Cell)> + Clone,
+) {
+    for (text, reference) in references.iter().zip(&filter.references) {
+        if !cells.clone().any(|(step, cell)| reference.selects(step, cell)) {
+            output::warn(&format!("no result matches `{text}`"));
+        }
+    }
 }
 
 fn import(history: &History, path: &Path) -> Result<usize> {

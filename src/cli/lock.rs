@@ -2,9 +2,11 @@
 
 use super::options::{Common, Running};
 use super::session::Session;
-use super::{Result, output};
+use super::{Result, output, unused_flags};
 use crate::model::fault::Fault;
 use crate::pinning::{pin_all, steps_to_update};
+use crate::recipe::Kind;
+use crate::schedule::Goal;
 use crate::source;
 
 #[derive(clap::Args)]
@@ -15,19 +17,29 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    if !common.set.is_empty() {
-        let text = "the lock is for the recipes as they are written, so --set cannot be used";
-        return Err(Fault::user(text).into());
-    }
     if common.locked && args.update.is_some() {
         return Err(Fault::user("--update would change the lock, and --locked forbids that").into());
     }
-    let session = Session::open(common)?;
+    let mut session = Session::open(common)?;
+    // The lock is for the recipes as they are written.
+    session.channels.clear();
     let update = args.update.as_deref().map(|names| steps_to_update(&session.project, names));
     let pinning =
         source::Options { update: update.transpose()?.unwrap_or_default(), ..session.pinning() };
     let run = session.with_context(&session.options(&Running::default())?, pinning, |cx| {
-        pin_all(cx, !common.locked, |targets, goal| session.schedule(cx, targets, goal))
+        pin_all(cx, !common.locked, |targets, goal| {
+            let run = session.schedule(cx, targets, goal)?;
+            if matches!(goal, Goal::Look) {
+                // The look is at sources alone, and every `fetch` step has a pin.
+                let project = &session.project;
+                let is_source = |name: &&String| {
+                    project.step_named(name).is_ok_and(|id| project.step(id).kind == Kind::Source)
+                };
+                let named = args.update.iter().flatten().filter(is_source);
+                session.warn_once(unused_flags::of_update(&run, named));
+            }
+            Ok(run)
+        })
     })?;
     // Only `fetch` steps are in the run, and its "nothing to do" would be wrong if other pins are new.
     if !common.json && run.blame().is_none() && run.results().next().is_none() {

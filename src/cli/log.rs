@@ -18,7 +18,7 @@ pub(super) struct Args {
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let session = Session::open(common)?;
-    let mut found = session.look(&session::targets(&args.references, &[])?, |cx, run| {
+    let mut found = session.look(&session::whole_targets(&args.references, &[])?, |cx, run| {
         let found = runs::logs(cx, &run)?;
         let of_cell = run.results().find_map(|(_, _, result)| result.fault.clone());
         match of_cell.or(run.faults.first().cloned()) {

@@ -7,6 +7,7 @@ mod cache_reader;
 mod channel;
 mod diff;
 mod doctor;
+mod effects;
 mod export;
 mod farm;
 mod gc;
@@ -30,6 +31,7 @@ mod run;
 mod serve;
 mod session;
 mod shell;
+mod unused_flags;
 mod verify;
 mod why;
 mod worker;
@@ -123,11 +125,12 @@ enum Command {
 }
 
 pub(crate) fn main() -> ExitCode {
-    let cli = Cli::command();
+    let mut cli = Cli::command();
     let arguments = command_first(&cli, std::env::args_os().collect());
-    let parsed = cli.try_get_matches_from(&arguments);
-    let Cli { command, common } = match parsed.and_then(|it| Cli::from_arg_matches(&it)) {
-        Ok(cli) => cli,
+    let parsed = cli.try_get_matches_from_mut(&arguments);
+    let parsed = parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let (Cli { command, common }, matches) = match parsed {
+        Ok(parsed) => parsed,
         Err(error) => {
             if error.use_stderr() && arguments.iter().any(|argument| argument == "--json") {
                 let _ = output::json(&Outcomes::refused(Fault::user(error.kind())));
@@ -135,7 +138,8 @@ pub(crate) fn main() -> ExitCode {
             error.exit()
         }
     };
-    if let Err(error) = prepare() {
+    if let Err(error) = effects::check(&cli, &matches).map_err(Error::from).and_then(|()| prepare())
+    {
         return ExitCode::from(output::error(error, common.json));
     }
     let result = match command {
@@ -209,4 +213,11 @@ fn command_first(cli: &clap::Command, mut arguments: Vec<OsString>) -> Vec<OsStr
         arguments[1..=at].rotate_right(1);
     }
     arguments
+}
+
+#[test]
+fn every_flag_has_a_stated_effect_on_every_command() {
+    assert_eq!(effects::gaps(Cli::command()), [""; 0], "see EFFECTS in effects.rs");
+    let grown = Cli::command().arg(clap::Arg::new("new").long("new").global(true));
+    assert!(effects::gaps(grown).contains(&"`farm.log --new` is in 0 rows".into()));
 }

@@ -31,7 +31,7 @@ pub(super) struct Outline {
 impl Outline {
     pub(super) fn of(common: &Common, args: &OutlineArgs) -> Result<Self> {
         let kinds = if args.kind.is_empty() { &Kind::ALL[..] } else { &args.kind };
-        let targets = session::targets(&args.references, kinds)?;
+        let targets = session::whole_targets(&args.references, kinds)?;
         if args.discover {
             return Self::discover(common, &targets);
         }

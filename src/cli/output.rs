@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::model::diagnostic::Diagnostic;
 use crate::model::error::Error;
 use crate::model::fault::Fault;
-use crate::report::describe_fault;
+use crate::report::{describe_fault, describe_warning};
 use crate::runs::Outcomes;
 
 /// A reader that has stopped reading, as `head` does, is no error.
@@ -35,6 +35,11 @@ pub(super) fn json(document: &impl Serialize) -> Result<(), Fault> {
 /// Writes to standard error, for the person at the terminal.
 pub(super) fn tell(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// For a warning that comes while no progress is shown.
+pub(super) fn warn(text: &str) {
+    tell(&describe_warning(text));
 }
 
 pub(super) fn rendered(diagnostic: &Diagnostic) -> String {

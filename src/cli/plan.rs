@@ -18,8 +18,10 @@ pub(super) struct Args {
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let session = Session::open(common)?;
-    let targets =
-        session::targets(&args.references, &[Kind::Build, Kind::Test, Kind::Bench, Kind::Diff])?;
+    let targets = session::whole_targets(
+        &args.references,
+        &[Kind::Build, Kind::Test, Kind::Bench, Kind::Diff],
+    )?;
     let mut run = session.look(&targets, |_, run| Ok(run))?;
     if let Some(error) = run.recipe_error.take() {
         return Err(error.into());

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::options::{Common, Running};
 use super::session::{self, Session};
-use super::{Error, Result, output};
+use super::{Error, Result, output, unused_flags};
 use crate::cache::ChannelName;
 use crate::model::fault::{Blame, Fault};
 use crate::{channel, source};
@@ -64,6 +64,7 @@ fn publish(session: &Session, args: &Args) -> Result {
     let pinning = source::Options { update: args.update.clone(), ..session.pinning() };
     session.with_context(&options, pinning, |cx| {
         let run = channel::build(cx, targets, |targets, goal| session.schedule(cx, targets, goal))?;
+        session.warn_once(unused_flags::of_update(&run, args.update.iter()));
         if run.blame().is_some() {
             let closed = session.close(&run);
             output::tell(&format!("the channel `{}` stays where it was\n", args.channel));

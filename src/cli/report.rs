@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::history::FilterArgs;
+use super::history::{FilterArgs, warn_of_unmatched};
 use super::options::Common;
 use super::reports::{self, Reports};
 use super::session::{self, Session};
@@ -41,6 +41,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
+    args.reports.check(args.out.as_deref())?;
     let session = Session::open(common)?;
     match &args.run_id {
         Some(run_id) => of_jobs(&session, args, run_id),
@@ -62,6 +63,11 @@ fn of_last_runs(session: &Session, args: &Args) -> Result {
 }
 
 fn of_jobs(session: &Session, args: &Args, run_id: &str) -> Result {
+    if args.out.is_none() && (args.prefer.is_some() || !args.history.is_empty()) {
+        output::warn(
+            "the options of the page have no effect with --run-id, unless --out names one",
+        );
+    }
     let mut outcomes = merged(session, &args.references, run_id)?;
     let unplaced = outcomes.count(Status::Unplaced);
     if args.require_all && unplaced > 0 {
@@ -98,6 +104,12 @@ fn html(session: &Session, args: &Args, outcomes: &Outcomes, filter: &Filter) ->
     if entries.is_empty() && outcomes.steps.is_empty() {
         events.warn("there is nothing to report; run `frit test`, `frit diff` or `frit bench`");
     }
+    let cells = outcomes.steps.iter().map(|it| (&*it.name, &it.cell));
+    warn_of_unmatched(
+        &args.references,
+        filter,
+        cells.chain(entries.iter().map(|it| (&*it.step, &it.cell))),
+    );
     if let Some(Preference { axis, .. }) = &args.prefer
         && !entries.iter().any(|entry| entry.cell.get(axis).is_some())
     {
@@ -107,7 +119,7 @@ fn html(session: &Session, args: &Args, outcomes: &Outcomes, filter: &Filter) ->
 }
 
 fn merged(session: &Session, references: &[String], run_id: &str) -> Result<Outcomes> {
-    let expected = expected_cells(session, &session::targets(references, &[Kind::Test])?)?;
+    let expected = expected_cells(session, &session::whole_targets(references, &[Kind::Test])?)?;
     let caches = session.caches(false)?;
     if caches.is_empty() {
         let fault = Fault::user("--run-id needs the cache that the jobs pushed to");

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::model::fault::Fault;
+use crate::model::fault::{Fault, Result};
 use crate::report;
 use crate::runs::Outcomes;
 
@@ -21,7 +21,23 @@ pub(super) struct Reports {
 }
 
 impl Reports {
-    pub(super) fn write(&self, outcomes: &Outcomes) -> Result<(), Fault> {
+    /// Refuses two reports in one file. `other` is a further path that the command writes.
+    pub(super) fn check(&self, other: Option<&Path>) -> Result {
+        let own = [&self.junit, &self.markdown, &self.trace].map(Option::as_deref);
+        let mut seen = Vec::new();
+        for path in own.into_iter().chain([other]).flatten() {
+            let whole = std::path::absolute(path).map_err(Fault::user)?;
+            // A device, such as /dev/stdout, takes one after the other.
+            if seen.contains(&whole) && (path.is_file() || !path.exists()) {
+                let fault = Fault::user(format!("{} is named twice", path.display()));
+                return Err(fault.help("give each report a file of its own"));
+            }
+            seen.push(whole);
+        }
+        Ok(())
+    }
+
+    pub(super) fn write(&self, outcomes: &Outcomes) -> Result {
         if let Some(path) = &self.junit {
             replace(path, &report::junit(outcomes)?)?;
         }
@@ -29,27 +45,28 @@ impl Reports {
             replace(path, &report::trace(outcomes))?;
         }
         let job_summary = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty());
-        if self.markdown.is_none() && job_summary.is_none() {
-            return Ok(());
-        }
-        let diffs = outcomes.steps.iter().filter_map(|entry| entry.summary.as_ref());
-        let text = diffs.map(|diff| diff.to_markdown() + "\n").collect::<String>()
-            + &report::markdown(outcomes);
         if let Some(path) = &self.markdown {
-            replace(path, text.as_bytes())?;
+            replace(path, report::markdown(outcomes, report::SUMMARY_BYTES).as_bytes())?;
         }
         // `--markdown "$GITHUB_STEP_SUMMARY"` must not say it twice.
         if let Some(path) =
             job_summary.map(PathBuf::from).filter(|path| Some(path) != self.markdown.as_ref())
         {
             let mut file = fs_err::File::options().create(true).append(true).open(path)?;
-            writeln!(file, "{text}")?;
+            // The limit is for the whole file, with what earlier commands added.
+            let room = report::SUMMARY_BYTES.saturating_sub(file.metadata()?.len() as usize + 1);
+            let text = report::markdown(outcomes, room);
+            if text.len() <= room {
+                writeln!(file, "{text}")?;
+            } else {
+                super::output::warn("the job summary is full, so this run is not in it");
+            }
         }
         Ok(())
     }
 }
 
-pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
+pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result {
     if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
         fs_err::create_dir_all(folder)?;
     }

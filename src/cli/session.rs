@@ -1,17 +1,18 @@
 //! Opens all that a command needs to run steps: settings, project, store, sources and caches.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use globset::{Glob, GlobSet};
 
 use super::options::{Common, Running, with_variable};
 use super::reports::Reports;
-use super::{Error, Result, output};
+use super::{Error, Result, output, unused_flags};
 use crate::cache::{self, Caches, Keys};
 use crate::exec::{Host, SandboxExecutor};
 use crate::farm::Farm;
+use crate::model::digest::Digest;
 use crate::model::event::Events;
 use crate::model::fault::{Blame, Fault};
 use crate::plan::Target;
@@ -23,6 +24,7 @@ use crate::schedule::{self, Context, Goal, Run};
 use crate::settings::Settings;
 use crate::source::{self, Sources};
 use crate::store::Store;
+use crate::sync::locked;
 use crate::sys;
 use crate::sys::signals;
 
@@ -37,8 +39,12 @@ pub(super) struct Session {
     pub(super) keys: Keys,
     pub(super) events: Events,
     pub(super) progress: Arc<Progress>,
+    /// From the flags and the environment.
+    pub(super) channels: Vec<String>,
     reports: Reports,
     run_id: Option<String>,
+    /// The warnings that were given, since a command may have many runs.
+    warned: Mutex<foldhash::HashSet<String>>,
 }
 
 pub(super) fn settings() -> Result<Settings> {
@@ -84,6 +90,32 @@ pub(super) fn targets(references: &[String], kinds: &[Kind]) -> Result<Vec<Targe
         return Ok(kinds.iter().copied().map(Target::Kind).collect());
     }
     references.iter().map(|reference| Ok(Target::parse(reference)?)).collect()
+}
+
+/// Like `targets`, for a command that takes whole steps.
+pub(super) fn whole_targets(references: &[String], kinds: &[Kind]) -> Result<Vec<Target>> {
+    let mut targets = targets(references, kinds)?;
+    for (target, reference) in targets.iter_mut().zip(references) {
+        if !target.take_sub_path().is_empty() {
+            output::warn(&format!(
+                "the path in `{reference}` has no effect: the whole step is taken"
+            ));
+        }
+    }
+    Ok(targets)
+}
+
+/// For a command that judges steps, where a path could be taken for one case of a test.
+pub(super) fn refuse_paths(references: &[String]) -> Result {
+    for reference in references {
+        if !Target::parse(reference)?.take_sub_path().is_empty() {
+            let fault = Fault::user(format!("the path in `{reference}` would have no effect"));
+            let help =
+                "a step always runs whole, with all its cases; a path only says what to copy";
+            return Err(fault.help(help).into());
+        }
+    }
+    Ok(())
 }
 
 /// From the flags, the environment, the user's settings and the project, in that order.
@@ -151,9 +183,21 @@ impl Session {
         let (project, (begun, store)) = (Project::load(&folder, &common.set)?, opened?);
         let keys = keys(common, &settings, Some(&project))?;
         let (events, progress) = events()?;
-        let (common, reports, run_id) = (common.clone(), Reports::default(), None);
-        let session =
-            Self { common, settings, project, store, keys, events, progress, reports, run_id };
+        let (channels, common) = (with_variable(&common.channel, "FRIT_CHANNEL"), common.clone());
+        let (reports, run_id, warned) = Default::default();
+        let session = Self {
+            common,
+            settings,
+            project,
+            store,
+            keys,
+            events,
+            progress,
+            channels,
+            reports,
+            run_id,
+            warned,
+        };
         Ok((session, begun))
     }
 
@@ -194,8 +238,10 @@ impl Session {
             let glob =
                 Glob::new(pattern).map_err(|error| Fault::user(format!("--no-build: {error}")))?;
             let matcher = glob.compile_matcher();
-            if !self.project.steps().any(|(_, step)| matcher.is_match(&*step.name)) {
-                self.events.warn(format!("--no-build {pattern} matches no step"));
+            let has_script = |kind| !matches!(kind, Kind::Source | Kind::Packages | Kind::Diff);
+            let mut steps = self.project.steps().filter(|(_, step)| has_script(step.kind));
+            if !steps.any(|(_, step)| matcher.is_match(&*step.name)) {
+                self.events.warn(format!("--no-build {pattern} matches no step with a script"));
             }
             no_build.add(glob);
         }
@@ -219,12 +265,12 @@ impl Session {
 
     /// How pins are treated by a command that runs steps.
     pub(super) fn pinning(&self) -> source::Options {
-        let Common { offline, reread, locked, set, channel, .. } = &self.common;
+        let Common { offline, reread, locked, set, .. } = &self.common;
         source::Options {
             offline: *offline,
             reread: *reread,
             locked: *locked,
-            write_lock: set.is_empty() && with_variable(channel, "FRIT_CHANNEL").is_empty(),
+            write_lock: set.is_empty() && self.channels.is_empty(),
             ..Default::default()
         }
     }
@@ -242,8 +288,7 @@ impl Session {
         let farm = options.farm.as_ref().map(connect).transpose()?;
         let farm = farm.as_ref();
         let mut options = options.clone();
-        let channels = with_variable(&common.channel, "FRIT_CHANNEL");
-        crate::channel::apply(&channels, project, caches, events, &mut options)?;
+        crate::channel::apply(&self.channels, project, caches, events, &mut options)?;
         let options = &options;
         let host = &Host::new(settings, &with_variable(&common.label, "FRIT_LABEL"))
             .emulating(options.emulate);
@@ -283,10 +328,27 @@ impl Session {
         let run = schedule::run::<Error>(cx, targets, goal);
         self.progress.clear();
         let mut run = run?;
+        let is_whole =
+            run.recipe_error.is_none() && run.blocked.is_empty() && !cx.stop.is_cancelled();
+        if is_whole && !matches!(goal, Goal::Lists) && !self.channels.is_empty() {
+            self.warn_once(unused_flags::of_channels(cx, &run, &self.common));
+        }
+        // `frit why` answers for a run with the flags that it is given.
+        if is_whole && (cx.options.explain || !matches!(goal, Goal::Lists | Goal::Look)) {
+            self.warn_once(unused_flags::of_run(cx, &run, goal));
+        }
         match run.recipe_error.take() {
             Some(error) if run.results().next().is_none() => Err(error.into()),
             recipe_error => Ok(Run { recipe_error, ..run }),
         }
+    }
+
+    pub(super) fn warn_once(&self, warnings: Vec<String>) {
+        let mut warned = locked(&self.warned);
+        warnings
+            .iter()
+            .filter(|it| warned.insert((*it).clone()))
+            .for_each(|it| self.events.warn(it));
     }
 
     pub(super) fn outcomes(&self, run: &Run) -> Outcomes {
@@ -296,18 +358,15 @@ impl Session {
     /// Shows how a run ended, and fails if it did not end well.
     pub(super) fn close(&self, run: &Run) -> Result {
         let mut outcomes = self.outcomes(run);
-        let shared = self.share(&outcomes);
         if !self.events.is_interrupted()
             && let Err(fault) = SavedRuns::of(&self.store, &self.project.dir).add(&outcomes)
         {
             self.events.warn(format!("`frit report` will not know of this run: {fault}"));
         }
-        let late: Vec<Fault> = [shared, self.reports.write(&outcomes)]
-            .into_iter()
-            .filter_map(std::result::Result::err)
-            .collect();
-        let blame = late.iter().map(|fault| fault.blame).chain(run.blame()).max();
-        late.into_iter().for_each(|fault| outcomes.fail(fault));
+        // In this order, so that the merged report knows of a report that could not be written.
+        self.reports.write(&outcomes).unwrap_or_else(|fault| outcomes.fail(fault));
+        self.share(&outcomes).unwrap_or_else(|fault| outcomes.fail(fault));
+        let blame = outcomes.errors.iter().map(|fault| fault.blame).chain(run.blame()).max();
         if self.common.json {
             output::json(&outcomes)?;
         }
@@ -319,10 +378,29 @@ impl Session {
         blame.map_or(Ok(()), |blame| Err(Error::Shown(blame)))
     }
 
+    /// Under `--run-id`, tells the merged report of an error that left this job without a run.
+    pub(super) fn share_error(&self, error: &Error) {
+        let fault = match error {
+            Error::Fault(fault) => fault.clone(),
+            Error::Recipe(diagnostic) => Fault::user(diagnostic),
+            Error::Shown(_) | Error::Status(_) => return,
+        };
+        if let Err(fault) = self.share(&Outcomes::refused(fault)) {
+            self.events.warn(format!("`frit report --run-id` will not know of this job: {fault}"));
+        }
+    }
+
+    /// The same for a job that is run again: a digest of the arguments and the host's labels.
+    fn job_id(&self) -> Digest {
+        let labels = with_variable(&self.settings.labels, "FRIT_LABEL").into_iter().map(Into::into);
+        let words = Vec::from_iter(std::env::args_os().skip(1).chain(labels));
+        Digest::of(sys::bytes_of(&words.join("\0".as_ref())))
+    }
+
     fn share(&self, outcomes: &Outcomes) -> std::result::Result<(), Fault> {
         let Some(run_id) = self.run_id.as_ref().filter(|_| !self.events.is_interrupted()) else {
             return Ok(());
         };
-        outcomes.push(&self.caches(true)?, &self.project.name, run_id)
+        outcomes.push(&self.caches(true)?, &self.project.name, run_id, self.job_id())
     }
 }

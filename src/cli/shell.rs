@@ -37,7 +37,7 @@ pub(super) struct Args {
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let session = Session::open(common)?;
-    let targets = session::targets(std::slice::from_ref(&args.reference), &[])?;
+    let targets = session::whole_targets(std::slice::from_ref(&args.reference), &[])?;
     session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
         only_cell(&session.schedule(cx, &targets, Goal::Lists)?, &args.reference)?;
         let run = session.schedule(cx, &targets, Goal::Inputs)?;

@@ -30,7 +30,7 @@ pub(super) struct Args {
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let session = Session::open(common)?;
-    let targets = session::targets(&args.references, &[])?;
+    let targets = session::whole_targets(&args.references, &[])?;
     let running =
         Running { incremental: args.incremental, emulate: args.emulate, ..Running::default() };
     let options = schedule::Options { explain: true, ..session.options(&running)? };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::earlier::{EarlierResults, Past};
 use super::explanation::{About, Reason};
-use super::{fields, files};
+use super::{entries, fields, files};
 use crate::exec::Part;
 use crate::model::derivation::{Derivation, Script};
 use crate::model::digest::Digest;
@@ -250,6 +250,10 @@ impl<'a> Causes<'a, '_> {
         new: Option<&Node>,
     ) -> Result<Vec<Reason>> {
         let node = &self.run.graph[edge.node];
+        // A published cell has no derivation here to compare.
+        if let Some((cell, old)) = self.cx.options.published.get(edge.node.index()).zip(old) {
+            return Ok(vec![entries::since(self.cx, cell, &edge.sub_path, old)]);
+        }
         let maker = match old {
             Some(old) => self.earlier.maker(&node.label(), &edge.sub_path, old)?,
             None => None,

@@ -2,6 +2,7 @@
 
 mod causes;
 mod earlier;
+mod entries;
 mod explanation;
 mod fields;
 mod files;
@@ -44,7 +45,9 @@ pub(crate) fn explain(cx: &Context, run: &Run, only: Option<Location>) -> Result
             let finished = timestamp(record.finished);
             Against { key: record.key, host: record.builder, finished, place: location }
         });
-        let (step, summary) = (node.label(), summary(run, id, result));
+        let published = cx.options.published.get(id.index());
+        let taken = published.map(|cell| format!("is taken from {}", cell.entry));
+        let (step, summary) = (node.label(), taken.unwrap_or_else(|| summary(run, id, result)));
         Ok(Explanation { step, status: result.status, key: result.key, summary, against, reasons })
     };
     cells.into_iter().map(explain_cell).collect()

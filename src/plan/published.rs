@@ -1,5 +1,6 @@
 //! Cells that a channel supplies. Their recipes are not evaluated, so they may differ or be broken.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::graph::{Input, Node, Script, Work};
@@ -12,6 +13,10 @@ pub(crate) struct Published {
     pub cell: Cell,
     pub kind: Kind,
     pub runtime: Vec<Input>,
+    /// The channel's entry, as `NAME@N`.
+    pub entry: String,
+    /// The commit or tree of each source that the entry was built from.
+    pub pins: BTreeMap<String, String>,
 }
 
 impl Published {

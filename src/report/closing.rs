@@ -59,6 +59,7 @@ pub(crate) fn closing(outcomes: &Outcomes) -> String {
         let line = format!("skipped {label}: its cells are not known without {list}");
         let _ = writeln!(text, "{}", printable(&line));
     }
+    text.extend(not_run(outcomes).map(|line| describe_warning(&line)));
     for fault in &outcomes.errors {
         text += &describe_fault(fault);
     }
@@ -66,6 +67,20 @@ pub(crate) fn closing(outcomes: &Outcomes) -> String {
         text.push('\n');
     }
     text + &totals(outcomes) + "\n"
+}
+
+/// For a run that passes though some of its cells ran on no host.
+pub(super) fn not_run(outcomes: &Outcomes) -> Option<String> {
+    let cells = match outcomes.count(Status::Unplaced) {
+        0 => return None,
+        1 => "1 cell".into(),
+        count => format!("{count} cells"),
+    };
+    outcomes.ok.then(|| format!("no host ran {cells}; --require-all makes that a failure"))
+}
+
+pub(crate) fn describe_warning(text: &str) -> String {
+    format!("{} {}\n", style("warning:").for_stderr().yellow().bold(), printable(text))
 }
 
 pub(crate) fn describe_fault(fault: &Fault) -> String {

@@ -10,11 +10,11 @@ mod markdown;
 mod progress;
 mod trace;
 
-pub(crate) use closing::{closing, describe_fault, duration};
+pub(crate) use closing::{closing, describe_fault, describe_warning, duration};
 pub(crate) use drawing::Drawing;
 pub(crate) use history::{history_csv, history_tables};
 pub(crate) use html::{Preference, html};
 pub(crate) use junit::junit;
-pub(crate) use markdown::markdown;
+pub(crate) use markdown::{SUMMARY_BYTES, markdown};
 pub(crate) use progress::Progress;
 pub(crate) use trace::trace;

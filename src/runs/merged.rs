@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::timeline::Timeline;
 use super::{CellOutcome, Outcomes};
 use crate::cache::Caches;
+use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault, Result};
 use crate::model::id::quoted;
@@ -26,12 +27,15 @@ struct Stored<O, D, T> {
     /// For each step, the summary of its diff, if it is one.
     summaries: Vec<Option<Arc<Summary>>>,
     timelines: T,
+    /// Equal for a job and its later runs. The first release wrote none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    job: Option<Digest>,
 }
 
 impl Outcomes {
     /// Adds these outcomes to those that the first cache has under `run_id`.
-    pub(crate) fn push(&self, caches: &Caches, project: &str, run_id: &str) -> Result {
-        let bytes = serde_json::to_vec(&self.stored()).expect("outcomes are plain data");
+    pub(crate) fn push(&self, caches: &Caches, project: &str, run_id: &str, job: Digest) -> Result {
+        let bytes = serde_json::to_vec(&self.stored(Some(job))).expect("outcomes are plain data");
         Ok(caches.append(&collection(project, run_id), &bytes)?)
     }
 
@@ -41,12 +45,12 @@ impl Outcomes {
         documents.iter().map(|bytes| Self::decode(bytes)).collect()
     }
 
-    pub(super) fn stored(&self) -> impl Serialize {
+    pub(super) fn stored(&self, job: Option<Digest>) -> impl Serialize {
         let details =
             self.steps.iter().map(|entry| (&entry.cases, &entry.log, entry.cut_short)).collect();
         let summaries = self.steps.iter().map(|entry| entry.summary.clone()).collect();
         let timelines = &self.timelines;
-        Stored { version: VERSION, outcomes: self, details, summaries, timelines }
+        Stored { version: VERSION, outcomes: self, details, summaries, timelines, job }
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
@@ -56,7 +60,7 @@ impl Outcomes {
         };
         let stored: Stored<Self, (Vec<JudgedCase>, String, bool), Vec<Timeline>> =
             serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))?;
-        let Stored { version: VERSION, mut outcomes, details, summaries, timelines } = stored
+        let Stored { version: VERSION, mut outcomes, details, summaries, timelines, job } = stored
         else {
             return Err(unreadable(format!("it has format {}", stored.version)));
         };
@@ -64,7 +68,7 @@ impl Outcomes {
             (entry.cases, entry.log, entry.cut_short) = details;
             entry.summary = summary;
         }
-        outcomes.timelines = timelines;
+        (outcomes.timelines, outcomes.job) = (timelines, job);
         Ok(outcomes)
     }
 
@@ -74,23 +78,45 @@ impl Outcomes {
         let missing = |(name, cell, kind): (String, _, _)| {
             CellOutcome::bare(&name, cell, kind, Status::Missing)
         };
-        let mut cells: IndexMap<String, CellOutcome> =
-            expected.into_iter().map(missing).map(|entry| (entry.label(), entry)).collect();
+        // With the job that reported each.
+        let mut cells: IndexMap<String, (CellOutcome, Option<Digest>)> =
+            expected.into_iter().map(missing).map(|entry| (entry.label(), (entry, None))).collect();
         let mut merged = Self::empty();
+        for (at, job) in jobs.iter().enumerate().filter(|(_, job)| !job.errors.is_empty()) {
+            if !jobs[at + 1..].iter().any(|later| later.is_rerun_of(job)) {
+                // A job's wrong call is a failure of the run, and no mistake in this call.
+                let of_job = |fault: &Fault| Fault {
+                    blame: fault.blame.min(Blame::Step),
+                    message: format!("in a job: {fault}"),
+                    help: fault.help.clone(),
+                };
+                merged.errors.extend(job.errors.iter().map(of_job));
+            }
+        }
         for job in jobs {
             merged.bytes_down += job.bytes_down;
             merged.bytes_up += job.bytes_up;
             merged.seconds += job.seconds;
             merged.timelines.extend(job.timelines);
             for entry in job.steps {
-                if cells.get(&entry.label()).is_none_or(|known| supersedes(&entry, known)) {
-                    cells.insert(entry.label(), entry);
+                let known = cells.get(&entry.label());
+                if known.is_none_or(|(known, by)| supersedes(&entry, known, *by == job.job)) {
+                    cells.insert(entry.label(), (entry, job.job));
                 }
             }
         }
-        merged.steps = cells.into_values().collect();
+        merged.steps = cells.into_values().map(|(entry, _)| entry).collect();
         merged.ok = merged.merged_blame().is_none();
         merged
+    }
+
+    /// Whether this is the same job, and got as far with each cell, so that it speaks for both.
+    fn is_rerun_of(&self, earlier: &Self) -> bool {
+        let ranks: foldhash::HashMap<_, _> =
+            self.steps.iter().map(|it| (it.label(), rank(it))).collect();
+        let is_covered =
+            |it: &CellOutcome| it.unlisted || ranks.get(&it.label()) >= Some(&rank(it));
+        self.job.is_some() && self.job == earlier.job && earlier.steps.iter().all(is_covered)
     }
 
     pub(crate) fn merged_blame(&self) -> Option<Blame> {
@@ -103,22 +129,30 @@ impl Outcomes {
     }
 }
 
-/// A job that had no result does not hide one that had. Of two results the later counts, as after
-/// a job was run again, except that merely reusing a result does not hide who made it.
-fn supersedes(later: &CellOutcome, earlier: &CellOutcome) -> bool {
-    let rank = |entry: &CellOutcome| match entry.status {
+/// How much a job has to say of a cell.
+fn rank(entry: &CellOutcome) -> u8 {
+    match entry.status {
         Status::Missing => 0,
         Status::Unplaced => 1,
         Status::Skipped | Status::Pending => 2,
         Status::Ran | Status::Cached | Status::Fetched | Status::Failed => 3,
-    };
-    let reused =
-        matches!(later.status, Status::Cached | Status::Fetched) && later.key == earlier.key;
-    // Nor does an old pass hide that the same key has failed in this run.
-    let hides = reused
-        && (earlier.status == Status::Ran
-            || (earlier.status == Status::Failed && earlier.output.is_some()));
-    rank(later) >= rank(earlier) && !hides
+    }
+}
+
+/// A job that had no result does not hide one that had. Of two results the later counts, as after
+/// a job was run again, but a pass hides a failure only if it is a new try at the same thing.
+fn supersedes(later: &CellOutcome, earlier: &CellOutcome, is_same_job: bool) -> bool {
+    if rank(later) != rank(earlier) || later.error.is_some() {
+        return rank(later) >= rank(earlier);
+    }
+    let is_same_key = later.key == earlier.key;
+    let is_reused = is_same_key && matches!(later.status, Status::Cached | Status::Fetched);
+    // Without an output, it was the machine that failed.
+    if earlier.error.is_some() && earlier.output.is_some() {
+        return !is_reused && (is_same_key || (is_same_job && later.host == earlier.host));
+    }
+    // Merely reusing a result does not hide who made it.
+    !(is_reused && earlier.status == Status::Ran)
 }
 
 /// The name of the list in a cache that holds the outcomes of a run's jobs.

@@ -33,6 +33,9 @@ pub(crate) struct Outcomes {
     /// One for each run or job in which something ran.
     #[serde(skip)]
     pub(crate) timelines: Vec<Timeline>,
+    /// For outcomes that a CI job pushed, what tells it from the other jobs.
+    #[serde(skip)]
+    pub(super) job: Option<Digest>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +110,7 @@ impl Outcomes {
             bytes_up: events.bytes(Direction::Up),
             seconds: run.seconds,
             timelines: Timeline::of(run).into_iter().collect(),
+            job: None,
             steps,
             errors: recipe_error.chain(run.faults.iter().cloned()).collect(),
         }

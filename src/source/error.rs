@@ -26,6 +26,10 @@ pub(crate) enum Error {
     Invalid { text: String, expected: &'static str },
     #[error("{repository} has no branch, tag or commit `{reference}`")]
     NoSuchRef { repository: String, reference: String },
+    #[error(
+        "{repository} has no `{reference}`, but it has `{remote}`, as a CI checkout does; write that"
+    )]
+    OnlyRemoteRef { repository: String, reference: String, remote: String },
     #[error("{} is not a git repository: {said}", path.display())]
     NotRepository { path: PathBuf, said: String },
     #[error("apt cannot resolve {what}:\n{said}")]
@@ -158,6 +162,7 @@ impl From<Error> for crate::model::fault::Fault {
             | Error::Unreadable { .. }
             | Error::Invalid { .. }
             | Error::NoSuchRef { .. }
+            | Error::OnlyRemoteRef { .. }
             | Error::NotRepository { .. }
             | Error::Unresolvable { .. } => Self::user(error),
             _ if error.is_step_fault() => Self::step(error),

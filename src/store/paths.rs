@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::{At, Result};
+use super::{At, Error, Result};
 use crate::model::tree::File;
 use crate::sys;
 

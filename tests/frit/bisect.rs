@@ -185,3 +185,50 @@ fn wrong_ends_and_wrong_sources_are_refused() {
     refused("sh", "main~4", "main").says("not a git source");
     refused("other", "main~4", "main").says("is not made from");
 }
+
+#[test]
+fn a_merge_is_not_blamed_for_commits_that_were_skipped() {
+    // The states of the branch, and which of its commits stay suspects beside the merge.
+    for (branch, hidden) in [(&["broken"][..], 0..1), (&["pass", "broken", "broken"], 1..3)] {
+        let project = Project::new(&RECIPE.replace("/in/src/state", "/in/src/feature"));
+        let mut repository = Repository::new(&project, []);
+        repository.commit("feature", "pass");
+        git(&repository.folder, &["switch", "--create", "topic"]);
+        branch.iter().for_each(|state| repository.commit("feature", state));
+        git(&repository.folder, &["switch", "main"]);
+        git(&repository.folder, &["merge", "--no-ff", "--no-commit", "topic"]);
+        repository.commit("feature", "fail");
+        let ran = repository.bisect(&project.here, "suite", &[]).exits(1).document();
+        let suspects = ran["suspects"].as_array().unwrap().iter();
+        let suspects = Vec::from_iter(suspects.map(|one| one["commit"].as_str().unwrap()));
+        assert_eq!(suspects, repository.commits[hidden.start + 1..hidden.end + 2]);
+    }
+}
+
+#[test]
+fn the_search_goes_on_inside_each_branch_of_an_octopus() {
+    let project = Project::new(RECIPE);
+    let mut repository = Repository::new(&project, ["pass"]);
+    for (branch, state) in [("one", "pass"), ("two", "fail")] {
+        git(&repository.folder, &["switch", "--create", branch, "main"]);
+        repository.commit(branch, state);
+    }
+    git(&repository.folder, &["switch", "main"]);
+    git(&repository.folder, &["merge", "--no-ff", "--no-edit", "one", "two"]);
+    let ran = repository.bisect(&project.here, "suite", &[]).ok();
+    assert_eq!(first_bad(&ran), repository.commits[2]);
+}
+
+#[test]
+fn a_branch_that_a_ci_checkout_has_only_from_origin_is_suggested() {
+    let project = Project::new(RECIPE);
+    let repository = Repository::new(&project, ["pass", "fail"]);
+    git(&repository.folder, &["update-ref", "refs/remotes/origin/trunk", "main~1"]);
+    project
+        .frit(&["build", "src", "--set", "rev=trunk...HEAD"])
+        .exits(2)
+        .says("`origin/trunk...HEAD`");
+    project.frit(&["build", "src", "--set", "rev=origin/trunk...HEAD"]).ok();
+    let bisect = ["bisect", "suite", "--source", "src", "--good", "trunk", "--bad", "main"];
+    project.frit(&bisect).exits(2).says("`origin/trunk`");
+}

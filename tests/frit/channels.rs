@@ -204,3 +204,64 @@ fn every_goes_on_after_a_failure() {
     builder.wait().unwrap();
     assert_eq!(it.seen("main").0, "v3 lib case ");
 }
+
+#[test]
+fn a_flag_that_a_published_cell_cannot_follow_is_warned_of() {
+    let it = Fixture::new();
+    let with_variables = it.recipe.replace(r#"ref = "main""#, r#"ref = "${{ vars.ref }}""#);
+    it.project.recipe(&format!("[vars]\nref = 'main'\nother = ''\n{with_variables}"));
+    it.publish(&["tool"]).ok();
+    let commit = crate::git::git(it.project.outside("upstream").as_ref(), &["rev-parse", "HEAD"]);
+    let run = |arguments: &[&str]| {
+        let arguments = [arguments, &["--channel", "main"]].concat();
+        it.cache.frit(&it.project.machine("runner"), &arguments).ok()
+    };
+    run(&["test", "--set", "ref=topic"])
+        .says("--set changes `src`, but `tool` is taken from main@1")
+        .says(&commit[..12]);
+    let unrelated = run(&["test", "--set", "other=1"]);
+    assert!(!unrelated.stderr.contains("warning"), "{unrelated}");
+    for flag in ["--check", "--rerun"] {
+        run(&["build", "tool", flag]).says(&format!("{flag} has no effect on `tool`"));
+    }
+    run(&["build", "suite"]).says("--channel main has no effect");
+    std::fs::remove_file(it.project.path("frit.lock")).unwrap();
+    run(&["lock"]).says("--channel has no effect");
+    assert!(it.project.read("frit.lock").contains(&commit));
+}
+
+#[test]
+fn a_test_that_no_host_ran_stops_the_channel() {
+    let it = Fixture::new();
+    let test = "[axes.device]\ncpu = { labels = [] }\ngpu = { labels = ['gpu'] }
+                [test.draw]\nmatrix = ['device']\nroot = ['tool']\nrun = 'true'
+                requires = '${{ device.labels }}'";
+    it.project.recipe(&format!("{}{test}", it.recipe));
+    it.publish(&["tool", "draw"]).exits(3).says("no host has run it").says("stays where it was");
+    it.cache.frit(&it.project.here, &["test", "draw", "--label", "gpu", "--push"]).ok();
+    it.publish(&["tool", "draw"]).ok().says("published main@1");
+    it.publish(&["tool", "--update", "suite"]).ok().says("--update suite has no effect");
+}
+
+#[test]
+fn why_names_both_entries_of_a_channel_that_has_moved() {
+    let it = Fixture::new();
+    let head = || crate::git::git(it.project.outside("upstream").as_ref(), &["rev-parse", "HEAD"]);
+    let why = |channel| {
+        let arguments = ["why", "check", "--channel", channel];
+        it.cache.frit(&it.project.machine("runner"), &arguments).ok().stdout
+    };
+    it.publish(&["tool"]).ok();
+    let first = head();
+    it.seen("main");
+    for version in ["v2", "v3"] {
+        it.commit(version);
+        it.publish(&["tool"]).ok();
+    }
+    let moved = why("main");
+    assert!(moved.contains("it was taken from main@1, and is now taken from main@3"), "{moved}");
+    assert!(moved.contains(&format!("`src` was at {first}, and is at {}", head())), "{moved}");
+    it.seen("main");
+    let back = why("main@2");
+    assert!(back.contains("it was taken from main@3, and is now taken from main@2"), "{back}");
+}

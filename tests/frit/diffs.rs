@@ -243,3 +243,28 @@ fn a_listing_is_never_read_through_a_link() {
     let page = project.read("frit-out/sizes/summary.md");
     assert!(page.contains(r#"no listing at "link""#) && page.contains(r"&lt;b&gt;\|x"), "{page}");
 }
+
+#[test]
+fn a_job_summary_with_many_diffs_fits_githubs_limit() {
+    let rows = |size: u32| {
+        let row = |n: u32| format!("{}{n},metric{},{}\n", "<".repeat(60), n % 8, size + n);
+        String::from("name,metric,value\n") + &(0..400).map(row).collect::<String>()
+    };
+    let project = file_project(rows(100), rows(200), "");
+    project.frit(&["diff", "--markdown", "one.md"]).ok();
+    let count = (1 << 20) / project.read("one.md").len() + 2;
+    let diff = |n| format!("[diff.d{n}]\nof = 'copy'\naxis = 'rev'\n");
+    let gated = diff(count) + "fail_above = { metric0 = '1%' }\n";
+    let recipe = project.read("frit.toml") + &(0..count).map(diff).collect::<String>() + &gated;
+    project.write("frit.toml", recipe);
+    for earlier in [0, 1_000_000] {
+        project.write("summary.md", "x".repeat(earlier));
+        let mut command = project.command(&["diff"]);
+        command.env("GITHUB_STEP_SUMMARY", project.path("summary.md"));
+        crate::harness::Ran::from(command.output().unwrap()).exits(1);
+        let summary = project.read("summary.md");
+        assert!(summary.len() <= 1 << 20, "{} bytes", summary.len());
+        assert!(summary.contains(&format!("**FAILED** d{count}")));
+        assert!(earlier == 0 || summary.contains("more diffs are left out"));
+    }
+}

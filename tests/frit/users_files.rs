@@ -13,7 +13,8 @@ fn build(project: &Project, script: &str, more: &[&str]) -> crate::harness::Ran 
 
 fn names(project: &Project, folder: &str) -> Vec<String> {
     let top = project.path(folder).join("");
-    let relative = |path: std::path::PathBuf| path.strip_prefix(&top).unwrap().display().to_string();
+    let relative =
+        |path: std::path::PathBuf| path.strip_prefix(&top).unwrap().display().to_string();
     let mut names: Vec<_> = files_under(&top).into_iter().map(relative).collect();
     names.sort();
     names
@@ -42,7 +43,11 @@ fn only_unchanged_files_of_an_earlier_copy_are_removed() {
         assert_eq!(names(&project, folder), ["edited", "moved", "new", "notes", "shared/notes"]);
         assert!(path("empty").is_dir() && path("relinked").is_symlink());
         assert!(!path("gone").exists() && !path("link").is_symlink());
-        assert_eq!(ran.stderr.contains("edited is no part of the output"), flags.is_empty(), "{ran}");
+        assert_eq!(
+            ran.stderr.contains("edited is no part of the output"),
+            flags.is_empty(),
+            "{ran}"
+        );
         // What stayed has not become frit's.
         build(&project, "touch newer", flags).ok();
         assert_eq!(names(&project, folder), ["edited", "moved", "newer", "notes", "shared/notes"]);

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::mirror::Mirror;
 use super::repository::Repository;
 use crate::source::program::without_passwords;
-use crate::source::{Context, Error, Result};
+use crate::source::{Context, Result};
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Ancestor {
@@ -29,10 +29,7 @@ pub(in crate::source) fn commits(
     with_repository(context, url, |repository| {
         let commit = |reference: &&str| match repository.commit(reference)? {
             Some((commit, _)) => Ok(commit.to_string()),
-            None => Err(Error::NoSuchRef {
-                repository: without_passwords(url),
-                reference: (*reference).to_owned(),
-            }),
+            None => Err(repository.no_such_ref(without_passwords(url), reference)),
         };
         references.iter().map(commit).collect()
     })

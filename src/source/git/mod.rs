@@ -57,8 +57,7 @@ pub(super) fn resolve(
         return Ok(Export::new(checkout, pin.time, submodules, selection, Some(pin)));
     }
     let repository = Repository::open(Path::new(url), &context.events)?;
-    let no_such_ref =
-        || Error::NoSuchRef { repository: url.to_owned(), reference: reference.to_owned() };
+    let no_such_ref = || repository.no_such_ref(url.to_owned(), reference);
     let (commit, time) = repository
         .commit(if reference == WORKTREE { "HEAD" } else { reference })?
         .ok_or_else(no_such_ref)?;

@@ -112,6 +112,20 @@ impl Repository {
         }
     }
 
+    /// The error for a `reference` that names no commit. It says if the branches of `origin` would do.
+    pub(super) fn no_such_ref(&self, repository: String, reference: &str) -> Error {
+        let is_found = |name: &str| matches!(self.single_commit(name), Ok(Some(_)));
+        let of_origin = |side: &str| match format!("origin/{side}") {
+            remote if !side.starts_with("HEAD") && !is_found(side) && is_found(&remote) => remote,
+            _ => side.to_owned(),
+        };
+        let remote = Vec::from_iter(reference.split("...").map(of_origin)).join("...");
+        match reference.to_owned() {
+            reference if remote == reference => Error::NoSuchRef { repository, reference },
+            reference => Error::OnlyRemoteRef { repository, reference, remote },
+        }
+    }
+
     fn single_commit(&self, reference: &str) -> Result<Option<(Commit, u64)>> {
         // A range is not one commit, though git would gladly list it.
         if reference.starts_with(['-', '^']) || reference.contains("..") {
