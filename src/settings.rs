@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::model::size::ByteSize;
+use crate::model::text;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -77,20 +78,23 @@ impl Settings {
             return Ok(Self { folder: "/nonexistent/.config/frit".into(), ..Self::default() });
         };
         let path = folder.join("config.toml");
-        let text = match fs_err::read_to_string(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
-            text => text?,
+        let bytes = match fs_err::read(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+            bytes => bytes?,
         };
-        let text = text.trim_start_matches('\u{feff}');
-        let settings: Self = toml::from_str(text).map_err(|error| {
-            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-            let line = 1 + before.filter(|&byte| byte == b'\n').count();
+        let text = text::decode(&bytes).map_err(|error| Error::Syntax {
+            path: path.clone(),
+            line: error.line(),
+            message: error.to_string(),
+        })?;
+        let settings: Self = toml::from_str(&text).map_err(|error| {
+            let line = text::line_at(&text, error.span().map_or(0, |span| span.start));
             let about_tokens = error.message().starts_with("invalid type: string");
             let message = match error.message().rsplit_once(", expected ") {
                 Some((_, expected)) if about_tokens => format!("expected {expected}"),
                 _ => error.message().to_owned(),
             };
-            Error::Syntax { path, line, message }
+            Error::Syntax { path, line, message: text::with_lookalike(&message, &text, line) }
         })?;
         Ok(Self { store: settings.store.map(|store| folder.join(store)), folder, ..settings })
     }
@@ -100,7 +104,7 @@ impl Settings {
     }
 
     pub(crate) fn host_name(&self) -> String {
-        self.name.clone().unwrap_or_else(crate::sys::host_name)
+        self.name.clone().filter(|name| !name.is_empty()).unwrap_or_else(crate::sys::host_name)
     }
 
     /// The most bytes that one archive or one fetched tree may unpack to.

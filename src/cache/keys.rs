@@ -9,6 +9,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 
 use super::error::{Error, Result, quoted};
+use crate::model::text;
 use crate::settings::Settings;
 
 const PUBLIC: &str = "frit-key-1:";
@@ -123,7 +124,7 @@ impl Keys {
         if crate::sys::is_public(path).map_err(Error::KeyFile)? {
             return Err(Error::KeyExposed(path.to_owned()));
         }
-        Self::from_secret(&String::from_utf8_lossy(&bytes), &path.display().to_string())
+        Self::from_secret(&text::decode(&bytes).unwrap_or_default(), &path.display().to_string())
     }
 
     pub(super) fn from_secret(text: &str, origin: &str) -> Result<Self> {

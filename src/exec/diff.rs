@@ -9,7 +9,7 @@ use crate::model::fault::{Fault, Result};
 use crate::model::recipe_format::RecipeFormat;
 use crate::model::tree::{Dir, Name, Node, TreePath};
 use crate::results::diff::{self, Compared, Side, Subject, Summary};
-use crate::results::{self, Labels, Metrics};
+use crate::results::{self, Labels, MAX_METRICS, Metrics};
 use crate::store::{self, Store};
 
 /// Raise this when the same partitions would give another summary.
@@ -20,7 +20,6 @@ const COMPARE: &str = "compare";
 const PARTITION: &str = "partition.json";
 const SUMMARY: &str = "summary.json";
 /// Larger files are refused before they are read.
-const MAX_METRICS: u64 = 4 << 30;
 const MAX_LISTING: u64 = 256 << 20;
 
 /// The output of a cell that wrote metrics.

@@ -35,3 +35,25 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
 pub(crate) fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
+
+/// Names a character on a line that looks right and is not, as in text pasted from a page. It
+/// explains a syntax error there. `line` counts from 1.
+pub(crate) fn lookalike(text: &str, line: usize) -> Option<String> {
+    let describe = |c: char| {
+        let what = match c {
+            '\0' => "a NUL, as does UTF-16 that lacks a byte order mark",
+            '\r' => "a carriage return with no line feed after it",
+            '\u{2018}'..='\u{201f}' => "a curly quote",
+            '\u{200b}' | '\u{feff}' | '\u{1a}' => "an invisible character",
+            _ if c.is_whitespace() && !c.is_ascii() => "a space that is not a plain one",
+            _ => return None,
+        };
+        Some(format!("this line holds {what}, U+{:04X}", u32::from(c)))
+    };
+    text.lines().nth(line.saturating_sub(1))?.chars().find_map(describe)
+}
+
+/// `message`, and then the [`lookalike`] on that line if it has one.
+pub(crate) fn with_lookalike(message: &str, text: &str, line: usize) -> String {
+    lookalike(text, line).map_or(message.to_owned(), |cause| format!("{message}; {cause}"))
+}

@@ -9,6 +9,7 @@ use toml::Spanned;
 use toml::de::DeTable;
 
 use crate::model::diagnostic::{Diagnostic, Result, SourceFile, Span};
+use crate::model::text;
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -21,41 +22,27 @@ pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>> {
         return Err(Diagnostic::new(format!("{name} is larger than 16 MiB"))
             .help("split it, and list the parts in `include`"));
     };
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let text = if text.contains('\r') { text.replace("\r\n", "\n") } else { text.into_owned() };
-    let file =
-        Arc::new(SourceFile { name, dir: path.parent().unwrap_or(project).to_owned(), text });
-    if malformed {
-        let at = file.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
-        return Err(Span::new(&file, at..at + 1)
-            .error(format!("this is not {} text", encoding.name()))
-            .help("save the recipe as UTF-8"));
+    let dir = path.parent().unwrap_or(project).to_owned();
+    let file = |text| Arc::new(SourceFile { name, dir, text });
+    match text::decode(&bytes) {
+        Ok(text) if text.contains('\r') => Ok(file(text.replace("\r\n", "\n"))),
+        Ok(text) => Ok(file(text.into_owned())),
+        Err(text::NotText { encoding, lossy, offset }) => {
+            Err(Span::new(&file(lossy), offset..offset + 1)
+                .error(format!("this is not {encoding} text"))
+                .help("save the recipe as UTF-8"))
+        }
     }
-    Ok(file)
 }
 
 pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Spanned<DeTable<'_>>> {
     DeTable::parse(&file.text).map_err(|error| {
         let range = error.span().unwrap_or(0..0);
-        let before = &file.text[..file.text.floor_char_boundary(range.start)];
-        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
-        let line = file.text[line_start..].split('\n').next().unwrap_or_default();
+        let lookalike = text::lookalike(&file.text, text::line_at(&file.text, range.start));
         let error =
             Span::new(file, range).error(format!("this is not valid TOML: {}", error.message()));
-        line.chars().find_map(lookalike).into_iter().fold(error, Diagnostic::note)
+        lookalike.into_iter().fold(error, Diagnostic::note)
     })
-}
-
-/// Text that was pasted from a page can hold characters that look right, so the message names them.
-fn lookalike(c: char) -> Option<String> {
-    let what = match c {
-        '\r' => "a carriage return with no line feed after it",
-        '\u{2018}'..='\u{201f}' => "a curly quote",
-        '\u{200b}' | '\u{feff}' => "an invisible character",
-        _ if c.is_whitespace() && !c.is_ascii() => "a space that is not a plain one",
-        _ => return None,
-    };
-    Some(format!("this line holds {what}, U+{:04X}", u32::from(c)))
 }
 
 /// `None` if the file is too large.

@@ -8,6 +8,7 @@ use super::members::Members;
 use super::reference::HOLE;
 use super::value::{Data, Value};
 use crate::model::diagnostic::{Diagnostic, Result};
+use crate::model::text;
 use crate::model::tree::Name;
 
 /// The size of the largest JSON file that can list an axis.
@@ -34,8 +35,11 @@ impl Axis {
         if bytes.len() as u64 > MAX_LISTING_BYTES {
             return Err(Diagnostic::new("a file that lists an axis may hold at most 64 MiB"));
         }
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let document: &RawValue = serde_json::from_slice(bytes).map_err(malformed)?;
+        let text = text::decode(bytes).map_err(|error| {
+            Diagnostic::new(format!("line {} of the list: {error}", error.line()))
+        })?;
+        let document: &RawValue =
+            serde_json::from_str(&text).map_err(|error| malformed(&text, &error))?;
         if document.get().starts_with('{') {
             let Members(members) = parse(document)?;
             let value = |(name, object)| Ok((name, self.attributes(object)?));
@@ -126,6 +130,7 @@ fn parse<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Result<T> {
         .map_err(|_| Diagnostic::new("this JSON file is not a list of values").help(FORMS))
 }
 
-fn malformed(error: serde_json::Error) -> Diagnostic {
-    Diagnostic::new(format!("the list is not valid JSON: {error}")).help(FORMS)
+fn malformed(text: &str, error: &serde_json::Error) -> Diagnostic {
+    let message = format!("the list is not valid JSON: {error}");
+    Diagnostic::new(text::with_lookalike(&message, text, error.line())).help(FORMS)
 }

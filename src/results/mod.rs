@@ -16,7 +16,7 @@ mod text;
 
 pub(crate) use input::Error;
 pub(crate) use labels::Labels;
-pub(crate) use metrics::{Better, Metrics, Scale, read_metrics};
+pub(crate) use metrics::{Better, MAX_METRICS, Metrics, Scale, read_metrics};
 pub(crate) use number::{Number, median};
 pub(crate) use report::{
     Counts, Ending, Evidence, Judged, JudgedCase, Outcome, Report, Suite, SuiteProblem, XfailList,

@@ -9,9 +9,10 @@ use std::path::Path;
 
 use tar::EntryType;
 
-use super::compression::decompressed;
+use super::compression::{decompressed, is_rare};
 use super::error::shown;
 use super::select::{Leaf, Selected, Selection};
+use super::sparse::Sparse;
 use super::{Context, Error, Result, VERSION};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
@@ -19,8 +20,23 @@ use crate::model::tree::{self, File, LinkTarget, MAX_ENTRIES, Name, Tree, TreePa
 use crate::store;
 use crate::sys;
 
-const SUFFIXES: [&str; 11] = [
-    ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz", ".tar.zst", ".tzst",
+const SUFFIXES: [&str; 17] = [
+    ".tar",
+    ".tar.gz",
+    ".tgz",
+    ".tar.xz",
+    ".txz",
+    ".tar.bz2",
+    ".tbz2",
+    ".tbz",
+    ".tar.zst",
+    ".tzst",
+    ".tz2",
+    ".tar.lzma",
+    ".tlz",
+    ".tar.lz",
+    ".tar.z",
+    ".taz",
     ".zip",
 ];
 
@@ -100,6 +116,9 @@ impl Packed {
                 selected.finish()?
             }
             (_, Some(Format::Zip)) => unpack_zip(context, &self.selection, open()?)?,
+            (Form::Archive, None) if is_zip_behind_other_bytes(open()?) => {
+                unpack_zip(context, &self.selection, open()?)?
+            }
             _ => unpack_tar(context, &self.selection, open)?,
         };
         Ok(context.store.add_tree(&tree)?)
@@ -111,14 +130,32 @@ enum Format {
     Zip,
 }
 
+/// What a file of any name is taken for. Keys rely on the answer, so the rarer forms are unpacked
+/// only under an archive's name.
 fn sniff(file: impl Read) -> Option<Format> {
     let mut file = BufReader::new(file);
-    if let [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] = file.fill_buf().ok()? {
-        return Some(Format::Zip);
+    match file.fill_buf().ok()? {
+        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => return Some(Format::Zip),
+        start if is_rare(start) => return None,
+        _ => {}
     }
-    let mut header = [0; 512];
-    decompressed(file).ok()?.read_exact(&mut header).ok()?;
-    header[257..].starts_with(b"ustar").then_some(Format::Tar)
+    first_block(file)?[257..].starts_with(b"ustar").then_some(Format::Tar)
+}
+
+fn first_block(file: impl Read) -> Option<[u8; 512]> {
+    let mut block = [0; 512];
+    decompressed(file).ok()?.read_exact(&mut block).ok()?;
+    Some(block)
+}
+
+/// As a self-extracting one is. An old tar, which has no signature, may end in a zip file too.
+fn is_zip_behind_other_bytes(mut file: impl Read + Seek) -> bool {
+    let is_header = |block: [u8; 512]| {
+        let mut archive = tar::Archive::new(&block[..]);
+        archive.entries().is_ok_and(|all| all.raw(true).next().is_none_or(|first| first.is_ok()))
+    };
+    !first_block(&mut file).is_some_and(is_header)
+        && zip::ZipArchive::new(BufReader::new(file)).is_ok()
 }
 
 /// Unpacks a tar file, compressed or not. `open` is called again if a hard link needs an entry
@@ -186,7 +223,7 @@ impl<'a> Unpacking<'a> {
 
     fn read_tar(&mut self, file: impl Read, linked: &mut Linked) -> Result {
         let allowance = Cell::new(MAX_HEADER);
-        let inner = decompressed(file).map_err(damaged)?;
+        let inner = decompressed(file).and_then(without_label).map_err(damaged)?;
         let inner = BufReader::with_capacity(128 << 10, inner);
         let mut archive = tar::Archive::new(Rationed { inner, allowance: &allowance });
         let earlier = linked.keys().cloned().collect::<Vec<_>>();
@@ -209,13 +246,19 @@ impl<'a> Unpacking<'a> {
         linked: &mut Linked,
         earlier: &[TreePath],
     ) -> Result {
-        let (name, kind) = (entry.path_bytes().into_owned(), entry.header().entry_type());
+        let (kind, stored) = (entry.header().entry_type(), entry.size());
         // Global headers and volume labels describe the archive, and their names mean nothing.
         if matches!(kind.as_byte(), b'g' | b'V') {
-            return self.admit(b"", entry.size()).map(drop);
+            return self.admit(b"", stored).map(drop);
         }
-        let path = self.admit(&name, entry.size())?;
-        let is_folder = kind.is_dir() || kind.is_file() && name.ends_with(b"/");
+        let mut sparse = if kind.is_file() { Sparse::of(entry).map_err(damaged)? } else { None };
+        let name = sparse.as_mut().and_then(|sparse| sparse.name.take());
+        let name = name.unwrap_or_else(|| entry.path_bytes().into_owned());
+        let size = sparse.as_ref().map_or(stored, |sparse| sparse.size);
+        let path = self.admit(&name, size.max(stored))?;
+        // `D` is a folder of an incremental archive, with a list of its names for contents.
+        let is_folder =
+            kind.is_dir() || kind.as_byte() == b'D' || kind.is_file() && name.ends_with(b"/");
         let is_wanted = self.selected.wants(path.names(), is_folder);
         if !is_wanted && !linked.contains_key(&path) {
             return Ok(());
@@ -224,11 +267,13 @@ impl<'a> Unpacking<'a> {
         let leaf = match kind {
             _ if is_folder => Leaf::Folder,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                if is_pax_sparse(entry) {
-                    return Err(refused(&name, "sparse files in the pax format are not supported"));
+                let mode = entry.header().mode().map_err(damaged)?;
+                match sparse {
+                    Some(sparse) => {
+                        self.file(sparse.expand(entry, stored).map_err(damaged)?, size, mode)?
+                    }
+                    None => self.file(entry, size, mode)?,
                 }
-                let (size, mode) = (entry.size(), entry.header().mode().map_err(damaged)?);
-                self.file(entry, size, mode)?
             }
             EntryType::Symlink => link(&name, &target)?,
             EntryType::Link => {
@@ -286,6 +331,19 @@ impl<'a> Unpacking<'a> {
     }
 }
 
+/// GNU tar leaves the size of a volume label blank, which the tar reader takes for damage.
+fn without_label(mut tar: impl Read) -> io::Result<impl Read> {
+    let mut first = Vec::new();
+    tar.by_ref().take(512).read_to_end(&mut first)?;
+    if first.len() == 512 {
+        let header = tar::Header::from_byte_slice(&first).as_old();
+        if header.linkflag == *b"V" && header.size == [0; 12] {
+            first.clear();
+        }
+    }
+    Ok(io::Cursor::new(first).chain(tar))
+}
+
 fn inside(name: &[u8]) -> Result<TreePath, String> {
     if name.starts_with(b"/") || name.split(|&byte| byte == b'/').any(|part| part == b"..") {
         return Err("it leads out of the tree".to_owned());
@@ -295,12 +353,6 @@ fn inside(name: &[u8]) -> Result<TreePath, String> {
 
 fn link(name: &[u8], target: &[u8]) -> Result<Leaf> {
     LinkTarget::new(target).map(Leaf::Link).map_err(|reason| refused(name, reason))
-}
-
-/// The tar reader would hand over such a file's map of holes as if it were the contents.
-fn is_pax_sparse(entry: &mut tar::Entry<impl Read>) -> bool {
-    let extensions = entry.pax_extensions().ok().flatten().into_iter().flatten();
-    extensions.flatten().any(|extension| extension.key_bytes().starts_with(b"GNU.sparse."))
 }
 
 /// The libraries' messages quote the archive.

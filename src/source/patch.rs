@@ -3,7 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use diffy::Line;
 use diffy::patch_set::{FileMode, FileOperation, FilePatch, ParseOptions, PatchSet};
+use foldhash::HashSet;
 
 use super::error::shown;
 use super::{Error, Result};
@@ -99,6 +101,12 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// The parser takes whatever follows a complete hunk for a comment. After a careless edit of the
 /// patch, changes would be dropped without a word.
 fn count_hunks(text: &[u8]) -> Result<usize, String> {
+    // A patch is bytes, and those of the files that it changes cannot be told from its UTF-16.
+    if matches!(text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, ..]) {
+        return Err(
+            "it is UTF-16, as PowerShell's `>` writes; use `git diff --output=FILE`".to_owned()
+        );
+    }
     if text.contains(&b'\r') && lines(text).count() == 1 {
         return Err("its lines end in carriage returns alone".to_owned());
     }
@@ -182,6 +190,24 @@ pub(super) fn apply(store: &Store, tree: Digest, patches: &[Patch]) -> Result<Di
     Ok(store.add_tree(&builder.finish())?)
 }
 
+/// Names the first line that the hunks expect and `old` lacks, and the cause if saving the patch or
+/// the file in another way explains it.
+fn missing_line(old: &[u8], patch: &diffy::Patch<[u8]>) -> Option<String> {
+    let present: HashSet<&[u8]> = lines(old).collect();
+    let line = patch.hunks().iter().flat_map(|hunk| hunk.lines()).find_map(|line| match *line {
+        Line::Context(text) | Line::Delete(text) if !present.contains(text) => Some(text),
+        _ => None,
+    })?;
+    let cause = if present.iter().any(|other| other.trim_ascii_end() == line.trim_ascii_end()) {
+        ", but one that differs in its line end or trailing spaces"
+    } else if str::from_utf8(line).is_err() && str::from_utf8(old).is_ok() {
+        "; the file is UTF-8, and the patch is not"
+    } else {
+        ""
+    };
+    Some(format!(": the file has no line `{}`{cause}", shown(&line[..line.len().min(200)])))
+}
+
 /// A folder goes with its last file, as it does under `patch` and git.
 fn remove_emptied(builder: &mut Builder, removed: &[TreePath]) {
     if removed.is_empty() {
@@ -228,7 +254,9 @@ impl Patching<'_> {
             Some(from) => self.read(if is_copy { self.before } else { self.tree }, from)?,
             None => (Vec::new(), FileMode::Regular),
         };
-        let new = diffy::apply_bytes(&old, hunks).map_err(|error| fail(&error))?;
+        let new = diffy::apply_bytes(&old, hunks).map_err(|error| {
+            fail(&format!("{error}{}", missing_line(&old, hunks).unwrap_or_default()))
+        })?;
         if to.is_none() && !new.is_empty() {
             return Err(fail(&"the file that it deletes has other lines too"));
         }

@@ -1,6 +1,8 @@
 //! Tests that drive the real `frit` program: a file for each behaviour.
 
+mod archive_tools;
 mod archives;
+mod bench_tools;
 mod benches;
 mod bisect;
 mod browser;
@@ -43,6 +45,7 @@ mod recipe_errors;
 mod recipe_formats;
 mod released;
 mod reread;
+mod resaved;
 mod runners;
 mod sandbox;
 mod serve;

@@ -104,7 +104,7 @@ impl<'a> Table<'a> {
     fn series(&self, record: &StringRecord, metrics: &mut Metrics) -> Result<usize, String> {
         let listed = parse_tags(self.cell(record, "tags"))?;
         let in_columns = (self.header.iter().zip(record))
-            .filter_map(|(column, value)| Some((column.strip_prefix("tags.")?, value)))
+            .filter_map(|(column, value)| Some((tag_of(column)?, value)))
             .filter(|(_, value)| !value.is_empty());
         let tags = listed.iter().chain(in_columns).collect();
         Ok(metrics.series_index(self.cell(record, "metric"), tags))
@@ -145,6 +145,12 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
     let mut reader = ReaderBuilder::new();
     reader.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
     reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok)
+}
+
+/// The tag that a column such as `tags.opt` holds.
+fn tag_of(column: &str) -> Option<&str> {
+    let (prefix, tag) = column.split_once('.')?;
+    prefix.eq_ignore_ascii_case("tags").then_some(tag)
 }
 
 /// A JSON object, or `key=value` pairs between commas or semicolons.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use icu_normalizer::ComposingNormalizerBorrowed;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use serde::{Deserialize, Serialize};
@@ -107,6 +108,23 @@ impl Metrics {
 
     pub(crate) fn error(&self, line: usize, problem: impl std::fmt::Display) -> Error {
         Input { file: &self.file, text: "" }.error(line, problem)
+    }
+
+    /// Finds two metrics that differ only in case, in Unicode form, or in spaces or a full stop
+    /// around them. The rows of one are missing from the other's total, and so from its gate.
+    pub(super) fn misspelt_metric(&self) -> Option<Error> {
+        let (nfkc, mut seen) = (ComposingNormalizerBorrowed::new_nfkc(), Map::default());
+        self.scales.iter().find_map(|(metric, DeclaredScale { line, .. })| {
+            let plain = nfkc.normalize(metric).trim().trim_end_matches('.').to_lowercase();
+            let one = (*line, metric);
+            let other = seen.insert(plain, one)?;
+            let ((first_line, first), (line, metric)) = (one.min(other), one.max(other));
+            let problem = format!(
+                "`{metric}` is another metric than `{first}` on line {first_line}, with a total of \
+                 its own; spell them alike if they are one"
+            );
+            Some(self.error(line, problem))
+        })
     }
 
     /// The index that [`Self::insert`] takes.

@@ -33,7 +33,7 @@ fn json_lines_and_every_kind_of_csv_agree() {
     assert_eq!(expected, ["größe size [a=x, o=2] 1,234 B n=0", "a,b size [] 48,112 B n=0"]);
     for csv in [
         "name,metric,value,unit,tags\ngröße,size,1234.5,B,o=2;a=x\n\"a,b\",size,48112,,",
-        "sep=;\r\nName;Metric;Value;Unit;tags.o;tags.a\r\ngröße;size;1.234,5;B;2;x\r\n;;;\r\na,b;size;48.112;B",
+        "sep=;\r\nName;Metric;Value;Unit;Tags.o;TAGS.a\r\ngröße;size;1.234,5;B;2;x\r\n;;;\r\na,b;size;48.112;B",
         "Sizes\r\rvalue\tname\tmetric\tunit\ttags\r1 234,5\tgröße\tsize\tB\ta=x, o=2\r48112\ta,b\tsize",
         "name,metric,value,unit,tags,\ngröße, size ,\"1,234.5\",B,\"{\"\"a\"\":\"\"x\"\",\"\"o\"\":2}\",\n\"a,b\",size,4.8112E+04",
     ] {
@@ -46,6 +46,19 @@ fn json_lines_and_every_kind_of_csv_agree() {
         );
         assert_eq!(rows(encoding_rs::WINDOWS_1252.encode(csv).0), expected);
     }
+}
+
+#[test]
+fn a_metric_in_two_spellings_gets_a_warning() {
+    let warning = |other: &str| {
+        let csv = format!("name,metric,value\na,größe,1\nb,{other},2");
+        read_metrics("m", csv.as_bytes(), RecipeFormat::Two).unwrap().warning
+    };
+    for other in ["Größe", "größe.", "gro\u{308}ße", "ｇröße"] {
+        let start = format!("m:3: `{other}` is another metric than `größe` on line 2");
+        assert!(warning(other).unwrap().to_string().starts_with(&start));
+    }
+    assert_eq!([warning("größe"), warning("größe%")], [None, None]);
 }
 
 #[test]

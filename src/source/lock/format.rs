@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::model::digest::Digest;
+use crate::model::text;
 use crate::source::{Error, Result};
 
 const VERSION: i64 = 1;
@@ -303,11 +304,11 @@ impl fmt::Display for Question {
 
 impl Pins {
     pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
-        let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
-        let fault = |offset: usize, message: &str| Error::LockSyntax {
-            path: path.to_owned(),
-            line: 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count(),
-            message: message.to_owned(),
+        let on_line = |line, message| Error::LockSyntax { path: path.to_owned(), line, message };
+        let text = text::decode(bytes).map_err(|error| on_line(error.line(), error.to_string()))?;
+        let fault = |offset: usize, message: &str| {
+            let line = text::line_at(&text, offset);
+            on_line(line, text::with_lookalike(message, &text, line))
         };
         let syntax = |error: toml::de::Error| match text.find("\n<<<<<<<") {
             Some(offset) => {
@@ -315,10 +316,6 @@ impl Pins {
             }
             None => fault(error.span().map_or(0, |span| span.start), error.message()),
         };
-        if has_errors {
-            let offset = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
-            return Err(fault(offset, "the file is not UTF-8"));
-        }
         if text.trim().is_empty() {
             return Ok(Self::default());
         }

@@ -97,7 +97,7 @@ impl Rules {
 
     pub(super) fn git_status(&self, path: &Path, is_folder: bool, events: &Events) -> GitStatus {
         let files = std::iter::successors(self.innermost.as_deref(), |file| file.outer.as_deref());
-        let mut matches = files.filter_map(|file| file.ignores(path, is_folder));
+        let mut matches = files.filter_map(|file| file.ignores(path, is_folder, events));
         if !self.inside_ignored && matches.next() != Some(true) {
             GitStatus::Included
         } else if self.repository.as_ref().is_some_and(|repository| repository.tracks(path, events))
@@ -121,10 +121,19 @@ fn mixed(fingerprint: u64, stamp: Stamp) -> u64 {
 
 impl IgnoreFile {
     /// Returns `None` if no line of this file matches.
-    fn ignores(&self, path: &Path, is_folder: bool) -> Option<bool> {
+    fn ignores(&self, path: &Path, is_folder: bool, events: &Events) -> Option<bool> {
         let parsed = self.parsed.get_or_init(|| {
             // Like git, this passes over a file that cannot be read.
-            Patterns::parse(&std::fs::read(self.folder.join(".gitignore")).unwrap_or_default())
+            let file = self.folder.join(".gitignore");
+            let text = std::fs::read(&file).unwrap_or_default();
+            if text.contains(&0) || text.contains(&b'\r') && !text.contains(&b'\n') {
+                events.warn(format!(
+                    "{} is UTF-16 or ends its lines in carriage returns alone, so neither git nor \
+                     frit reads its patterns; save it as UTF-8, with line feeds",
+                    file.display()
+                ));
+            }
+            Patterns::parse(&text)
         });
         parsed.ignores(sys::bytes_of(&path.strip_prefix(&self.folder).ok()?), is_folder)
     }
