@@ -2,10 +2,10 @@
 
 use std::fmt;
 use std::io::{self, Read, Write};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use percent_encoding::percent_decode_str;
-use reqwest::header::{CONTENT_RANGE, RANGE, RETRY_AFTER};
+use reqwest::header::{CONTENT_RANGE, DATE, RANGE, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 use url::Url;
 
@@ -22,6 +22,7 @@ use crate::store::NewFile;
 /// The waits before a mirror is asked again. A try that got further than any before does not count.
 const RETRIES: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_millis(800), Duration::from_secs(2)];
+/// A server that asks for a longer wait is given up on.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// An `http:`, `https:` or `file:` URL. It is shown without its password and its query.
@@ -152,17 +153,22 @@ impl Download<'_> {
     ) -> Result<(), Failure> {
         let (mut waits, mut furthest) = (RETRIES.iter(), 0);
         loop {
-            let (reason, wait) = match self.get(mirror, name, file) {
-                Err(Failure::Mirror(Refusal::Transient { reason, wait })) => (reason, wait),
+            match self.web.pause_left(&mirror.0) {
+                Duration::ZERO => {}
+                left if left > MAX_RETRY_AFTER => {
+                    return Err(Refusal::Busy(Duration::from_secs(left.as_secs())).into());
+                }
+                left => self.sleep(left)?,
+            }
+            let reason = match self.get(mirror, name, file) {
+                Err(Failure::Mirror(Refusal::Transient(reason))) => reason,
                 other => return other,
             };
             if file.len() > furthest {
                 furthest = file.len();
                 continue;
             }
-            let usual = *waits.next().ok_or(Refusal::Failed(reason))?;
-            let wait = wait.map_or(usual, |wait| wait.min(MAX_RETRY_AFTER));
-            self.wait(async { tokio::time::sleep(wait).await })?;
+            self.sleep(*waits.next().ok_or(Refusal::Failed(reason))?)?;
         }
     }
 
@@ -187,9 +193,15 @@ impl Download<'_> {
             StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
                 *file = self.new_file()?;
                 let reason = "it does not resume downloads".to_owned();
-                return Err(Refusal::Transient { reason, wait: None }.into());
+                return Err(Refusal::Transient(reason).into());
             }
-            _ => return Err(refusal_of(&response).into()),
+            status => {
+                let refusal = refusal_of(status);
+                if let (Refusal::Transient(_), Some(wait)) = (&refusal, retry_after(&response)) {
+                    self.web.pause(&mirror.0, wait);
+                }
+                return Err(refusal.into());
+            }
         }
         let transfer =
             self.context.events.transfer(Direction::Down, name, response.content_length());
@@ -215,6 +227,10 @@ impl Download<'_> {
         Ok(file.write_all(bytes).map_err(Error::Io)?)
     }
 
+    fn sleep(&self, time: Duration) -> Result<(), Failure> {
+        self.wait(async { tokio::time::sleep(time).await })
+    }
+
     fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
         Ok(self.context.events.token().block_on(work).map_err(|_| Error::Interrupted)?)
     }
@@ -224,15 +240,23 @@ fn header(response: &Response, name: reqwest::header::HeaderName) -> Option<&str
     response.headers().get(name)?.to_str().ok()
 }
 
-fn refusal_of(response: &Response) -> Refusal {
-    let reason = response.status().to_string();
-    match response.status().as_u16() {
+fn refusal_of(status: StatusCode) -> Refusal {
+    let reason = status.to_string();
+    match status.as_u16() {
         404 | 410 => Refusal::Absent(reason),
-        408 | 429 | 500..=599 => {
-            let seconds = header(response, RETRY_AFTER).and_then(|text| text.trim().parse().ok());
-            Refusal::Transient { reason, wait: seconds.map(Duration::from_secs) }
-        }
+        408 | 429 | 500..=599 => Refusal::Transient(reason),
         _ => Refusal::Failed(reason),
+    }
+}
+
+/// The header holds seconds, or a date by the server's own clock.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let date = |name| httpdate::parse_http_date(header(response, name)?).ok();
+    match header(response, RETRY_AFTER)?.parse::<u32>() {
+        Ok(seconds) => Some(Duration::from_secs(seconds.into())),
+        Err(_) => {
+            date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok()
+        }
     }
 }
 
@@ -240,5 +264,5 @@ fn broken(error: reqwest::Error) -> Refusal {
     if error.is_builder() || error.is_redirect() {
         return Refusal::Failed(explained(error));
     }
-    Refusal::Transient { reason: explained(error), wait: None }
+    Refusal::Transient(explained(error))
 }

@@ -76,6 +76,11 @@ pub(crate) enum Error {
         "{cause}\nthe pin is no longer served, and --locked forbids a new one; run `frit lock --update`"
     )]
     Gone { cause: Box<Error> },
+    #[error(
+        "{cause}\nthe pin stays, since not every place said that the file is gone; \
+         try again later, or run `frit lock --update`"
+    )]
+    MaybeGone { cause: Box<Error> },
     #[error("{repository} no longer has the commit {commit}")]
     NoSuchCommit { repository: String, commit: String },
     #[error("{0} needs the network, and --offline forbids it")]

@@ -22,8 +22,10 @@ pub(super) enum Refusal {
     WrongDigest(Digest),
     #[error("it is longer than {0}, the most that its pin or `max-unpacked` allows")]
     TooLong(ByteSize),
-    #[error("{reason}")]
-    Transient { reason: String, wait: Option<Duration> },
+    #[error("{0}")]
+    Transient(String),
+    #[error("it asks to be left alone for another {}", humantime::format_duration(*.0))]
+    Busy(Duration),
     #[error("{0}")]
     Failed(String),
 }
@@ -34,9 +36,15 @@ impl Unserved {
         refusals.any(|refusal| matches!(refusal, Refusal::WrongDigest(_) | Refusal::TooLong(_)))
     }
 
-    /// The first mirror answered, and said that it has no such file.
+    /// Every place answered, and said that it has no such file.
     pub(super) fn is_gone(&self) -> bool {
-        matches!(self.answers.first(), Some((_, Refusal::Absent(_)))) && !self.had_wrong_bytes()
+        self.answers.iter().all(|(_, refusal)| matches!(refusal, Refusal::Absent(_)))
+    }
+
+    /// Some places said that they have no such file, and the others could not be asked.
+    pub(super) fn may_be_gone(&self) -> bool {
+        let mut refusals = self.answers.iter().map(|(_, refusal)| refusal);
+        refusals.any(|refusal| matches!(refusal, Refusal::Absent(_))) && !self.had_wrong_bytes()
     }
 }
 

@@ -1,9 +1,13 @@
 //! The HTTP client for downloads. It is made on first use, since reading certificates takes time.
 
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use reqwest::{Client, ClientBuilder};
+use url::{Origin, Url};
+
+use crate::sync::locked;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// A caching mirror may send nothing until it has the whole file itself.
@@ -12,6 +16,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(300);
 pub(super) struct Web {
     configure: fn(ClientBuilder) -> ClientBuilder,
     client: OnceLock<Result<Client, String>>,
+    /// When each server that sent `Retry-After` may be asked again, for any file.
+    paused_until: Mutex<HashMap<Origin, Instant>>,
 }
 
 impl Default for Web {
@@ -22,7 +28,19 @@ impl Default for Web {
 
 impl Web {
     pub(super) fn new(configure: fn(ClientBuilder) -> ClientBuilder) -> Self {
-        Self { configure, client: OnceLock::new() }
+        Self { configure, client: OnceLock::new(), paused_until: Mutex::default() }
+    }
+
+    pub(super) fn pause(&self, url: &Url, time: Duration) {
+        let until = Instant::now() + time;
+        let mut paused_until = locked(&self.paused_until);
+        let known = paused_until.entry(url.origin()).or_insert(until);
+        *known = until.max(*known);
+    }
+
+    pub(super) fn pause_left(&self, url: &Url) -> Duration {
+        let until = locked(&self.paused_until).get(&url.origin()).copied();
+        until.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()))
     }
 
     pub(super) fn client(&self) -> Result<&Client, String> {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::harness::{Project, Ran};
-use crate::origins::{Repository, tree_of};
+use crate::origins::{Mishap, Repository, Web, tree_of};
 
 const ROOT: &str = "[packages.root]\nsuite = \"test\"\ninstall = [\"tool++\"]\nbase = false\n";
 
@@ -140,6 +140,35 @@ fn a_pin_that_left_the_pool_comes_from_the_snapshot_archive_or_is_made_anew() {
     project.frit(&["build", "root"]).ok().says("libx: 1.0 -> 2.0");
     assert_eq!(project.read("frit-out/root/usr/lib/libx.so"), "2.0\n");
     assert!(project.read("frit.lock").contains("libx_2.0"));
+}
+
+#[test]
+fn a_pin_stays_unless_every_place_says_that_it_is_gone() {
+    let (project, mut repository) = with_packages(ROOT);
+    project.frit(&["lock"]).ok();
+    let lock = project.read("frit.lock");
+    repository.package("libx", "2.0", "amd64", "", &["./usr/lib/libx.so: 2.0"]);
+    repository.publish(2);
+    let archive = Web::serve(project.outside("snapshots"));
+    project.here.settings(&format!(
+        "{}debian.snapshot = '{}'\n",
+        repository.settings(),
+        archive.url
+    ));
+
+    // The archive is asked at two dates, but not again when it has asked for a long wait.
+    for (mishap, requests, reason) in [
+        (Mishap::Status(403), 2, "403"),
+        (Mishap::Busy("3600"), 1, "it asks to be left alone for another"),
+        (Mishap::Busy("Fri, 31 Dec 9999 23:59:59 GMT"), 1, "it asks to be left alone for another"),
+    ] {
+        archive.suffer([mishap]);
+        project.frit(&["build", "root"]).exits(3).says(reason).says("the pin stays");
+        assert_eq!(archive.requests().len(), requests);
+        assert_eq!(project.read("frit.lock"), lock);
+    }
+    archive.suffer([Mishap::Busy("1")]);
+    project.frit(&["build", "root"]).ok().says("libx: 1.0 -> 2.0");
 }
 
 #[test]

@@ -84,6 +84,8 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 /// What the server does to one request in place of answering it well.
 pub enum Mishap {
     Status(u16),
+    /// 503, with this `Retry-After`.
+    Busy(&'static str),
     /// Sends half of the body.
     Cut,
     IgnoreRange,
@@ -154,6 +156,7 @@ fn answer(mut stream: TcpStream, folder: &Path, state: &Mutex<Traffic>) -> Optio
     let file = fs::read(folder.join(&path[1..]));
     let (status, range, body) = match (&mishap, &file, from) {
         (Some(Mishap::Status(status)), ..) => (*status, String::new(), &[][..]),
+        (Some(Mishap::Busy(wait)), ..) => (503, format!("Retry-After: {wait}\r\n"), &[][..]),
         (_, Err(_), _) => (404, String::new(), &[][..]),
         (Some(Mishap::IgnoreRange), Ok(file), _) | (_, Ok(file), None) => {
             (200, String::new(), &file[..])

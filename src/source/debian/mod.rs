@@ -151,7 +151,13 @@ pub(super) fn builtin(pin: &PackagesPin) -> Builtin {
 
 fn expire_if_gone(context: &Context, pin: Pin, error: Error) -> Error {
     match &error {
-        Error::Unserved(unserved) if unserved.is_gone() => context.lock.expire(&pin, error),
+        // `--offline` leaves places unasked.
+        Error::Unserved(unserved) if unserved.is_gone() && !context.offline => {
+            context.lock.expire(&pin, error)
+        }
+        Error::Unserved(unserved) if unserved.may_be_gone() => {
+            Error::MaybeGone { cause: error.into() }
+        }
         _ => error,
     }
 }
