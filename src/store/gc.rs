@@ -16,6 +16,8 @@ use crate::sys::{self, FolderHandle, now, remove_tree};
 
 /// The pages of this many rows fit in the reserve file.
 const ROWS_AT_ONCE: usize = 32;
+/// How many threads remove files. On a disk that is mounted with `discard`, each waits for the drive.
+const REMOVERS: usize = 16;
 
 /// State folders of this kind are removed when no limit is given.
 pub(crate) const DISPOSABLE: &str = "failed";
@@ -216,14 +218,15 @@ fn sweep(root: &Path, index: &Connection, dropped: &[Item], kept: &HashSet<Diges
             delete(index, few)?;
         }
     }
-    for folder in entries(&root.join("files"))? {
-        for path in entries(&folder)? {
+    let remove_files = |folder: &PathBuf| {
+        for path in entries(folder)? {
             if !digest_in_name(&path).is_some_and(|digest| kept.contains(&digest)) {
                 remove_tree(&path).at("remove", &path)?;
             }
         }
-    }
-    Ok(())
+        Ok(())
+    };
+    crate::http::in_parallel(&entries(&root.join("files"))?, REMOVERS, remove_files).map(drop)
 }
 
 fn delete(index: &Connection, statements: &[String]) -> Result<()> {
