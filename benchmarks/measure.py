@@ -20,6 +20,8 @@ SYSTEM = f"{os.uname().machine}-linux"
 @dataclass
 class Cost:
     seconds: float
+    # Seconds of processor time, with that of the children that it waited for.
+    cpu: float
     mib: float
     # When it began, in seconds since 1970.
     began: float
@@ -48,7 +50,8 @@ def run(*command: str | Path, folder: Path | None = None, keep_stdout: bool = Tr
         said.seek(0)
         if status != 0:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{said.read()[-4000:]}")
-        return Cost(seconds, usage.ru_maxrss / 1024, began, out.read())
+        cpu = usage.ru_utime + usage.ru_stime
+        return Cost(seconds, cpu, usage.ru_maxrss / 1024, began, out.read())
 
 
 def start(stack: ExitStack, command: Sequence[str | Path], log: Path, ready: str) -> str:
