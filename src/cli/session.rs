@@ -235,9 +235,9 @@ impl Session {
         }
         let mut no_build = GlobSet::builder();
         for pattern in &running.no_build {
-            let glob =
-                Glob::new(pattern).map_err(|error| Fault::user(format!("--no-build: {error}")))?;
-            let matcher = glob.compile_matcher();
+            let invalid = |error| Fault::user(format!("--no-build: {error}"));
+            let glob = Glob::new(pattern).map_err(invalid)?;
+            let matcher = GlobSet::new([&glob]).map_err(invalid)?;
             let has_script = |kind| !matches!(kind, Kind::Source | Kind::Packages | Kind::Diff);
             let mut steps = self.project.steps().filter(|(_, step)| has_script(step.kind));
             if !steps.any(|(_, step)| matcher.is_match(&*step.name)) {

@@ -120,4 +120,6 @@ fn a_glob_too_large_to_compile_is_a_mistake_in_the_recipe() {
     let keys = format!("xfail = [{{ tests = '{}' }}]", "?".repeat(400_000));
     let run = Project::new(&recipe(&keys, REPORT)).frit(&["test"]).exits(2);
     run.says("this glob is too large").says("frit.toml:7");
+    let include = format!("[project]\ninclude = ['{}']\n", "?".repeat(400_000));
+    Project::new(&include).frit(&["test"]).exits(2).says("frit.toml:2");
 }
