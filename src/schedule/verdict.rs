@@ -64,7 +64,7 @@ fn warn_of_unmatched(view: View, id: NodeId, patterns: &[&str]) {
     let named = Vec::from_iter(named).join(", ");
     let more = match patterns.len() {
         0 => return,
-        ..=MOST_PATTERNS => String::new(),
+        1..=MOST_PATTERNS => String::new(),
         all => format!(" and {} more", all - MOST_PATTERNS),
     };
     view.cx.events.warn(format!(
