@@ -117,7 +117,11 @@ pub(super) fn check(cli: &clap::Command, matches: &ArgMatches) -> Result {
         // An empty value undoes a variable.
         flag.is_some_and(|flag| {
             source(flag).is_some_and(|source| source != ValueSource::DefaultValue)
-                && matches.get_raw(flag.get_id().as_str()).into_iter().flatten().any(|it| it != "")
+                && matches
+                    .get_raw(flag.get_id().as_str())
+                    .into_iter()
+                    .flatten()
+                    .any(|it| !it.is_empty())
         })
     };
     let typed = |flag: &&clap::Arg| source(flag) == Some(ValueSource::CommandLine);
