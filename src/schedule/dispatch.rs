@@ -19,6 +19,7 @@ use crate::exec::{Limits, Policy, Resources};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::Fault;
+use crate::plan::NodeId;
 use crate::realize::{Busy, Pass, Realized, Realizer, Stage, Wait};
 use crate::store::Finder;
 
@@ -28,7 +29,14 @@ type SlotId = (Digest, bool);
 enum Slot<'a> {
     /// A task is being worked on, and these equal ones wait for it.
     Open(Vec<Arc<Task<'a>>>),
-    Ended(Ended<'a>),
+    Ended(Box<Earlier>),
+}
+
+/// What is kept of a task that has ended, for equal ones.
+struct Earlier {
+    node: NodeId,
+    limits: Limits,
+    realized: Realized,
 }
 
 struct Batch<'a> {
@@ -102,12 +110,12 @@ impl<'a> Dispatcher<'a> {
     pub(super) fn submit(&mut self, task: Arc<Task<'a>>, mut stage: Option<Stage>) {
         match self.slots.get_mut(&slot_of(&task)) {
             Some(Slot::Open(waiting)) => return waiting.push(task),
-            Some(Slot::Ended((first, realized))) => {
-                if let Realized::Failed(failure) = realized {
+            Some(Slot::Ended(earlier)) => {
+                if let Realized::Failed(failure) = &earlier.realized {
                     stage = self.realizer.excuse(&task.request, failure);
                 }
                 if stage.is_none()
-                    && let Some(answer) = answer_from(first, realized, &task)
+                    && let Some(answer) = earlier.answer(&task)
                 {
                     return self.ended.push_back((task, answer));
                 }
@@ -204,8 +212,10 @@ impl<'a> Dispatcher<'a> {
 
     /// Forgets what `key` came to in this run, unless `only_if_old` and it has been made again.
     pub(super) fn forget(&mut self, key: Digest, only_if_old: bool) {
-        let Some(Slot::Ended((_, realized))) = self.slots.get(&(key, false)) else { return };
-        if !only_if_old || !matches!(realized, Realized::Passed(Pass { status: Status::Ran, .. })) {
+        let Some(Slot::Ended(earlier)) = self.slots.get(&(key, false)) else { return };
+        if !only_if_old
+            || !matches!(earlier.realized, Realized::Passed(Pass { status: Status::Ran, .. }))
+        {
             self.slots.remove(&(key, false));
         }
     }
@@ -239,15 +249,19 @@ impl<'a> Dispatcher<'a> {
 
     fn finish(&mut self, id: BatchId, realized: Vec<Realized>) {
         let tasks = self.batches.remove(&id).expect("a batch is done once").tasks;
-        for ended in tasks.iter().cloned().zip(realized) {
-            self.ended.push_back(ended.clone());
-            if let Some(slot) = self.slots.get_mut(&slot_of(&ended.0))
-                && let Slot::Open(mut equals) = std::mem::replace(slot, Slot::Ended(ended.clone()))
-            {
-                // Those that it answers go first, before one of the others opens the slot again.
-                equals.sort_by_key(|equal| answer_from(&ended.0, &ended.1, equal).is_none());
-                equals.into_iter().for_each(|equal| self.submit(equal, None));
+        for (task, mut realized) in tasks.iter().zip(realized) {
+            if let Realized::Passed(pass) = &mut realized {
+                // Only a worker has a use for it, and a large run would keep one for each step.
+                pass.own = None;
             }
+            self.ended.push_back((task.clone(), realized.clone()));
+            let Some(Slot::Open(mut equals)) = self.slots.remove(&slot_of(task)) else { continue };
+            let earlier =
+                Earlier { node: task.node, limits: task.request.job.limits.clone(), realized };
+            // Those that it answers go first, before one of the others opens the slot again.
+            equals.sort_by_key(|equal| earlier.answer(equal).is_none());
+            self.slots.insert(slot_of(task), Slot::Ended(earlier.into()));
+            equals.into_iter().for_each(|equal| self.submit(equal, None));
         }
     }
 }
@@ -261,24 +275,23 @@ fn slot_of(task: &Task) -> SlotId {
     (task.request.key, task.request.job.policy == Policy::Check)
 }
 
-/// What the result of `first` is to `task`, which has the same key, if it is an answer at all.
-fn answer_from(first: &Task, realized: &Realized, task: &Task) -> Option<Realized> {
-    let job = &task.request.job;
-    // Each cell judges a report by its own `xfail`.
-    let effort = |limits: &Limits| Limits { xfail: Vec::new(), ..limits.clone() };
-    let is_answer = match realized {
-        Realized::Passed(pass) if pass.status == Status::Ran && first.node != task.node => {
-            return Some(Realized::Passed(Pass {
-                status: Status::Cached,
-                span: None,
-                ..pass.clone()
-            }));
-        }
-        Realized::Passed(pass) => job.policy == Policy::Cached || pass.status == Status::Ran,
-        // With more time, memory or tries it might pass.
-        Realized::Failed(_) => effort(&first.request.job.limits) == effort(&job.limits),
-        Realized::Absent => task.held_back || task.barred,
-        Realized::InputLost(_) | Realized::SourceChanged => false,
-    };
-    is_answer.then(|| realized.clone())
+impl Earlier {
+    /// What this is to `task`, which has the same key, if it is an answer at all.
+    fn answer(&self, task: &Task) -> Option<Realized> {
+        let job = &task.request.job;
+        // Each cell judges a report by its own `xfail`.
+        let effort = |limits: &Limits| Limits { xfail: Vec::new(), ..limits.clone() };
+        let is_answer = match &self.realized {
+            Realized::Passed(pass) if pass.status == Status::Ran && self.node != task.node => {
+                let pass = Pass { status: Status::Cached, span: None, ..pass.clone() };
+                return Some(Realized::Passed(pass));
+            }
+            Realized::Passed(pass) => job.policy == Policy::Cached || pass.status == Status::Ran,
+            // With more time, memory or tries it might pass.
+            Realized::Failed(_) => effort(&self.limits) == effort(&job.limits),
+            Realized::Absent => task.held_back || task.barred,
+            Realized::InputLost(_) | Realized::SourceChanged => false,
+        };
+        is_answer.then(|| self.realized.clone())
+    }
 }

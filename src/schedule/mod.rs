@@ -9,6 +9,7 @@
 //! | `cells` | the states of the graph's cells |
 //! | `dispatch` | the states of tasks: which thread, queue or wait each stage gets |
 //! | `admission`, `pool` | cores and memory; threads |
+//! | `past` | the last run's results, which order this one's work |
 //! | `view`, `inputs` | questions about a cell, which change nothing |
 //! | `script`, `source`, `diff`, `bench` | each kind's tasks, and what it makes of their results |
 //! | `verdict` | a test's raw results, judged by its cell's `xfail` |
@@ -24,6 +25,7 @@ mod dispatch;
 mod inputs;
 pub(crate) mod listings;
 mod message;
+mod past;
 mod pool;
 mod result;
 mod scheduler;

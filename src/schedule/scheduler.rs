@@ -6,13 +6,13 @@ use std::time::Instant;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use super::admission::{Priority, priorities};
 use super::cells::{Cells, Demand};
 use super::delivery::{Deliveries, Delivery, Progression};
 use super::diff::{self, Phase};
 use super::dispatch::Dispatcher;
 use super::inputs::{Unresolved, input_refs};
 use super::message::Message;
+use super::past::Past;
 use super::pool::{Lane, Pool};
 use super::task::{Ended, Task};
 use super::view::{View, is_source};
@@ -26,7 +26,6 @@ use crate::plan::{Edge, Input, Listing, NodeId, Planner, Progress, Target, Work}
 use crate::realize::{Realized, Stage};
 use crate::recipe::Kind;
 use crate::source::Revision;
-use crate::store::LastResult;
 
 /// What this run has stored is pinned, so a cell that keeps losing its output has a sick disk.
 const MAX_GENERATION: u8 = 3;
@@ -44,8 +43,7 @@ struct Scheduler<'a> {
     benches: Vec<Task<'a>>,
     /// Keys whose records name bytes that are nowhere to be had.
     lost: HashSet<Digest>,
-    /// How each cell ended in the project's last run, by its label.
-    last: HashMap<String, LastResult>,
+    past: Past,
     began: Instant,
     /// What went wrong that is no cell's result.
     faults: Vec<Fault>,
@@ -55,8 +53,6 @@ struct Planning<'a> {
     planner: Planner<'a>,
     targets: &'a [Target],
     progress: Progress,
-    /// By node. Worked out only when something has to run.
-    priorities: Vec<Priority>,
     error: Option<Diagnostic>,
     /// It has been given the values of an axis since it last planned.
     is_due: bool,
@@ -77,28 +73,28 @@ pub(crate) fn run<E: From<Fault> + From<Diagnostic>>(
     goal: Goal,
 ) -> Result<Run, E> {
     let mut run = std::thread::scope(|scope| {
-        let last = scope.spawn(|| cx.store.last_results(&cx.project.dir));
+        let past = scope.spawn(|| Past::read(cx));
         let planner = Planner::with_published(cx.project, &cx.options.published)?;
         let (pool, finder) = (Pool::new(scope), cx.store.finder().map_err(Fault::from)?);
         let _waker = cx.stop.on_cancel(pool.sender(Message::Stop));
         let total = Resources { cores: cx.options.cores, memory: cx.options.memory };
-        let (progress, priorities, error) = Default::default();
+        let (progress, error) = Default::default();
         let mut scheduler = Scheduler {
             cx,
             goal,
-            planning: Planning { planner, targets, progress, priorities, error, is_due: false },
+            planning: Planning { planner, targets, progress, error, is_due: false },
             cells: Cells::default(),
             working: HashMap::default(),
             dispatcher: Dispatcher::new(cx.realizer, pool, finder, cx.options.reads_records, total),
             deliveries: Deliveries::default(),
             benches: Vec::new(),
             lost: HashSet::default(),
-            last: HashMap::default(),
+            past: Past::default(),
             began: Instant::now(),
             faults: Vec::new(),
         };
         scheduler.plan();
-        scheduler.last = last.join().expect("reading does not panic").map_err(Fault::from)?;
+        scheduler.past = past.join().expect("reading does not panic").map_err(Fault::from)?;
         scheduler.drive();
         Ok::<_, E>(scheduler.into_run())
     })?;
@@ -167,7 +163,7 @@ impl<'a> Scheduler<'a> {
             Message::Advanced(batch, stage) => self.dispatcher.advanced(batch, stage),
             Message::Resolved(id, Ok(resolved)) => {
                 self.working.entry(id).or_default().revision = resolved.revision.clone();
-                let task = source::task(self.view(), id, *resolved, !self.last.is_empty());
+                let task = source::task(self.view(), id, *resolved, !self.past.is_empty());
                 self.work_on(id, vec![task]);
             }
             Message::Resolved(id, Err(fault)) => self.finish(id, CellResult::failed(fault)),
@@ -338,13 +334,8 @@ impl<'a> Scheduler<'a> {
 
     /// Gives a task what it needs to run: its inputs, its limits and its priority.
     fn equip(&mut self, task: &mut Task) -> Result<(), Unresolved> {
-        let graph = self.planning.planner.graph();
-        let seconds = |label: &str| self.last.get(label).map(|last| last.seconds);
-        if self.planning.priorities.len() < graph.nodes.len() {
-            self.planning.priorities = priorities(graph, seconds);
-        }
-        task.priority = self.planning.priorities[task.node.index()];
-        task.request.expected_seconds = seconds(&task.request.job.label);
+        task.priority = self.past.priority(self.planning.planner.graph(), task.node);
+        task.request.expected_seconds = self.past.seconds(&task.request.job.label);
         let view = self.view();
         let edges: Vec<Edge> = match view.script(task.node) {
             Some(planned) => {
@@ -381,7 +372,9 @@ impl<'a> Scheduler<'a> {
 
     /// Makes a cell's result of those of its tasks, or gives it more to do.
     fn conclude(&mut self, id: NodeId, ended: Vec<Ended<'a>>) {
-        ended.iter().for_each(|one| self.remember(one));
+        if !matches!(self.goal, Goal::Look) {
+            ended.iter().for_each(|one| self.past.note(self.cx, one));
+        }
         let Working { revision, phase, .. } = self.working.remove(&id).unwrap_or_default();
         if self.must_start_again(id, &ended) {
             let is_source = is_source(self.view().graph[id].kind);
@@ -508,34 +501,6 @@ impl<'a> Scheduler<'a> {
         }
         self.cells.finish(id, result);
         self.deliveries.wake(id);
-    }
-
-    /// Notes the cell's newest key, for `gc`, `why` and the order of the next run.
-    fn remember(&self, (task, realized): &Ended) {
-        let (cx, job) = (self.cx, &task.request.job);
-        // A bisection's trials are not the project's state.
-        if matches!(self.goal, Goal::Look)
-            || job.policy == Policy::Check
-            || !cx.options.revisions.is_empty()
-        {
-            return;
-        }
-        let old = self.last.get(&job.label).copied();
-        let (key, output, seconds) = match (realized, old) {
-            (Realized::Passed(pass), _) => (pass.hit.key, Some(pass.hit.output), pass.hit.seconds),
-            (Realized::Failed(failure), _) => match (&failure.record, old) {
-                (None, _) => return,
-                (Some(record), Some(old)) => (record.key, old.output, old.seconds),
-                (Some(record), None) => (record.key, None, record.seconds),
-            },
-            _ => return,
-        };
-        let previous =
-            old.and_then(|old| if old.key == key { old.previous } else { Some(old.key) });
-        let new = LastResult { key, previous, output, seconds };
-        if old != Some(new) {
-            cx.store.set_last_result(&cx.project.dir, &job.label, new);
-        }
     }
 
     /// Takes each delivery that is due one step further.
