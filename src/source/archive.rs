@@ -16,29 +16,14 @@ use super::sparse::Sparse;
 use super::{Context, Error, Result, VERSION};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
+use crate::model::recipe_format::RecipeFormat;
 use crate::model::tree::{self, File, LinkTarget, MAX_ENTRIES, Name, Tree, TreePath};
 use crate::store;
 use crate::sys;
 
-const SUFFIXES: [&str; 17] = [
-    ".tar",
-    ".tar.gz",
-    ".tgz",
-    ".tar.xz",
-    ".txz",
-    ".tar.bz2",
-    ".tbz2",
-    ".tbz",
-    ".tar.zst",
-    ".tzst",
-    ".tz2",
-    ".tar.lzma",
-    ".tlz",
-    ".tar.lz",
-    ".tar.z",
-    ".taz",
-    ".zip",
-];
+const SUFFIXES: &str = ".tar .tar.gz .tgz .tar.xz .txz .tar.bz2 .tbz2 .tbz .tar.zst .tzst .zip";
+/// In recipe format 1, a source with such a name is a tree of that one file.
+const SUFFIXES_FROM_FORMAT_2: &str = ".tz2 .tar.lzma .tlz .tar.lz .tar.z .taz";
 
 /// The tar reader keeps long names and extended headers in memory, whatever size they claim.
 const MAX_HEADER: u64 = 4 << 20;
@@ -48,13 +33,14 @@ const MAX_PADDING: u64 = 64 << 20;
 /// Two are enough for what `tar` writes, where a hard link never names another.
 const MAX_PASSES: usize = 4;
 
-fn is_archive_name(name: &[u8]) -> bool {
+fn is_archive_name(name: &[u8], format: RecipeFormat) -> bool {
     let name = name.to_ascii_lowercase();
-    SUFFIXES.iter().any(|suffix| name.ends_with(suffix.as_bytes()))
+    let has = |suffixes: &str| suffixes.split(' ').any(|suffix| name.ends_with(suffix.as_bytes()));
+    has(SUFFIXES) || format >= RecipeFormat::Two && has(SUFFIXES_FROM_FORMAT_2)
 }
 
-pub(super) fn is_archive_file(path: &Path) -> bool {
-    is_archive_name(sys::bytes_of(&path)) && path.is_file()
+pub(super) fn is_archive_file(path: &Path, format: RecipeFormat) -> bool {
+    is_archive_name(sys::bytes_of(&path), format) && path.is_file()
 }
 
 /// One file, and how a tree is made of it.
@@ -81,6 +67,7 @@ impl Packed {
         sha256: Digest,
         names: &[Vec<u8>],
         unpack: bool,
+        format: RecipeFormat,
         mut selection: Selection,
     ) -> Self {
         let name = names.iter().find_map(|name| Name::new(name).ok());
@@ -89,7 +76,7 @@ impl Packed {
             // A Debian source strips one part by default, which would be the file's whole name.
             selection.strip = 0;
             Form::Plain(name)
-        } else if names.iter().any(|name| is_archive_name(name)) {
+        } else if names.iter().any(|name| is_archive_name(name, format)) {
             Form::Archive
         } else {
             Form::Unknown(name)

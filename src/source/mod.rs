@@ -55,6 +55,7 @@ use crate::store::Store;
 pub(crate) struct Sources<'a> {
     context: Context<'a>,
     debian: Debian,
+    format: RecipeFormat,
     own_files: OwnFiles,
     /// What a `git` source leaves out of a commit. Format 1 leaves out nothing.
     own_files_in_commits: Option<OwnFiles>,
@@ -100,6 +101,7 @@ impl<'a> Sources<'a> {
         Ok(Self {
             own_files: OwnFiles(with_store),
             own_files_in_commits: in_commits.map(OwnFiles),
+            format: project.format,
             debian: Debian::new(settings),
             context,
         })
@@ -117,10 +119,10 @@ impl<'a> Sources<'a> {
     }
 
     fn work_for(&self, step: &str, source: &Source) -> Result<Work> {
-        let Self { context, debian, own_files, own_files_in_commits } = self;
+        let Self { context, debian, format, own_files, own_files_in_commits } = self;
         let selection = Selection::of(source)?;
         Ok(match &source.origin {
-            Origin::Path(path) if source.unpack && archive::is_archive_file(path) => {
+            Origin::Path(path) if source.unpack && archive::is_archive_file(path, *format) => {
                 let snapshot = Snapshot::take(context, own_files, path, &Selection::default())?;
                 let sha256 = snapshot.only_file().ok_or(Error::Changed(path.clone()))?.digest;
                 Work::LocalArchive(Packed::archive(sha256, selection), snapshot)
@@ -132,7 +134,10 @@ impl<'a> Sources<'a> {
                 let mirrors = mirrors.iter().map(|mirror| Location::parse(mirror));
                 let mirrors = mirrors.collect::<Result<Vec<_>, _>>()?;
                 let names: Vec<_> = mirrors.iter().map(Location::file_name).collect();
-                Work::Url(Packed::named(*sha256, &names, source.unpack, selection), mirrors)
+                Work::Url(
+                    Packed::named(*sha256, &names, source.unpack, *format, selection),
+                    mirrors,
+                )
             }
             Origin::Git { url, written, reference, submodules } => {
                 let wanted = git::Wanted { url, written, reference, submodules: *submodules };
@@ -145,7 +150,8 @@ impl<'a> Sources<'a> {
             Origin::Debian { package, suite, version } => {
                 let pin = debian.pin_source(context, step, package, suite, version.as_deref())?;
                 let names = [pin.file.file_name().as_bytes().to_vec()];
-                let packed = Packed::named(pin.file.sha256, &names, source.unpack, selection);
+                let packed =
+                    Packed::named(pin.file.sha256, &names, source.unpack, *format, selection);
                 Work::DebianSource(packed, pin)
             }
         })

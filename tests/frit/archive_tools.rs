@@ -18,7 +18,10 @@ ln sparse/many sparse/same
 fn with_archives(prepare: &str, archives: &[(&str, &str)], more_keys: &str) -> Project {
     let source =
         |(name, _): &(&str, _)| format!("[source.'{name}']\npath = '{name}'\n{more_keys}\n");
-    let project = Project::new(&String::from_iter(archives.iter().map(source)));
+    let project = Project::new(&format!(
+        "[project]\nformat = 2\n{}",
+        String::from_iter(archives.iter().map(source))
+    ));
     let commands = archives.iter().map(|(name, command)| format!("A={name}; {command}\n"));
     let script = format!("{FILES}{prepare}\n{}", String::from_iter(commands));
     let mut bash = Command::new(tool("bash"));
@@ -165,4 +168,12 @@ fn a_shrunk_zip_entry_is_read() {
     let unzip = Command::new(tool("unzip")).arg("-p").arg(project.path("a.zip")).output();
     assert_eq!(Ran::from(unzip.unwrap()).ok().stdout, "1\n");
     assert_eq!(tree_of(&project.here, "a.zip"), ["a: 1"]);
+}
+
+#[test]
+fn format_1_keeps_an_lzma_archive_as_one_file() {
+    let project = Project::new("source.src.path = 'a.tar.lzma'");
+    project.write("a.tar.lzma", "any bytes");
+    project.frit(&["build", "src"]).ok();
+    assert_eq!(project.read("frit-out/src/a.tar.lzma"), "any bytes");
 }
