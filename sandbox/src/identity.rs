@@ -108,7 +108,7 @@ pub(crate) fn drop_capabilities() -> rustix::io::Result<()> {
     )
 }
 
-fn map_one_id(process: &str, inside: (u32, u32), outside: (u32, u32)) -> Result<()> {
+pub(crate) fn map_one_id(process: &str, inside: (u32, u32), outside: (u32, u32)) -> Result<()> {
     write_proc(process, "uid_map", &format!("{} {} 1", inside.0, outside.0))?;
     // Dropping a group can grant access, so the kernel wants that ruled out before groups are mapped.
     write_proc(process, "setgroups", "deny")?;

@@ -37,14 +37,17 @@ fn enter_own_network() -> Result<()> {
 }
 
 fn run(
-    ((spec, wiring), fds): ((Spec, Wiring), Vec<OwnedFd>),
+    ((spec, wiring, mapped), mut fds): ((Spec, Wiring, Vec<usize>), Vec<OwnedFd>),
     channel: &UnixStream,
     template: &Template,
 ) -> Result<Exit> {
     // A process group reaches across pid namespaces: `kill 0` must not find other steps in it.
     rustix::process::setpgid(None, None).to("start a process group (setpgid)")?;
 
-    let _emulation = confine(&spec, template)?;
+    // First, while the host's tree is in view and root may still enter a store of mode 0700.
+    let mapped = mapped.into_iter().rev().map_while(|index| Some((index, fds.pop()?)));
+    let sources = Sources::open(&spec, mapped.collect())?;
+    let _emulation = confine(&spec, sources, template)?;
 
     // A change of user clears this, so it comes last. Should the launcher have died already, the
     // supervisor still sees the channel close.
@@ -57,9 +60,7 @@ fn run(
 }
 
 /// Takes away all that the step may not have. The result must be kept while the step runs.
-fn confine(spec: &Spec, template: &Template) -> Result<Option<OwnedFd>> {
-    // First, while the host's tree is in view and root may still enter a store of mode 0700.
-    let sources = Sources::open(spec)?;
+fn confine(spec: &Spec, sources: Sources, template: &Template) -> Result<Option<OwnedFd>> {
     let emulator = spec.emulator.as_ref().map(emulation::open).transpose()?;
 
     // Before mounting, so that the folders made on the way belong to the step.

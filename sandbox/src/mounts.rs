@@ -4,6 +4,7 @@
 //! entries. So a step takes its sources from the host's tree as detached mounts, and then starts
 //! from a copy of the [`Template`], which holds only `/proc` and `/dev`.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io;
@@ -26,7 +27,7 @@ use crate::spec::{Mount, Spec};
 use crate::syscall;
 
 const NO_SETUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
-const WRITABLE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+pub(crate) const WRITABLE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
 pub(crate) const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 /// A device can be written on a read-only mount; its node cannot be changed.
 const DEVICE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
@@ -122,14 +123,16 @@ pub(crate) struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub(crate) fn open(spec: &'a Spec) -> Result<Self> {
+    /// `mapped` has the mounts that frit has made itself, by their places among those of `spec`.
+    pub(crate) fn open(spec: &'a Spec, mut mapped: BTreeMap<usize, OwnedFd>) -> Result<Self> {
         let mut sources = Self {
             root: detach(&spec.root, READ_ONLY)?,
             mounts: Vec::new(),
             device_groups: Vec::new(),
         };
-        for mount in &spec.mounts {
+        for (index, mount) in spec.mounts.iter().enumerate() {
             let source = match mount {
+                _ if mapped.contains_key(&index) => mapped.remove(&index),
                 Mount::Bind { source, writable: true, .. } => Some(detach(source, WRITABLE)?),
                 Mount::Bind { source, .. } => Some(detach(source, READ_ONLY)?),
                 Mount::Device { source, .. } => {

@@ -30,6 +30,15 @@ pub(crate) struct InitPool {
 
 impl InitPool {
     pub(crate) fn start() -> Result<Self> {
+        let pool = Self::unmapped()?;
+        identity::map_launcher(pool.pid())?;
+        wire::send(&lock(&pool.control), &(), &[]).to("reach the launcher")?;
+        launcher_reply::<()>(&lock(&pool.control))?;
+        Ok(pool)
+    }
+
+    /// Starts a launcher, which makes its user namespace and then waits for the id maps.
+    pub(crate) fn unmapped() -> Result<Self> {
         let (control, theirs) = socket_pair()?;
         let launcher = Command::new("/proc/self/exe")
             .arg0(launcher::NAME)
@@ -40,17 +49,12 @@ impl InitPool {
             .spawn()
             .to("start the launcher, /proc/self/exe")?;
         let pool = Self { launcher, control: Mutex::new(control), spares: Mutex::default() };
-        pool.map_launcher_ids()?;
+        launcher_reply::<()>(&lock(&pool.control))?;
         Ok(pool)
     }
 
-    /// Waits for the launcher's user namespace, fills its id maps, and waits until it is ready.
-    fn map_launcher_ids(&self) -> Result<()> {
-        let control = lock(&self.control);
-        launcher_reply::<()>(&control)?;
-        identity::map_launcher(self.launcher.id())?;
-        wire::send(&control, &(), &[]).to("reach the launcher")?;
-        launcher_reply::<()>(&control).map(drop)
+    pub(crate) fn pid(&self) -> u32 {
+        self.launcher.id()
     }
 
     /// Asks for a new init, and does not wait for it.

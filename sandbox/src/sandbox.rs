@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{self, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -12,6 +12,7 @@ use rustix::process::{Signal, pidfd_send_signal};
 
 use crate::cgroup::MemoryGroup;
 use crate::error::{Context, Error, Result};
+use crate::mapped::MappedFolder;
 use crate::pool::{self, InitPool, lock};
 use crate::spec::{Exit, Mount, Network, Spec, Stdio};
 use crate::streams::{self, BorrowedTerminal, Wiring};
@@ -40,6 +41,17 @@ impl Sandbox {
 
     /// Runs a step to its end. By then every process that it started is dead.
     pub fn run(&self, spec: &Spec, stdio: Stdio) -> Result<Exit> {
+        self.run_mapped(spec, stdio, Vec::new())
+    }
+
+    /// Like [`Self::run`]. Each of `folders` serves the next [`Mount::Bind`] that has its source.
+    pub fn run_mapped(
+        &self,
+        spec: &Spec,
+        stdio: Stdio,
+        folders: Vec<MappedFolder>,
+    ) -> Result<Exit> {
+        let mapped = places_of(&folders, spec)?;
         let spec = with_absolute_sources(spec).to("find the current folder")?;
         let group = spec.memory.map(MemoryGroup::create).transpose()?.flatten();
         // A step with processors of its own is being timed, and no spare is made beside it.
@@ -54,7 +66,7 @@ impl Sandbox {
             group.add(init.pid)?;
         }
 
-        let report = init.run(&spec, stdio);
+        let report = init.run(&spec, stdio, &mapped, &folders);
         // An init reports once all other processes of its step are dead. Without a report, or to
         // remove its cgroup, wait for the init's own end: the kernel empties the namespace first.
         if report.is_err() || group.is_some() {
@@ -105,16 +117,25 @@ struct Init<'a> {
 
 impl Init<'_> {
     /// The outer error means that there was no report; the inner one is the report.
-    fn run(&self, spec: &Spec, stdio: Stdio) -> io::Result<Result<Exit>> {
+    fn run(
+        &self,
+        spec: &Spec,
+        stdio: Stdio,
+        mapped: &[usize],
+        folders: &[MappedFolder],
+    ) -> io::Result<Result<Exit>> {
+        let send = |wiring: Wiring, streams: &[BorrowedFd]| {
+            let mounts = Vec::from_iter(folders.iter().map(|folder| folder.mount.as_fd()));
+            wire::send(&self.channel, &(spec, wiring, mapped), &[streams, &mounts].concat())
+        };
         let mut terminal = None;
         match stdio {
-            Stdio::Log(log) => wire::send(&self.channel, &(spec, Wiring::Log), &[log.as_fd()])?,
+            Stdio::Log(log) => send(Wiring::Log, &[log.as_fd()])?,
             Stdio::Inherit => {
                 terminal = BorrowedTerminal::borrow();
                 let wiring = terminal.as_ref().map_or(Wiring::Streams, |_| Wiring::Terminal);
                 let (input, out, err) = (io::stdin(), io::stdout(), io::stderr());
-                let fds = [input.as_fd(), out.as_fd(), err.as_fd()];
-                wire::send(&self.channel, &(spec, wiring), &fds)?;
+                send(wiring, &[input.as_fd(), out.as_fd(), err.as_fd()])?;
             }
         }
         let (report, _) = wire::receive(&self.channel)?;
@@ -137,6 +158,19 @@ impl Drop for Init<'_> {
     fn drop(&mut self) {
         lock(self.steps).running.remove(&self.pid);
     }
+}
+
+/// The place of each folder among the mounts of `spec`.
+fn places_of(folders: &[MappedFolder], spec: &Spec) -> Result<Vec<usize>> {
+    let mut mounts = spec.mounts.iter().enumerate();
+    let place = |folder: &MappedFolder| {
+        let is_bind = |(_, mount): &(_, &Mount)| matches!(mount, Mount::Bind { source, writable: true, .. } if *source == folder.source);
+        mounts.find(is_bind).map(|(index, _)| index)
+    };
+    let places: Option<Vec<_>> = folders.iter().map(place).collect();
+    places
+        .filter(|places| places.len() <= MappedFolder::LIMIT)
+        .ok_or_else(|| Error::new("map the folders", "they are too many, or one has no bind"))
 }
 
 /// The launcher does not share frit's current folder.

@@ -90,8 +90,18 @@ pub(crate) fn install_seccomp(program: &[libc::sock_filter]) -> Result<()> {
 
 /// Adds restrictions to a mount, and cuts it off from mounts made on the host.
 pub(crate) fn restrict(mount: BorrowedFd, add: MountAttrFlags, recursive: bool) -> Result<()> {
-    // struct mount_attr: attr_set, attr_clr, propagation, userns_fd
     let change = [add.bits(), 0, MountPropagationFlags::PRIVATE.bits(), 0].map(u64::from);
+    mount_setattr(mount, change, recursive)
+}
+
+/// Gives a detached mount the id maps of a user namespace.
+pub(crate) fn map_ids(mount: BorrowedFd, namespace: BorrowedFd) -> Result<()> {
+    let set = MountAttrFlags::MOUNT_ATTR_IDMAP.bits().into();
+    mount_setattr(mount, [set, 0, 0, namespace.as_raw_fd() as u64], false)
+}
+
+/// `change` is a `struct mount_attr`: `attr_set`, `attr_clr`, `propagation`, `userns_fd`.
+fn mount_setattr(mount: BorrowedFd, change: [u64; 4], recursive: bool) -> Result<()> {
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     let (fd, size) = (mount.as_raw_fd(), size_of_val(&change));
     // SAFETY: the path ends in a NUL, and `change` is `size` bytes long.

@@ -16,8 +16,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const HEADER: usize = size_of::<usize>();
-/// Room for the most descriptors that a message has: three standard streams.
-const FD_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
+/// Room for the most descriptors that a message has: three standard streams, and mapped folders.
+const FD_SPACE: usize = rustix::cmsg_space!(ScmRights(3 + MAX_MOUNTS));
+pub(crate) const MAX_MOUNTS: usize = 32;
 
 pub(crate) fn send(
     mut socket: &UnixStream,

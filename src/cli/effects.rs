@@ -25,7 +25,7 @@ enum Effect {
 
 use Effect::{Ignored, Refused, With, Without, Works};
 
-const RUNS_STEPS: &str = "build test bench diff run shell bisect export publish";
+const RUNS_STEPS: &str = "build test bench diff run shell compdb bisect export publish";
 
 /// Commands, the effect that some flags have on each of them, and those flags. Every flag and
 /// argument of every command is in exactly one row.
@@ -38,7 +38,9 @@ const EFFECTS: &[(&str, Effect, &str)] = &[
     ("build test bench diff run export publish", Works, "--rerun --check --fail-fast"),
     ("run", Works, "REFERENCE COMMAND"),
     ("shell", Works, "REFERENCE COMMAND --failed --shard --fail-fast"),
-    ("shell", Ignored, "--rerun --check"),
+    ("run shell", Works, "--with --mount"),
+    ("compdb", Works, "REFERENCE --out --fail-fast"),
+    ("shell compdb", Ignored, "--rerun --check"),
     ("bisect", Works, "REFERENCE --source --good --bad --rerun --check"),
     ("bisect", Ignored, "--fail-fast"),
     ("export", Works, "REFERENCE --out --format --no-runtime --tag --entrypoint --provenance --sbom"),

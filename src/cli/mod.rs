@@ -5,10 +5,12 @@ mod bisect;
 mod build;
 mod cache_reader;
 mod channel;
+mod compdb;
 mod diff;
 mod doctor;
 mod effects;
 mod export;
+mod extras;
 mod farm;
 mod gc;
 mod graph;
@@ -31,6 +33,7 @@ mod run;
 mod serve;
 mod session;
 mod shell;
+mod step_sandbox;
 mod unused_flags;
 mod verify;
 mod why;
@@ -61,7 +64,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start a project with a small working recipe
+    /// Write a recipe for this CMake, Meson, make or Cargo checkout, or for a small example
     Init(init::Args),
     /// Bring steps up to date, and copy their outputs to frit-out/
     Build(build::Args),
@@ -85,6 +88,8 @@ enum Command {
     Run(run::Args),
     /// Open a shell in a step's sandbox
     Shell(shell::Args),
+    /// Print a step's compile_commands.json, with paths that an editor can open
+    Compdb(compdb::Args),
     /// Find the commit that broke a step, or tripped a diff's gate
     Bisect(bisect::Args),
     /// Write an output with its runtime as a tar file or an OCI image
@@ -164,6 +169,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Channel(args) => channel::run(&common, &args),
         Command::Serve(args) => serve::run(&args),
         Command::Shell(args) => shell::run(&common, &args),
+        Command::Compdb(args) => compdb::run(&common, &args),
         Command::Worker(args) => worker::run(&common, &args),
         Command::Farm(args) => farm::run(&common, &args),
         Command::Act(args) => worker::act(&common, &args),

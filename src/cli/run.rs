@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::Result;
+use super::extras::Extras;
 use super::one_cell::{only_cell, pass_on};
 use super::options::{Common, Running};
 use super::session::{self, Session};
-use crate::exec::{Entry, Job, SandboxExecutor};
+use crate::exec::{Entry, Job, MOUNT_POINTS, SandboxExecutor};
 use crate::model::derivation::{Derivation, Script};
+use crate::model::digest::Digest;
 use crate::model::fault::Fault;
 use crate::plan::{Input, Selected, Work};
 use crate::schedule::{Context, Goal, Run};
@@ -21,6 +23,8 @@ pub(super) struct Args {
     #[arg(value_name = "COMMAND", trailing_var_arg = true, allow_hyphen_values = true)]
     command: Vec<OsString>,
     #[command(flatten)]
+    extras: Extras,
+    #[command(flatten)]
     running: Running,
 }
 
@@ -31,41 +35,53 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     let program = targets[0].take_sub_path();
     let mut argv = args.command.clone();
     if !program.is_empty() {
-        argv.insert(0, Path::new("/").join(program.to_path_buf()).into());
+        let program = program.to_path_buf();
+        let is_hidden = MOUNT_POINTS.iter().any(|name| program.starts_with(name));
+        argv.insert(0, Path::new(if is_hidden { "/out" } else { "/" }).join(program).into());
     } else if argv.is_empty() {
         return Err(Fault::user("no program is named")
             .help(format!("frit run {} -- PROGRAM", args.reference))
             .into());
     }
+    let (folders, here) = (args.extras.folders()?, std::env::current_dir().unwrap_or_default());
+    let cwd = folders.iter().find_map(|folder| folder.inside(&here));
+    let entry = Entry { argv, cwd, folders, ..Entry::default() };
     session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
         only_cell(&session.schedule(cx, &targets, Goal::Lists)?, &args.reference)?;
+        args.extras.check(&session, cx)?;
         let run = session.schedule(cx, &targets, Goal::Runnable)?;
         if run.blame().is_some() {
             return session.close(&run);
         }
         let selected = only_cell(&run, &args.reference)?
             .ok_or_else(|| Fault::user("the reference names no cell"))?;
-        pass_on(enter(cx, &run, selected, argv)?)
+        pass_on(enter(cx, &run, selected, args.extras.layers(&session, cx)?, entry)?)
     })
 }
 
 /// The root is the output over its runtime, or over the root that built it if it has no runtime.
-fn enter(cx: &Context, run: &Run, selected: &Selected, argv: Vec<OsString>) -> Result<u8> {
+/// The layers of `with` lie between the two.
+fn enter(
+    cx: &Context,
+    run: &Run,
+    selected: &Selected,
+    with: Vec<Digest>,
+    entry: Entry,
+) -> Result<u8> {
     let mut script = Script::default();
     let mut beneath: &[Input] = &[];
     if let Work::Script(planned) = &run.graph[selected.node].work {
         beneath = if planned.runtime.is_empty() { &planned.root } else { &planned.runtime };
     }
     let own = Input::One(crate::plan::Edge { node: selected.node, sub_path: Default::default() });
-    script.root = beneath
-        .iter()
-        .chain([&own])
-        .map(|layer| run.layer(cx.store, layer))
-        .collect::<std::result::Result<_, _>>()?;
+    let own = run.layer(cx.store, &own)?;
+    for layer in beneath {
+        script.root.push(run.layer(cx.store, layer)?);
+    }
+    script.root.extend(with.into_iter().chain([own]));
     let mut job = Job::new(String::new(), Derivation::Script(script.into()));
     job.limits.cores = cx.options.cores;
-    // A program that was installed with the prefix /out looks for its files there.
-    let out = Some(run.layer(cx.store, &own)?);
     let sandbox = SandboxExecutor::new(cx.store, &cx.project.name, cx.events, cx.stop);
-    Ok(sandbox.enter(&job, Entry { argv, out, ..Entry::default() }, |_| ())?)
+    // A program that was installed with the prefix /out looks for its files there.
+    Ok(sandbox.enter(&job, Entry { out: Some(own), ..entry }, |_| ())?)
 }

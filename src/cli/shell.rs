@@ -3,16 +3,16 @@
 use std::ffi::OsString;
 use std::io::IsTerminal;
 
-use super::one_cell::{only_cell, pass_on};
+use super::extras::Extras;
+use super::one_cell::pass_on;
 use super::options::{Common, Running};
-use super::session::{self, Session};
-use super::{Result, output};
-use crate::exec::{Entry, FailedBuildDir, Job, Limits, SandboxExecutor};
+use super::session::Session;
+use super::{Result, output, step_sandbox};
+use crate::exec::{Entry, FailedBuildDir, IncrementalDir, Job, SandboxExecutor};
 use crate::model::derivation::{Derivation, Script};
 use crate::model::fault::Fault;
-use crate::plan::{self, Work};
 use crate::results::printable;
-use crate::schedule::{self, Context, Goal};
+use crate::schedule::Context;
 
 /// bash if the root has it, for its line editing.
 const SHELL: [&str; 3] =
@@ -32,56 +32,40 @@ pub(super) struct Args {
     #[arg(value_name = "COMMAND", last = true)]
     command: Vec<OsString>,
     #[command(flatten)]
+    extras: Extras,
+    #[command(flatten)]
     running: Running,
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let session = Session::open(common)?;
-    let targets = session::whole_targets(std::slice::from_ref(&args.reference), &[])?;
+    let entry = Entry { folders: args.extras.folders()?, ..Entry::default() };
     session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
-        only_cell(&session.schedule(cx, &targets, Goal::Lists)?, &args.reference)?;
-        let run = session.schedule(cx, &targets, Goal::Inputs)?;
-        let id = only_cell(&run, &args.reference)?.map(|selected| selected.node);
-        let derivations = id.and_then(|id| run.cell(id)).map(|settled| &settled.derivations[..]);
-        let (Some(id), Some(derivations @ [_, ..])) = (id, derivations) else {
-            session.close(&run)?;
-            let text = format!("`{}` cannot be entered on this host", args.reference);
-            return Err(Fault::machine(text).into());
+        args.extras.check(&session, cx)?;
+        let (_, _, job) = step_sandbox::prepare(&session, cx, &args.reference, args.shard)?;
+        let mut script = job.script().expect("only a script has a sandbox").clone();
+        let with = args.extras.layers(&session, cx)?;
+        let failed = args.failed.then(|| failed_build(cx, &job.label, &script)).transpose()?;
+        let is_incremental = cx.options.incremental && script.incremental && !args.failed;
+        let kept = if is_incremental { kept_build(cx, &job.label, &script)? } else { None };
+        let entry = Entry {
+            build: failed
+                .as_ref()
+                .map(FailedBuildDir::build)
+                .or(kept.as_ref().map(IncrementalDir::build)),
+            inputs: kept
+                .as_ref()
+                .filter(|kept| kept.why_clean.is_none())
+                .map(IncrementalDir::inputs),
+            ..entry
         };
-        if !run.faults.is_empty() {
-            return session.close(&run);
-        }
-        match derivations.get(args.shard).map(|(label, derivation)| (label, &**derivation)) {
-            Some((label, Derivation::Script(script))) => {
-                enter(cx, args, &run.graph[id], label, script)
-            }
-            Some(_) => {
-                Err(Fault::user(format!("`{}` has no script, and so no sandbox", args.reference))
-                    .help("`frit run` enters an output")
-                    .into())
-            }
-            None => {
-                Err(Fault::user(format!("--shard must be less than {}", derivations.len())).into())
-            }
-        }
+        script.root.extend(with);
+        enter(cx, args, Job { derivation: Derivation::Script(script.into()).into(), ..job }, entry)
     })
 }
 
-fn enter(cx: &Context, args: &Args, node: &plan::Node, label: &str, script: &Script) -> Result {
-    let Work::Script(planned) = &node.work else {
-        unreachable!("only scripts have a script's derivation")
-    };
-    let wanted = schedule::requirements(node.kind, &planned.spec);
-    if let lacking @ [_, ..] = &cx.host.lacks(&wanted)[..] {
-        let text = format!("`{label}` needs {}, which this host lacks", lacking.join(", "));
-        return Err(Fault::machine(text).into());
-    }
-    let failed = args.failed.then(|| failed_build(cx, label, script)).transpose()?;
-    let job = Job {
-        limits: Limits { timeout: None, ..schedule::limits(&planned.spec, cx.options.cores) },
-        attached: cx.host.attach(&wanted)?,
-        ..Job::new(label.to_owned(), Derivation::Script(script.clone().into()))
-    };
+fn enter(cx: &Context, args: &Args, job: Job, entry: Entry) -> Result {
+    let label = &job.label;
     let _devices = cx.realizer.hold_devices(&[&job])?;
     let is_terminal = std::io::stdin().is_terminal();
     let term = std::env::var_os("TERM").filter(|_| is_terminal);
@@ -92,8 +76,7 @@ fn enter(cx: &Context, args: &Args, node: &plan::Node, label: &str, script: &Scr
             args.command.clone()
         },
         env: Vec::from_iter(term.map(|term| ("TERM".into(), term))),
-        build: failed.as_ref().map(FailedBuildDir::build),
-        out: None,
+        ..entry
     };
     let greet = |command: &[OsString]| {
         let command = command.join(" ".as_ref());
@@ -123,6 +106,16 @@ fn failed_build(cx: &Context, label: &str, script: &Script) -> Result<FailedBuil
             "the step has changed since it failed: /build is as it was then, and all else is new",
         ),
         Some(_) => {}
+    }
+    Ok(kept)
+}
+
+fn kept_build(cx: &Context, label: &str, script: &Script) -> Result<Option<IncrementalDir>> {
+    let kept = IncrementalDir::visit(cx.store, cx.cell_id(label), script)?;
+    match kept.as_ref().map(|kept| &kept.why_clean) {
+        None => cx.events.warn(format!("{label} has no kept /build yet; `frit build --incremental` makes one")),
+        Some(Some(reason)) => cx.events.warn(format!("/build is as the last run left it, and file times in /in do not show what changed: {reason}")),
+        Some(None) => {}
     }
     Ok(kept)
 }

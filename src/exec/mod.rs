@@ -12,5 +12,8 @@ mod tries;
 pub(crate) use diff::{Compare, DEFAULT_METRICS, Measured, Merge, Part, read_summary};
 pub(crate) use executor::{Execution, Executor, InProcess, OnPhase, Verdict};
 pub(crate) use job::{InputRef, InputSource, Job, Limits, Persistence, Policy};
-pub(crate) use linux::{Attached, EMULATOR, Entry, FailedBuildDir, Host, SandboxExecutor};
+pub(crate) use linux::{
+    Attached, EMULATOR, Entry, FailedBuildDir, Host, IncrementalDir, MOUNT_POINTS, SandboxExecutor,
+    UserFolder,
+};
 pub(crate) use needs::{Requirements, Resources};

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
+use super::programs;
 use super::stamps::{self, CopyStamp, OutputStamps, StampsByPath};
 use super::writer::Writer;
 use super::written::{Made, Written, content_id, number, os_name};
@@ -17,6 +18,7 @@ use crate::model::event::{Events, Status};
 use crate::model::fault::{Fault, Result};
 use crate::model::tree::{Node, TreePath};
 use crate::plan::{self, Selected, folder_name};
+use crate::recipe::Kind;
 use crate::schedule::Run;
 use crate::store::{At, Store};
 use crate::sync::locked;
@@ -31,6 +33,7 @@ struct Due {
     part: Node,
     /// See [`Written::reference`].
     reference: u64,
+    from: plan::Edge,
 }
 
 pub(crate) struct Copies {
@@ -111,10 +114,12 @@ impl Copies {
         let strays = &Mutex::default();
         let writer = Writer { store, chosen_by_user, reference: 0, strays };
         make_top(writer, &top, &due, &mut written)?;
+        let hint = due.iter().find_map(|one| how_to_start(store, run, one));
         let copied = copy_all(writer, &top, due, &mut written);
         written.write(&list).at("write", &list)?;
         warn_of(&mut locked(strays), events);
         stamps.extend(copied?);
+        hint.into_iter().for_each(|hint| events.note(hint));
         // Under `--out` no copy is ever spared.
         stamps.retain(|_, _| !chosen_by_user);
         Ok(stamps::write(&state.path().join(STAMPS), &stamps)?)
@@ -155,7 +160,7 @@ impl Copies {
             if !current.contains(&(path.clone().into(), content_id(&part))) && store.holds(&part)? {
                 let edge = plan::Edge { node: one.node, sub_path: one.sub_path.clone() };
                 let reference = number(Digest::of(run.graph.label(&edge).as_bytes()));
-                due.push(Due { path, part, reference });
+                due.push(Due { path, part, reference, from: edge });
             }
         }
         // A part that lies inside another comes with it.
@@ -163,6 +168,23 @@ impl Copies {
         due.dedup_by(|inner, outer| inner.path.starts_with(&outer.path));
         Ok(due)
     }
+}
+
+/// Says how to start a program of this copy, if it has one that was linked against another root.
+fn how_to_start(store: &Store, run: &Run, copy: &Due) -> Option<String> {
+    let is_passed = run.cell(copy.from.node)?.usable().is_some();
+    let inner = match &copy.part {
+        _ if !is_passed || run.graph[copy.from.node].kind != Kind::Build => None,
+        Node::Dir(digest) => programs::find_dynamic(store, *digest).ok()?,
+        Node::File(file) => programs::is_dynamic(store, file).ok()?.then(PathBuf::new),
+        Node::Link(_) => None,
+    }?;
+    let reference =
+        PathBuf::from_iter(Path::new(&run.graph.label(&copy.from)).iter().chain(&inner));
+    let reference = shlex::try_quote(reference.to_str()?).ok()?;
+    Some(format!(
+        "the copied programs need the libraries of their sandbox, and may not start on this host; `frit run {reference}` starts one there"
+    ))
 }
 
 fn state_dir(store: &Store, top: &Path) -> Result<crate::store::StateDir> {
@@ -221,7 +243,7 @@ fn copy_all(
     }
     let take = |one: Due| (std::mem::take(written.at(&inside(&one.path))), one);
     let mut copies = Vec::from_iter(due.into_iter().map(take));
-    let copy = |(entry, Due { path, part, reference }): &mut (Written, Due)| {
+    let copy = |(entry, Due { path, part, reference, .. }): &mut (Written, Due)| {
         // The slash has the kernel follow a link that `--out` itself names.
         let place = if path == top && top.is_dir() { top.join("") } else { path.clone() };
         Writer { reference: *reference, ..writer }.copy(part, &place, entry)?;

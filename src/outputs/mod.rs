@@ -4,6 +4,7 @@
 //! in `written`, and from the file itself at that moment.
 
 mod copies;
+mod programs;
 mod stamps;
 mod writer;
 mod written;

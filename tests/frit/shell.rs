@@ -67,3 +67,43 @@ fn a_shell_on_a_terminal_has_job_control() {
     assert!(ran.stdout.contains("Stopped") && ran.stdout.contains("resumed-42"), "{ran}");
     assert!(ran.stdout.contains("`/bin/sh -eu /frit/script` runs its script"), "{ran}");
 }
+
+const KEPT: &str = r#"
+[source.src]
+path = "src"
+
+[build.broken]
+root = ["sh"]
+inputs = { src = "src" }
+incremental = true
+run = "cat /in/src/word >> made; cp made /out; grep -v bad /in/src/word"
+"#;
+
+#[test]
+fn incremental_opens_the_kept_folder_and_the_next_build_undoes_the_shell() {
+    let project = Project::new(KEPT);
+    let build = |word: &str| {
+        project.write("src/word", format!("{word}\n"));
+        project.frit(&["build", "--incremental"])
+    };
+    let look = |script| shell(&project, &["--incremental"], script).ok();
+    project.write("src/word", "bad\n");
+    look("test ! -e made").says("no kept /build yet");
+    build("bad").exits(1);
+    assert_eq!(look("cat made").says("no run has passed").stdout, "bad\n");
+
+    build("one").ok();
+    project.write("src/word", "edited\n");
+    let script = "test /in/src/word -nt made && cat made /in/src/word && echo poison >> made";
+    assert_eq!(look(script).stdout, "one\nedited\n");
+    build("bad").exits(1);
+    assert_eq!(look("cat made; touch stray").stdout, "one\nbad\n");
+
+    // A change that starts the next build clean must not cost the folder before then.
+    project.write("src/new", "");
+    look("test -e stray && test -e /in/src/new").says("/in/src/new is new");
+    std::fs::remove_file(project.path("src/new")).unwrap();
+    build("two").ok();
+    assert_eq!(project.read("frit-out/broken/made"), "one\ntwo\n");
+    look("test ! -e stray");
+}

@@ -1,21 +1,21 @@
 //! The executor that runs scripts in a sandbox on this machine.
 
 use std::ffi::OsString;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::Instant;
 
-use frit_sandbox::{Exit, Sandbox, Spec, Stdio};
+use frit_sandbox::{Exit, MappedFolder, Sandbox, Spec, Stdio};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::stage::{Stage, bind};
-use super::{FailedBuildDir, root};
+use super::stage::Stage;
+use super::{Entry, FailedBuildDir, UserFolder};
 use crate::exec::tries::{self, Try};
 use crate::exec::{Execution, Executor, Job, Limits, OnPhase, Persistence, Policy, rounds};
-use crate::model::digest::Digest;
+use crate::model::derivation::Script;
 use crate::model::event::Events;
 use crate::model::fault::{Blame, Fault, Result};
-use crate::model::tree::Node;
 use crate::store::{At, Store};
 use crate::sync::{CancelToken, locked};
 
@@ -32,17 +32,6 @@ pub(crate) struct SandboxExecutor<'a> {
     sandbox: OnceLock<Result<Started>>,
     memory_warning: Once,
     newest_log: Mutex<Option<PathBuf>>,
-}
-
-/// A program that the user runs in a job's sandbox, in place of its script.
-#[derive(Default)]
-pub(crate) struct Entry {
-    pub(crate) argv: Vec<OsString>,
-    pub(crate) env: Vec<(OsString, OsString)>,
-    /// A folder to have as `/build`.
-    pub(crate) build: Option<PathBuf>,
-    /// A tree to have as `/out`, read-only. The job must have no inputs.
-    pub(crate) out: Option<Digest>,
 }
 
 impl Executor for SandboxExecutor<'_> {
@@ -88,17 +77,24 @@ impl<'a> SandboxExecutor<'a> {
         entry: Entry,
         on_ready: impl FnOnce(&[OsString]),
     ) -> Result<u8> {
-        let mut stage = self.stage(job)?;
-        let spec = &mut stage.spec;
-        on_ready(&std::mem::replace(&mut spec.argv, entry.argv));
-        spec.env.extend(entry.env);
-        spec.mounts.extend(entry.build.map(|folder| bind(&folder, "/build", true)));
-        if let (Some(out), Some(script)) = (entry.out, job.script()) {
-            let paths =
-                self.store.checkout_inputs(&root::parts(&script.root), &[&Node::Dir(out)])?;
-            spec.mounts.extend(paths.iter().map(|folder| bind(folder, "/out", false)));
-        }
-        match self.run_spec(spec, Stdio::Inherit)? {
+        let mut stage = entry.stage(self.store, self.project, job, self.script_of(job)?)?;
+        on_ready(&stage.spec.argv);
+        let stdio = if entry.argv.is_empty() {
+            Stdio::Log(std::io::stderr().as_fd().try_clone_to_owned()?)
+        } else {
+            stage.spec.argv = entry.argv;
+            Stdio::Inherit
+        };
+        let mapped = |folder: &UserFolder| {
+            let warn = |error: &_| {
+                let folder = folder.source.display();
+                self.events.warn(format!("{error}; frit is root and the program is not, so it can use {folder} only as far as any user can"));
+            };
+            MappedFolder::open(&folder.source).inspect_err(warn).ok()?
+        };
+        let mapped = entry.folders.iter().filter_map(mapped).collect();
+        let exit = self.sandbox()?.run_mapped(&stage.spec, stdio, mapped);
+        match exit.map_err(|error| sandbox_fault(&error))? {
             Exit::Code(status) => Ok(status as u8),
             Exit::Signal(number) => Ok(128 + number as u8),
             Exit::Cancelled => Err(Fault::interrupted()),
@@ -110,7 +106,7 @@ impl<'a> SandboxExecutor<'a> {
 
     /// Runs the script once, on `cpus` alone if given, and adds what it prints to the file `log`.
     fn run(&self, job: &Job, cpus: Option<&[usize]>, log: &Path) -> Result<Try> {
-        let mut stage = self.stage(job)?;
+        let mut stage = Stage::new(self.store, self.project, job, self.script_of(job)?)?;
         if let Some(reason) = stage.incremental.as_ref().and_then(|kept| kept.why_clean.as_ref()) {
             self.events.note(format!("{} starts from an empty /build: {reason}", job.label));
         }
@@ -147,7 +143,8 @@ impl<'a> SandboxExecutor<'a> {
         }
     }
 
-    fn stage(&self, job: &Job) -> Result<Stage> {
+    /// Also makes sure that it can run here.
+    fn script_of<'j>(&self, job: &'j Job) -> Result<&'j Script> {
         self.start()?;
         if job.limits.memory.is_some() {
             self.memory_warning.call_once(|| {
@@ -157,8 +154,7 @@ impl<'a> SandboxExecutor<'a> {
                 }
             });
         }
-        let script = job.script().ok_or_else(|| Fault::machine("a sandbox runs only scripts"))?;
-        Stage::new(self.store, self.project, job, script)
+        job.script().ok_or_else(|| Fault::machine("a sandbox runs only scripts"))
     }
 
     fn run_spec(&self, spec: &Spec, stdio: Stdio) -> Result<Exit> {

@@ -48,27 +48,31 @@ struct State {
 }
 
 /// One cell's `/build`, and its own view of its inputs, in which what changed has a newer time.
-pub(super) struct IncrementalDir {
+pub(crate) struct IncrementalDir {
     folder: StateDir,
     setting: Digest,
     inputs: Tree,
     backup: Backup,
-    /// Why the last run's files were thrown away, if there were any.
-    pub(super) why_clean: Option<String>,
+    /// Why the last run's files are of no use to the next, if there are any.
+    pub(crate) why_clean: Option<String>,
 }
 
 impl IncrementalDir {
-    pub(super) fn open(store: &Store, cell: Digest, script: &Script) -> Result<Self> {
+    fn new(store: &Store, cell: Digest, script: &Script) -> Result<Self> {
         let names_only =
             script.inputs.keys().map(|name| (name.clone(), Node::Dir(Digest::of(b""))));
         let setting = Script { inputs: names_only.collect(), ..script.clone() };
-        let mut kept = Self {
+        Ok(Self {
             folder: store.state_dir("kept", cell)?,
             setting: Derivation::Script(Box::new(setting)).key(),
             inputs: all_inputs(store, &script.inputs)?,
             backup: Backup::default(),
             why_clean: None,
-        };
+        })
+    }
+
+    pub(super) fn open(store: &Store, cell: Digest, script: &Script) -> Result<Self> {
+        let mut kept = Self::new(store, cell, script)?;
         match kept.last_state().map(|state| kept.resume(state)) {
             Some(Ok(edits)) => kept.apply(store, script, edits)?,
             unusable => {
@@ -79,12 +83,31 @@ impl IncrementalDir {
         Ok(kept)
     }
 
-    pub(super) fn build(&self) -> PathBuf {
+    /// For a shell: opens the folder as the last run left it, passed or not, with the edits since.
+    /// The next run undoes what the shell does. Returns `None` if no folder is kept.
+    pub(crate) fn visit(store: &Store, cell: Digest, script: &Script) -> Result<Option<Self>> {
+        let mut kept = Self::new(store, cell, &Script { tainted: true, ..script.clone() })?;
+        if !kept.build().exists() {
+            return Ok(None);
+        }
+        kept.begin(&mut BTreeSet::new())?;
+        let state = kept.last_state().ok_or_else(|| "no run has passed in it".to_owned());
+        match state.and_then(|state| kept.begin_edits(&state)) {
+            // Nothing is restored, so the workdir too may hold files of a broken run.
+            Ok(Edits { in_view, .. }) => {
+                kept.apply(store, script, Edits { since_pass: in_view.clone(), in_view })?;
+            }
+            Err(reason) => kept.why_clean = Some(reason),
+        }
+        Ok(Some(kept))
+    }
+
+    pub(crate) fn build(&self) -> PathBuf {
         self.path(BUILD)
     }
 
     /// What a step sees as `/in`.
-    pub(super) fn inputs(&self) -> PathBuf {
+    pub(crate) fn inputs(&self) -> PathBuf {
         self.path(INPUTS)
     }
 
@@ -121,6 +144,17 @@ impl IncrementalDir {
     /// Brings `/build` to where the last passing run left it, and returns what was edited since.
     /// The error says why the run must start clean.
     fn resume(&mut self, state: State) -> Result<Edits, String> {
+        let was_broken = self.path(UNFINISHED).exists();
+        let edits = self.begin_edits(&state)?;
+        if was_broken {
+            state.backup.restore(&self.build(), &self.path(COPIES)).map_err(not_undone)?;
+        }
+        self.backup = state.backup;
+        Ok(edits)
+    }
+
+    /// Returns what was edited since the run of `state`, and notes that it is about to be replaced.
+    fn begin_edits(&self, state: &State) -> Result<Edits, String> {
         if state.setting != self.setting {
             return Err("its root, script, environment or list of inputs has changed".into());
         }
@@ -130,14 +164,8 @@ impl IncrementalDir {
             return Err(reason);
         }
         let mut in_view: BTreeSet<_> = since_pass.iter().map(|edit| edit.path.clone()).collect();
-        let undo = |error: io::Error| format!("its last run could not be undone: {error}");
-        let was_broken = self.path(UNFINISHED).exists();
-        self.begin(&mut in_view).map_err(undo)?;
-        if was_broken {
-            state.backup.restore(&self.build(), &self.path(COPIES)).map_err(undo)?;
-        }
+        self.begin(&mut in_view).map_err(not_undone)?;
         wait_until_after(state.finished)?;
-        self.backup = state.backup;
         let edit = |path| Ok(Change { new: Some(self.inputs.get(&path)?), old: None, path });
         let in_view = in_view.into_iter().map(edit).collect::<Result<_, tree::Error>>();
         Ok(Edits { since_pass, in_view: in_view.map_err(|_| "its kept state is damaged")? })
@@ -186,6 +214,10 @@ impl IncrementalDir {
         };
         Ok(store.copy_for_step(&workdir, &self.build())?)
     }
+}
+
+fn not_undone(error: io::Error) -> String {
+    format!("its last run could not be undone: {error}")
 }
 
 /// The files to replace, by their paths in `/in`.

@@ -2,13 +2,20 @@
 
 mod backup;
 mod device;
+mod entry;
 mod executor;
 mod failed_build;
 mod host;
 mod incremental;
 mod root;
 mod stage;
+mod sysfs;
+mod user_folder;
 
-pub(crate) use executor::{Entry, SandboxExecutor};
+pub(crate) use entry::Entry;
+pub(crate) use executor::SandboxExecutor;
 pub(crate) use failed_build::FailedBuildDir;
 pub(crate) use host::{Attached, EMULATOR, Host};
+pub(crate) use incremental::IncrementalDir;
+pub(crate) use root::MOUNT_POINTS;
+pub(crate) use user_folder::UserFolder;

@@ -11,7 +11,8 @@ use crate::model::tree::{Builder, Entry, File, Name, Node, Tree, TreePath};
 use crate::store::{Error, Store};
 
 /// These are empty in every root, whatever the layers hold there.
-const MOUNT_POINTS: [&str; 8] = ["build", "dev", "frit", "in", "out", "proc", "sys", "tmp"];
+pub(crate) const MOUNT_POINTS: [&str; 8] =
+    ["build", "dev", "frit", "in", "out", "proc", "sys", "tmp"];
 
 /// A place in the root where one step needs something mounted.
 pub(super) struct MountPoint {
@@ -37,7 +38,7 @@ pub(super) fn mount_points(mounts: &[Mount]) -> Vec<MountPoint> {
             let is_folder = is_folder.is_none_or(|source| source.is_some_and(|path| path.is_dir()));
             points.push(MountPoint { path: target.clone(), is_folder });
         }
-        if is_folder.is_none() {
+        if is_folder.is_none() || is_fixed {
             scaffolds.push(target);
         }
     }

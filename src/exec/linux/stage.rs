@@ -7,7 +7,7 @@ use std::time::Duration;
 use frit_sandbox::{Mount, Network, Spec};
 
 use super::incremental::IncrementalDir;
-use super::root;
+use super::{root, sysfs};
 use crate::exec::{Job, Persistence};
 use crate::model::derivation::{Script, ScriptKind};
 use crate::model::digest::Digest;
@@ -27,6 +27,7 @@ pub(super) struct Stage {
     pub(super) spec: Spec,
     pub(super) build: Scratch,
     pub(super) out: Scratch,
+    pub(super) tmp: Scratch,
     _scratch: Vec<Scratch>,
     _caches: Vec<StateDir>,
     pub(super) incremental: Option<IncrementalDir>,
@@ -59,7 +60,7 @@ impl Stage {
             None => mounts.extend(input_mounts(store, script)?),
         }
 
-        let (mut scratch, mut caches) = (vec![tmp], Vec::new());
+        let (mut scratch, mut caches) = (Vec::new(), Vec::new());
         let names = &job.limits.caches;
         mounts.extend((!names.is_empty()).then(|| Mount::Tmpfs { target: "/cache".into() }));
         for name in names {
@@ -74,9 +75,12 @@ impl Stage {
             mounts.push(bind(folder, &format!("/cache/{name}"), true));
         }
         mounts.extend(job.attached.mounts.iter().cloned());
+        if script.kind == ScriptKind::Bench {
+            sysfs::add_processors(&mut mounts);
+        }
 
         let spec = spec(store, job, script, mounts)?;
-        Ok(Self { spec, build, out, _scratch: scratch, _caches: caches, incremental })
+        Ok(Self { spec, build, out, tmp, _scratch: scratch, _caches: caches, incremental })
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Dir, Node, Tree, TreePath};
 use crate::model::digest::Digest;
 
 /// One path that differs. A folder that only one side has is one change, not one for each entry.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Change {
     pub(crate) path: TreePath,
     pub(crate) old: Option<Node>,
