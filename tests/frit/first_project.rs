@@ -48,7 +48,8 @@ fn passes_until_it_is_broken(project: &Project, file: &str) {
 fn a_cmake_checkout_is_tested_debugged_and_read_by_clangd() {
     let old_build = ("old [build]/CMakeCache.txt", "");
     let project = checkout(&[("CMakeLists.txt", CMAKE), ("main.c", MAIN), old_build], "CMake");
-    let debugger = "[packages.gdb]\nsuite = 'trixie'\ninstall = ['gdb-minimal', 'util-linux']\n";
+    let debugger =
+        "[packages.gdb]\nsuite = 'trixie'\ninstall = ['gdb-minimal', 'linux-perf', 'util-linux']\n";
     project.write("frit.toml", project.read("frit.toml") + debugger);
     frit(&project, &["build", "main"]).ok().says("frit run main/usr/local/bin/answer");
     assert!(!project.path("frit-out/main/build/old [build]").exists());
@@ -59,6 +60,13 @@ fn a_cmake_checkout_is_tested_debugged_and_read_by_clangd() {
     let shown = frit(&project, &[&run[..], &gdb].concat()).ok().stdout;
     assert!(shown.contains("6\t    printf(") && shown.contains("$1 = 42"), "{shown}");
     assert!(frit(&project, &[&run[..], &["lscpu"]].concat()).ok().stdout.contains("CPU(s):"));
+    let profile =
+        "perf record -o /tmp/data timeout 0.3 sha256sum /dev/zero; perf script -i /tmp/data";
+    let profiled = frit(&project, &[&run[..], &["sh", "-c", profile]].concat());
+    assert!(
+        profiled.stdout.contains("sha256sum"),
+        "is kernel.perf_event_paranoid at most 2? {profiled}"
+    );
 
     frit(&project, &["compdb", "main", "--out", "compile_commands.json"]).ok();
     let mut clangd = Command::new(tool("clangd"));

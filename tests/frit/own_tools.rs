@@ -107,7 +107,7 @@ fn a_wrong_mount_is_refused_before_anything_is_built() {
 
 #[test]
 fn only_benches_and_the_users_programs_see_the_processors() {
-    let look = "test -e /sys/devices/system/cpu/online && test -e /sys/bus/event_source/devices/software/type && ! mkdir /sys/x";
+    let look = "test -e $SYSFS_PATH/devices/system/cpu/online && test -e /sys/bus/event_source/devices/software/type && ! mkdir /sys/x";
     let metric = r#"echo '{"name": "a", "metric": "time", "value": 1}' > /out/metrics.jsonl"#;
     let project = Project::new(&format!(
         "{RECIPE}[bench.look]\nroot = ['sh']\nrun = '''{look} && {metric}'''\n[test.blind]\nroot = ['sh']\nrun = 'test -z \"$(ls /sys)\"'"

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use frit_sandbox::Mount;
 
 use super::stage::{Stage, bind};
-use super::{UserFolder, root, sysfs};
+use super::{Attached, UserFolder, root, sysfs};
 use crate::exec::Job;
 use crate::model::derivation::Script;
 use crate::model::digest::Digest;
@@ -41,7 +41,7 @@ impl Entry {
         script: &Script,
     ) -> Result<Stage> {
         let (mut job, mut script) = (job.clone(), script.clone());
-        let mounts: &mut Vec<Mount> = &mut Arc::make_mut(&mut job.attached).mounts;
+        let Attached { mounts, env, .. } = Arc::make_mut(&mut job.attached);
         if let Some(folder) = &self.build {
             script.workdir = None;
             mounts.push(bind(folder, "/build", true));
@@ -56,6 +56,7 @@ impl Entry {
         }
         if !self.argv.is_empty() {
             sysfs::add_processors(mounts);
+            env.push((sysfs::VARIABLE.0.into(), sysfs::VARIABLE.1.into()));
         }
         mounts.extend(
             self.folders.iter().cloned().map(|UserFolder { source, target }| Mount::Bind {

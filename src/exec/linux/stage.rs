@@ -156,6 +156,9 @@ fn environment(job: &Job, script: &Script) -> BTreeMap<String, String> {
         ];
         env.extend(folders.map(|(name, path)| (name, path.to_owned())));
     }
+    env.extend(
+        (script.kind == ScriptKind::Bench).then(|| (sysfs::VARIABLE.0, sysfs::VARIABLE.1.into())),
+    );
     if let Some(shard) = script.shard {
         env.extend([
             ("FRIT_SHARD", shard.index.to_string()),

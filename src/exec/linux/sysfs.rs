@@ -9,6 +9,9 @@ const SYS: &str = "/sys";
 const EVENT_SOURCES: &str = "/sys/bus/event_source/devices";
 const FOLDERS: [&str; 3] = ["/sys/devices/system/cpu", "/sys/devices/system/node", EVENT_SOURCES];
 
+/// Without this, perf takes the first of these mounts for the whole of `/sys`.
+pub(super) const VARIABLE: (&str, &str) = ("SYSFS_PATH", SYS);
+
 /// Adds them read-only, apart from those that a device has brought.
 pub(super) fn add_processors(mounts: &mut Vec<Mount>) {
     let is_sys =
