@@ -5,21 +5,34 @@ use crate::model::fault::Fault;
 use crate::plan::Target;
 use crate::recipe::{Kind, Project};
 use crate::schedule::{Context, Goal, Run};
+use crate::source::without_passwords;
 
 const PINNED: [Kind; 3] = [Kind::Source, Kind::Packages, Kind::Fetch];
 
-/// Checks that `names` are steps with pins. No name means all such steps.
+/// Checks that `names` are steps with pins, included steps or included repositories. No name means
+/// all steps with pins.
 pub(crate) fn steps_to_update(project: &Project, names: &[String]) -> Result<Vec<String>> {
     let pinned = project.steps().filter(|(_, step)| PINNED.contains(&step.kind));
     let pinned: Vec<String> = pinned.map(|(_, step)| step.name.to_string()).collect();
-    let Some(unknown) = names.iter().find(|name| !pinned.contains(name)) else {
-        return Ok(if names.is_empty() { pinned } else { names.to_vec() });
+    let names = Vec::from_iter(names.iter().map(|name| without_passwords(name)));
+    let repositories = Vec::from_iter(project.commits.iter().map(|copy| &copy.shown_url));
+    let is_included =
+        |name: &String| repositories.contains(&name) || project.home_of(name).is_some();
+    let Some(unknown) = names.iter().find(|name| !pinned.contains(name) && !is_included(name))
+    else {
+        return Ok(if names.is_empty() { pinned } else { names });
     };
     let fault = Fault::user(format!("no source, packages or fetch step is named `{unknown}`"));
-    Err(match pinned.iter().min_by_key(|name| strsim::levenshtein(name, unknown)) {
-        Some(nearest) => fault.help(format!("the nearest is `{nearest}`")).into(),
-        None => fault.into(),
-    })
+    Err(
+        match pinned
+            .iter()
+            .chain(repositories)
+            .min_by_key(|name| strsim::levenshtein(name, unknown))
+        {
+            Some(nearest) => fault.help(format!("the nearest is `{nearest}`")).into(),
+            None => fault.into(),
+        },
+    )
 }
 
 /// Pins every step, and with `prune` removes the pins that nothing uses.

@@ -72,7 +72,7 @@ fn refuse_uncommitted(cx: &Context, run: &Run) -> Result {
             _ if result.revision.as_ref().is_some_and(|revision| revision.dirty) => {
                 "changes".into()
             }
-            (Origin::Path(path), Some(output)) => {
+            (Origin::Path(path), Some(output)) if source.included.is_none() => {
                 let path = path.join(source.subdir.to_path_buf());
                 let is_taken = |name: &TreePath| cx.store.node_at(output, name).is_ok();
                 let changed = source::uncommitted(&path, cx.events)?;

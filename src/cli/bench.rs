@@ -13,7 +13,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
             (node.kind, settled.usable(), settled.host())
         {
             let rounds = crate::schedule::measured(node, measured)
-                .read(&session.store, session.project.format)?;
+                .read(&session.store, session.project.format_of(&node.name))?;
             if let Some(warning) = rounds.iter().find_map(|round| round.warning.as_ref()) {
                 session.events.warn(warning.to_string());
             }

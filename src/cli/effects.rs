@@ -46,8 +46,8 @@ const EFFECTS: &[(&str, Effect, &str)] = &[
     ("export", Works, "REFERENCE --out --format --no-runtime --tag --entrypoint --provenance --sbom"),
     ("publish", Works, "CHANNEL REFERENCE --update --every"),
 
-    ("list graph", Works, "REFERENCE --kind --discover -C --set --locked --offline --json"),
-    ("list graph", With("--discover"), "--reread --jobs --store --cache --trust --channel --label"),
+    ("list graph", Works, "REFERENCE --kind --discover -C --store --set --locked --offline --json"),
+    ("list graph", With("--discover"), "--reread --jobs --cache --trust --channel --label"),
     ("graph", Works, "--cells"),
     ("graph", Without("--json"), "--format"),
 

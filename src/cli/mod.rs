@@ -15,6 +15,7 @@ mod farm;
 mod gc;
 mod graph;
 mod history;
+mod includes;
 mod init;
 mod key;
 mod list;

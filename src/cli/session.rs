@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use globset::{Glob, GlobSet};
 
+use super::includes::{ProjectReader, Update};
 use super::options::{Common, Running, with_variable};
 use super::reports::Reports;
 use super::{Error, Result, output, unused_flags};
@@ -67,7 +68,12 @@ pub(super) fn store_path(common: &Common, settings: &Settings) -> Result<PathBuf
 }
 
 pub(super) fn project(common: &Common) -> Result<Project> {
-    Ok(Project::load(&project_folder(common)?, &common.set)?)
+    let (folder, events) = (&project_folder(common)?, &Events::new(|_| ()));
+    ProjectReader { common, folder, events }.read_lazily(|| {
+        let settings = settings()?;
+        let store = Store::open(&store_path(common, &settings)?)?;
+        Ok((settings, store))
+    })
 }
 
 fn project_folder(common: &Common) -> Result<PathBuf> {
@@ -165,7 +171,12 @@ pub(super) fn events() -> Result<(Events, Arc<Progress>)> {
 
 impl Session {
     pub(super) fn open(common: &Common) -> Result<Self> {
-        Ok(Self::open_with(common, |_, _| Ok(()))?.0)
+        Self::open_updating(common, &|_| false)
+    }
+
+    /// `update` says which of the commits that the project includes are pinned anew.
+    pub(super) fn open_updating(common: &Common, update: Update) -> Result<Self> {
+        Ok(Self::start(common, update, |_, _| Ok(()))?.0)
     }
 
     /// `begin` gets the store and the project's folder before the recipes are read, to start work
@@ -174,15 +185,25 @@ impl Session {
         common: &Common,
         begin: impl FnOnce(&Store, &Path) -> Result<T>,
     ) -> Result<(Self, T)> {
+        Self::start(common, &|_| false, begin)
+    }
+
+    fn start<T>(
+        common: &Common,
+        update: Update,
+        begin: impl FnOnce(&Store, &Path) -> Result<T>,
+    ) -> Result<(Self, T)> {
         let (settings, folder) = (settings()?, project_folder(common)?);
         let opened = store_path(common, &settings).and_then(|path| {
             let store = Store::open(&path)?;
             Ok((begin(&store, &folder)?, store))
         });
         // A mistake in a recipe is named first.
-        let (project, (begun, store)) = (Project::load(&folder, &common.set)?, opened?);
-        let keys = keys(common, &settings, Some(&project))?;
+        let (begun, store) = opened.or_else(|error| project(common).and(Err(error)))?;
         let (events, progress) = events()?;
+        let reader = ProjectReader { common, folder: &folder, events: &events };
+        let project = reader.read(&settings, &store, update)?;
+        let keys = keys(common, &settings, Some(&project))?;
         let (channels, common) = (with_variable(&common.channel, "FRIT_CHANNEL"), common.clone());
         let (reports, run_id, warned) = Default::default();
         let session = Self {
@@ -221,7 +242,9 @@ impl Session {
     /// For a command that goes on: reads the recipes anew, and lets `gc` have what the store held.
     pub(super) fn reopen(&mut self) -> Result {
         self.store = Store::open(self.store.path())?;
-        self.project = project(&self.common)?;
+        let Self { common, events, project, .. } = &*self;
+        let reader = ProjectReader { common, folder: &project.dir, events };
+        self.project = reader.read(&self.settings, &self.store, &|_| false)?;
         Ok(())
     }
 

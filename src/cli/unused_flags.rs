@@ -3,7 +3,7 @@
 use super::options::Common;
 use crate::model::system::System;
 use crate::plan::{Node, Work};
-use crate::recipe::{Kind, Origin, Project};
+use crate::recipe::{Kind, Origin};
 use crate::schedule::{Context, Goal, Run};
 
 /// A warning for each flag of [`Running`](super::options::Running) that did nothing.
@@ -71,7 +71,7 @@ pub(super) fn of_channels(cx: &Context, run: &Run, common: &Common) -> Vec<Strin
     }
     if !used.is_empty()
         && !common.set.is_empty()
-        && let Ok(as_written) = Project::load(&cx.project.dir, &[])
+        && let Ok(as_written) = cx.project.as_written()
     {
         warnings.extend(crate::channel::overridden(&used, cx.project, &as_written));
     }

@@ -103,6 +103,7 @@ fn subject(path: &[&str]) -> String {
         ["host", fact @ ..] => format!("the host's {}", fact.join(" ")),
         ["parameters", "packages", name] => format!("the package {name}"),
         ["parameters", "commit"] => "the commit".into(),
+        ["parameters", "time"] => "the commit's time".into(),
         ["parameters", "sha256"] => "the download's SHA-256".into(),
         ["parameters", rest @ ..] | rest => format!("`{}`", rest.join(".")),
     }

@@ -10,11 +10,12 @@ mod files;
 use causes::Causes;
 use earlier::{EarlierResults, Past};
 pub(crate) use explanation::Location;
-use explanation::{Against, Explanation};
+use explanation::{Against, Explanation, Reason};
 
 use crate::history::timestamp;
 use crate::model::event::Status;
 use crate::model::fault::{Fault, Result};
+use crate::model::included::CommitCopy;
 use crate::model::tree::Node;
 use crate::plan::{Edge, NodeId};
 use crate::recipe::Kind;
@@ -41,6 +42,7 @@ pub(crate) fn explain(cx: &Context, run: &Run, only: Option<Location>) -> Result
             let (old, new) = (Node::Dir(past.record.output), Node::Dir(output));
             reasons.extend(files::differences(cx, &run.graph, &whole, &old, &new)?);
         }
+        reasons.splice(..0, included_commits(cx, run, id));
         let against = past.map(|Past { record, location, .. }| {
             let finished = timestamp(record.finished);
             Against { key: record.key, host: record.builder, finished, place: location }
@@ -51,6 +53,20 @@ pub(crate) fn explain(cx: &Context, run: &Run, only: Option<Location>) -> Result
         Ok(Explanation { step, status: result.status, key: result.key, summary, against, reasons })
     };
     cells.into_iter().map(explain_cell).collect()
+}
+
+/// A note for each included commit that has the recipe of the cell, or of one of its inputs.
+fn included_commits(cx: &Context, run: &Run, id: NodeId) -> Vec<Reason> {
+    if cx.project.included.is_empty() {
+        return Vec::new();
+    }
+    let steps = run.graph.closure([id]).into_iter().map(|id| &*run.graph[id].name);
+    let note = |CommitCopy { shown_url, reference, commit, .. }: &CommitCopy| {
+        Reason::note(format!(
+            "it uses recipes of {shown_url}, whose `{reference}` is pinned at {commit}"
+        ))
+    };
+    cx.project.commits_behind(steps).into_iter().map(note).collect()
 }
 
 fn summary(run: &Run, id: NodeId, result: &CellResult) -> String {

@@ -9,6 +9,7 @@ use url::Url;
 use crate::model::derivation::Derivation;
 use crate::model::digest::Digest;
 use crate::model::fault::{Fault, Result};
+use crate::model::included::CommitCopy;
 use crate::model::record::Record;
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::Origin;
@@ -65,7 +66,8 @@ pub(super) fn materials(
     runtime: &[NodeId],
 ) -> Result<Vec<Material>> {
     let mut found = BTreeMap::new();
-    for id in run.graph.closure(runtime.iter().copied().chain([own])) {
+    let cells = run.graph.closure(runtime.iter().copied().chain([own]));
+    for &id in &cells {
         let (node, Some(result)) = (&run.graph[id], run.cell(id)) else { continue };
         if cx.options.stand_ins.contains_key(&node.label()) {
             let label = node.label();
@@ -84,7 +86,22 @@ pub(super) fn materials(
             known.role = known.role.min(role);
         }
     }
-    Ok(found.into_values().collect())
+    let commits = cx.project.commits_behind(cells.iter().map(|&id| &*run.graph[id].name));
+    Ok(found.into_values().chain(commits.into_iter().map(included_recipes)).collect())
+}
+
+fn included_recipes(copy: &CommitCopy) -> Material {
+    let (url, commit) =
+        (copy.shown_url.trim_end_matches("/.git").trim_end_matches('/'), &copy.commit);
+    let name = url.rsplit(['/', ':']).next().unwrap_or(url).trim_end_matches(".git");
+    Material {
+        name: format!("recipes of {name}"),
+        role: Role::Source,
+        version: Some(commit.clone()),
+        location: public(&copy.url).map(|url| format!("git+{url}@{commit}")),
+        commit: Some(commit.clone()),
+        ..Material::default()
+    }
 }
 
 fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<Material>> {
@@ -122,7 +139,7 @@ fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<M
             material.location = place.map(|(url, commit)| format!("git+{url}@{commit}"));
         }
         Origin::Debian { package, suite, .. } => {
-            let pins = cx.sources.lock().used();
+            let pins = cx.sources.lock().used(&node.name);
             let version = material.sha256.and_then(|sha256| pins.source_version(sha256));
             material.purl = version.map(|version| purl(package, version, "arch=source&", suite));
             (material.name, material.version) = (package.clone(), version.map(str::to_owned));

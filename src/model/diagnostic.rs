@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+use super::included::Included;
+
 /// A text file that diagnostics can quote.
 pub(crate) struct SourceFile {
     /// The path that messages show.
@@ -14,6 +16,8 @@ pub(crate) struct SourceFile {
     /// The folder that paths in this file are relative to.
     pub dir: PathBuf,
     pub text: String,
+    /// Set for a file of a commit that the project includes.
+    pub included: Option<Included>,
 }
 
 /// A range of bytes in a file.
@@ -51,7 +55,7 @@ impl Span {
         let end = text.ceil_char_boundary(self.range.end).max(start);
         let first = text[..start].rfind('\n').map_or(0, |at| at + 1);
         let last = text[end..].find('\n').map_or(text.len(), |at| end + at);
-        Snippet::source(&text[first..last])
+        Snippet::source(masked(&text[first..last]))
             .line_start(self.line())
             .path(self.file.name.as_str())
             .annotation(AnnotationKind::Primary.span(start - first..end - first))
@@ -157,6 +161,14 @@ impl std::error::Error for Diagnostic {}
 pub(crate) fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let names: Vec<String> = names.into_iter().map(|name| format!("`{name}`")).collect();
     names.join(", ")
+}
+
+/// `text` with stars for the user and password of each HTTP URL. Every other byte keeps its place.
+fn masked(text: &str) -> String {
+    let credentials =
+        regex::Regex::new(r#"(https?://)([^/\s"']+)@"#).expect("the pattern is sound");
+    let stars = |found: &regex::Captures| format!("{}{}@", &found[1], "*".repeat(found[2].len()));
+    credentials.replace_all(text, stars).into_owned()
 }
 
 /// The renderer passes notes through as they are, and they may quote names that a step made up.

@@ -7,6 +7,7 @@ pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod fault;
 pub(crate) mod id;
+pub(crate) mod included;
 pub(crate) mod recipe_format;
 pub(crate) mod record;
 pub(crate) mod size;

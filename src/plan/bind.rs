@@ -89,7 +89,7 @@ impl Holder<'_> {
 
     /// Adds which cell an error is about.
     pub(super) fn context(&self, error: Diagnostic) -> Diagnostic {
-        let cell = self.step.cell(self.values);
+        let (error, cell) = (self.step.context(error), self.step.cell(self.values));
         let known: Cell = cell.iter().filter(|(_, value)| *value != UNKNOWN).collect();
         if known.is_empty() {
             error

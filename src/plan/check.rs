@@ -4,17 +4,10 @@
 //! large matrix is checked in its first cells and in one cell for each value; the others are
 //! checked if a target needs them, which is still before they run.
 
-use std::sync::Arc;
-
 use super::bind::Holder;
 use super::published::Published;
 use crate::model::diagnostic::Result;
-use crate::recipe::{
-    Axis, AxisValue, Cell, Domain, Project, Role, Spec, Step, StepId, UNKNOWN, Unevaluated,
-};
-
-/// A matrix of up to this many cells is checked in full.
-const FIRST_CELLS: usize = 256;
+use crate::recipe::{Cell, Domain, Project, Role, Spec, StepId, UNKNOWN, Unevaluated};
 
 /// Returns the steps that may be part of a cycle.
 pub(super) fn check(project: &Project, published: &[Published]) -> Result<Vec<StepId>> {
@@ -22,42 +15,13 @@ pub(super) fn check(project: &Project, published: &[Published]) -> Result<Vec<St
     for (_, step) in project.steps() {
         let mut steps = Vec::new();
         if published.iter().all(|one| one.name != step.name) {
-            for_sample(step, |values| check_cell(Holder { project, step, values }, &mut steps))?;
+            step.for_sample(|values| check_cell(Holder { project, step, values }, &mut steps))?;
         }
         steps.sort_unstable_by_key(|step| step.0);
         steps.dedup();
         named.push(steps);
     }
     Ok(left_by_cycles(&named))
-}
-
-/// Calls `visit` for the cells that stand for the step. A listed axis has just [`AxisValue::unknown`].
-fn for_sample(step: &Step, mut visit: impl FnMut(&[Arc<AxisValue>]) -> Result<()>) -> Result<()> {
-    let domain = |axis: &Arc<Axis>| match axis.written() {
-        Some(values) => values.values().cloned().collect(),
-        None => vec![Arc::new(AxisValue::unknown())],
-    };
-    let domains: Vec<Vec<Arc<AxisValue>>> = step.axes.iter().map(domain).collect();
-    let mut seen: Vec<Vec<bool>> = domains.iter().map(|domain| vec![false; domain.len()]).collect();
-    let mut indices = vec![0; domains.len()];
-    let mut visited = 0;
-    loop {
-        let is_new =
-            visited < FIRST_CELLS || indices.iter().zip(&seen).any(|(&index, seen)| !seen[index]);
-        if is_new && !step.excludes(|position| Some(&domains[position][indices[position]].name)) {
-            indices.iter().zip(&mut seen).for_each(|(&index, seen)| seen[index] = true);
-            visited += 1;
-            let value = |(&index, domain): (&usize, &Vec<_>)| Arc::clone(&domain[index]);
-            visit(&indices.iter().zip(&domains).map(value).collect::<Vec<_>>())?;
-        }
-        let Some(position) =
-            (0..domains.len()).rfind(|&position| indices[position] + 1 < domains[position].len())
-        else {
-            return Ok(());
-        };
-        indices[position] += 1;
-        indices[position + 1..].fill(0);
-    }
 }
 
 /// Adds the steps that the cell names to `named`.

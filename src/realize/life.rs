@@ -189,7 +189,7 @@ impl<'a> Realizer<'a> {
         let derivation = &request.job.derivation;
         if request
             .pins
-            .and_then(|pins| pins.fetch_pin(derivation))
+            .and_then(|pins| pins.fetch_pin(label, derivation))
             .is_some_and(|pin| pin != hit.output)
         {
             return Ok(None);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use url::Url;
 
 use super::axis::AxisValue;
+use super::confine;
 use super::fields::{Fields, Text};
 use super::keys::XFAIL_KEYS;
 use super::link::{Link, Role};
@@ -18,8 +19,9 @@ use super::step::Step;
 use super::value::{Data, Entry, Value};
 use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::digest::Digest;
+use crate::model::included::Included;
 use crate::model::system::System;
-use crate::model::tree::Name;
+use crate::model::tree::{Name, TreePath};
 
 const DEFAULT_ROUNDS: u32 = 10;
 /// For cores, shards and rounds: each costs memory before anything runs.
@@ -42,13 +44,15 @@ impl From<Unevaluated> for Diagnostic {
 impl Project {
     /// `values` has one for each axis of the step.
     pub(crate) fn spec(&self, step: &Step, values: &[Arc<AxisValue>]) -> Result<Spec, Unevaluated> {
+        let home = step.included().map(|included| &self.included[included.project]);
+        let system = home.map_or(&self.system, |home| &home.defaults.system);
         self.evaluate(step, values, &step.shared_spec, |fields| {
             Ok(match step.kind {
                 Kind::Source => Spec::Source(Arc::new(fields.source()?)),
-                Kind::Packages => Spec::Packages(Arc::new(fields.packages(&self.system)?)),
+                Kind::Packages => Spec::Packages(Arc::new(fields.packages(system)?)),
                 Kind::Diff => Spec::Diff(Arc::new(fields.diff()?)),
                 Kind::Fetch | Kind::Build | Kind::Test | Kind::Bench => {
-                    Spec::Script(Arc::new(fields.script(&self.system)?))
+                    Spec::Script(Arc::new(fields.script(system)?))
                 }
             })
         })
@@ -101,20 +105,33 @@ impl<'a> Fields<'a> {
             subdir: self.one("subdir", Text::tree_path)?.unwrap_or_default(),
             only: self.list("only", Text::glob)?,
             skip: self.list("skip", Text::glob)?,
+            commit_file: self.one("commit_file", file_in_tree)?,
+            included: self.included_origin()?.map(|included| included.project),
             patches: self.list("patches", Text::host_path)?,
             origin,
         })
+    }
+
+    /// The included project whose files `path`, or a `git` that is a path, names.
+    fn included_origin(&self) -> Result<Option<&'a Included>> {
+        let local =
+            self.one("git", |git| Ok(git.included().filter(|_| !git.is_remote_repository())))?;
+        Ok(self.one("path", |path| Ok(path.included()))?.or(local).flatten())
     }
 
     fn origin(&self) -> Result<Origin> {
         if let Some(path) = self.one("path", Text::host_path)? {
             return Ok(Origin::Path(path));
         }
-        if let Some((url, written)) = self.one("git", repository)? {
+        if let Some((url, written)) = self.one("git", Text::repository)? {
+            let reference = match self.included_origin()? {
+                Some(included) => own_commit(included, self.one("ref", Ok)?)?,
+                None => self.one("ref", Text::word)?.unwrap_or_else(|| "HEAD".to_owned()),
+            };
             return Ok(Origin::Git {
                 url,
                 written,
-                reference: self.one("ref", Text::word)?.unwrap_or_else(|| "HEAD".to_owned()),
+                reference,
                 submodules: self.one("submodules", Text::boolean)?.unwrap_or(false),
             });
         }
@@ -307,14 +324,21 @@ fn without_repeats(items: Vec<String>) -> Vec<String> {
     items.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
-/// The URL to use, and the text as written. As for git, `host:path` is remote and all else without a scheme is a path.
-fn repository(text: Text<'_>) -> Result<(String, String)> {
-    let written = text.text.to_string();
-    if written.split('/').next().is_some_and(|first| first.contains(':')) {
-        return Ok((text.word()?, written));
+/// In an included recipe, a local repository is the included one, at the included commit.
+fn own_commit(included: &Included, reference: Option<Text<'_>>) -> Result<String> {
+    let commit = &included.copy.commit;
+    match reference {
+        Some(other) if !["HEAD", ":worktree", commit].contains(&&*other.text) => {
+            let help = "name the repository by its URL to take another commit of it";
+            Err(confine::outside(&included.copy).at(&other.origin.span).help(help))
+        }
+        _ => Ok(commit.clone()),
     }
-    let path = text.host_path()?.into_os_string().into_string();
-    Ok((path.map_err(|_| Diagnostic::new("the path of a repository must be UTF-8"))?, written))
+}
+
+fn file_in_tree(text: Text<'_>) -> Result<TreePath> {
+    let empty = text.invalid("the path of a file");
+    Some(text.tree_path()?).filter(|path| !path.is_empty()).ok_or(empty)
 }
 
 fn mirror(text: Text<'_>) -> Result<String> {
@@ -323,7 +347,9 @@ fn mirror(text: Text<'_>) -> Result<String> {
         .ok()
         .filter(|_| text.text.starts_with("file:"));
     match Url::options().base_url(base.as_ref()).parse(&text.text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https" | "file") => Ok(url.into()),
+        Ok(url) if matches!(url.scheme(), "http" | "https" | "file") => {
+            text.confine_url(&url).map(|()| url.into())
+        }
         _ => Err(text.invalid("an `http:`, `https:` or `file:` URL")),
     }
 }

@@ -2,15 +2,17 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::confine;
 use super::reference::relative_path;
 use super::scope::Scope;
 use super::step::Step;
 use super::value::Value;
 use crate::model::diagnostic::{Diagnostic, Result};
+use crate::model::included::Included;
 use crate::model::tree::TreePath;
 
 /// A step, seen from one of its cells.
@@ -169,7 +171,57 @@ impl<'a> Text<'a> {
         if self.text.is_empty() {
             return Err(self.invalid("a path").help("the recipe's own folder is \".\""));
         }
-        Ok(self.origin.span.file.dir.join(&*self.text).components().collect())
+        let path: PathBuf = self.origin.span.file.dir.join(&*self.text).components().collect();
+        self.confine(&path)?;
+        Ok(path)
+    }
+
+    /// Set if the text is written in an included recipe.
+    pub(super) fn included(&self) -> Option<&'a Included> {
+        self.origin.span.file.included.as_ref()
+    }
+
+    /// Every path on this machine that a text stands for must pass here.
+    pub(super) fn confine(&self, path: &Path) -> Result<()> {
+        self.included().map_or(Ok(()), |included| confine::check_inside(&included.copy, path))
+    }
+
+    /// [`Self::confine`], for a URL that may be a `file:` one.
+    pub(super) fn confine_url(&self, url: &url::Url) -> Result<()> {
+        match (self.included(), url.scheme(), url.to_file_path()) {
+            (Some(_), "file", Ok(path)) => self.confine(&path),
+            (Some(included), "file", Err(())) => Err(confine::outside(&included.copy)),
+            _ => Ok(()),
+        }
+    }
+
+    /// As for git, `host:path` is a URL, and all else without a scheme is a path.
+    fn is_url(&self) -> bool {
+        self.text.split('/').next().is_some_and(|first| first.contains(':'))
+    }
+
+    pub(super) fn is_remote_repository(&self) -> bool {
+        self.is_url() && !self.text.starts_with("file:")
+    }
+
+    /// The URL or absolute path to use, and the text as written. For an included recipe, a path means
+    /// the repository that the recipe came from.
+    pub(super) fn repository(self) -> Result<(String, String)> {
+        let (written, included) = (self.text.to_string(), self.included());
+        if let Some(included) = included.filter(|_| self.is_url() && !self.is_remote_repository()) {
+            return Err(confine::outside(&included.copy));
+        }
+        if self.is_url() {
+            return Ok((self.word()?, written));
+        }
+        let path = self.host_path()?;
+        let url = match included {
+            Some(included) if path.is_dir() => included.copy.url.clone(),
+            Some(included) => return Err(confine::outside(&included.copy)),
+            None => (path.into_os_string().into_string())
+                .map_err(|_| Diagnostic::new("the path of a repository must be UTF-8"))?,
+        };
+        Ok((url, written))
     }
 
     pub(super) fn tree_path(self) -> Result<TreePath> {

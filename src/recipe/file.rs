@@ -8,14 +8,25 @@ use globset::{Glob, GlobSet};
 use toml::Spanned;
 use toml::de::DeTable;
 
+use super::confine;
 use crate::model::diagnostic::{Diagnostic, Result, SourceFile, Span};
+use crate::model::included::Included;
 use crate::model::text;
 
 const MAX_BYTES: u64 = 16 << 20;
 
 /// Reads a recipe. However an editor marked its encoding or ended its lines, the text is the same.
-pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>> {
-    let name = path.strip_prefix(project).unwrap_or(path).display().to_string();
+pub(super) fn read(
+    project: &Path,
+    path: &Path,
+    included: Option<Included>,
+) -> Result<Arc<SourceFile>> {
+    let mut name = path.strip_prefix(project).unwrap_or(path).display().to_string();
+    if let Some(Included { copy, .. }) = &included {
+        name = copy.name_of(path);
+        confine::check_inside(copy, path)
+            .map_err(|error| error.note(format!("the file is {name}")))?;
+    }
     let bytes = read_bounded(path)
         .map_err(|error| Diagnostic::new(format!("cannot read {}: {error}", path.display())))?;
     let Some(bytes) = bytes else {
@@ -23,7 +34,7 @@ pub(super) fn read(project: &Path, path: &Path) -> Result<Arc<SourceFile>> {
             .help("split it, and list the parts in `include`"));
     };
     let dir = path.parent().unwrap_or(project).to_owned();
-    let file = |text| Arc::new(SourceFile { name, dir, text });
+    let file = |text| Arc::new(SourceFile { name, dir, text, included });
     match text::decode(&bytes) {
         Ok(text) if text.contains('\r') => Ok(file(text.replace("\r\n", "\n"))),
         Ok(text) => Ok(file(text.into_owned())),

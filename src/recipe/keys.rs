@@ -18,6 +18,8 @@ pub(super) enum Shape {
     Pattern,
     Patterns,
     Xfails,
+    /// Globs, and tables of [`INCLUDE_KEYS`].
+    Includes,
 }
 
 #[derive(Debug)]
@@ -40,7 +42,8 @@ pub(super) const PROJECT_KEYS: &[Key] = &[
     key("name", &[], Shape::Text, "The project's name. The default is its folder's."),
     key("format", &[], Shape::Count, "The version of the recipe format: 1, the default, or 2."),
     key("system", &[], Shape::Text, "The default system of every step. The default is x86_64-linux, on any host."),
-    key("include", &[], Shape::Texts, "Globs of further recipe files."),
+    key("suite", &[], Shape::Text, "The default suite of `packages` and `debian` steps, such as trixie."),
+    key("include", &[], Shape::Includes, "Globs of further recipe files, and tables that name recipes in git repositories."),
     key("caches", &[], Shape::Texts, "Binary caches: folders, http(s):// or s3:// URLs."),
     key("trust", &[], Shape::Texts, "Public keys whose records are accepted."),
 ];
@@ -53,6 +56,7 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("env", SCRIPTS, Shape::Table, "Environment variables."),
     key("matrix", &Kind::ALL, Shape::Texts, "Axes. The step has a cell for each combination of their values."),
     key("exclude", &Kind::ALL, Shape::Patterns, "Cells to leave out."),
+    key("extends", &Kind::ALL, Shape::Texts, "Templates, or steps of the same kind, to take keys from. `env` and `inputs` merge, and other keys replace."),
     key("shell", SCRIPTS, Shape::Texts, "The command that is given the script's file. The default is /bin/sh -eu."),
     key("workdir", SCRIPTS, Shape::Text, "The input that /build starts as a writable copy of."),
     key("system", &[Packages, Fetch, Build, Test, Bench], Shape::Text, "Such as x86_64-linux. The default is the project's."),
@@ -78,6 +82,7 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("git", &[Source], Shape::Text, "A repository's URL, or its path relative to this recipe."),
     key("ref", &[Source], Shape::Text, "A branch, tag or commit; A...B for a merge base; or :worktree. The default is HEAD."),
     key("submodules", &[Source], Shape::Boolean, "Whether to take the repository's submodules too."),
+    key("commit_file", &[Source], Shape::Text, "A file to add, with the commit's name and its time in seconds since 1970, a line each."),
     key("debian", &[Source], Shape::Text, "A Debian source package."),
     key("suite", &[Source, Packages], Shape::Text, "A Debian suite, such as trixie."),
     key("version", &[Source], Shape::Text, "The version of the Debian source package. The default is the suite's newest."),
@@ -98,6 +103,13 @@ pub(super) const STEP_KEYS: &[Key] = &[
 ];
 
 #[rustfmt::skip]
+pub(super) const INCLUDE_KEYS: &[Key] = &[
+    key("git", &[], Shape::Text, "A repository's URL, or its path relative to frit.toml."),
+    key("ref", &[], Shape::Text, "A branch, tag or commit, which the lock pins. The default is HEAD."),
+    key("path", &[], Shape::Texts, "Recipes, as globs or folders from the repository's top. The default is frit.toml, which stands for its whole project."),
+];
+
+#[rustfmt::skip]
 pub(super) const XFAIL_KEYS: &[Key] = &[
     key("tests", &[], Shape::Texts, "Globs over the names of tests."),
     key("when", &[], Shape::Pattern, "The cells in which they fail. The default is all."),
@@ -108,7 +120,7 @@ pub(super) const XFAIL_KEYS: &[Key] = &[
 pub(super) const ORIGINS: &[(&str, &[&str], &[&str])] = &[
     ("path", &[], &[]),
     ("url", &["sha256"], &[]),
-    ("git", &[], &["ref", "submodules"]),
+    ("git", &[], &["ref", "submodules", "commit_file"]),
     ("debian", &["suite"], &["version"]),
 ];
 

@@ -1,56 +1,90 @@
-//! Reading the sections of each recipe file into a [`Project`].
+//! Reading the sections of recipe files.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::axis::{MAX_CELLS, too_many_cells};
+use super::definition::{Axes, Definition, TEMPLATE};
+use super::extends::Definitions;
 use super::fields::Text;
 use super::file;
+use super::git_include::GitInclude;
 use super::keys::PROJECT_KEYS;
 use super::matrix::parse_axis;
-use super::project::{PROJECT_FILE, Project, absolute};
+use super::project::{Defaults, PROJECT_FILE};
 use super::scope::Scope;
 use super::spec::Kind;
-use super::step::{Axes, Step, StepId};
 use super::value::{Data, Entry, Reader, Value, check_identifier};
-use crate::model::diagnostic::{Diagnostic, Result, SourceFile};
+use crate::model::diagnostic::{Diagnostic, Result};
+use crate::model::included::Included;
 use crate::model::recipe_format::RecipeFormat;
 
-impl Project {
-    /// Reads the project in `dir`, with `sets` in the place of the defaults of those variables.
-    pub(crate) fn load(dir: &Path, sets: &[(String, String)]) -> Result<Self> {
-        let dir = absolute(dir)?;
-        let name = dir.file_name().map_or("project".into(), |name| name.to_string_lossy().into());
-        let project = Self { name, files: vec![dir.join(PROJECT_FILE)], dir, ..Self::default() };
-        Loader { project, sets, ..Loader::default() }.load()
-    }
-}
-
+/// Collects what the files of a project, and of those that it includes, define.
 #[derive(Default)]
-struct Loader<'a> {
-    project: Project,
+pub(super) struct Loader<'a> {
+    pub definitions: Definitions,
+    vars: Vec<Value>,
     sets: &'a [(String, String)],
     /// The variables of all files, which are what `--set` can name.
     declared: Vec<String>,
-    /// What `frit.toml` offers to the other files.
-    shared_vars: IndexMap<String, usize>,
-    shared_axes: Axes,
-    cells: usize,
 }
 
-impl Loader<'_> {
-    fn load(mut self) -> Result<Project> {
+/// What one project's `frit.toml` says.
+#[derive(Default)]
+pub(super) struct Recipes {
+    dir: PathBuf,
+    included: Option<Included>,
+    pub name: Option<String>,
+    pub defaults: Defaults,
+    /// The absolute path of each recipe, `frit.toml` first.
+    pub files: Vec<PathBuf>,
+    pub git_includes: Vec<GitInclude>,
+    pub caches: Vec<String>,
+    pub trust: Vec<String>,
+    /// What `frit.toml` offers to the other files.
+    vars: IndexMap<String, usize>,
+    axes: Arc<Axes>,
+}
+
+impl Recipes {
+    /// For recipes of a commit that belong to no project.
+    pub(super) fn loose(included: Included, defaults: Defaults) -> Self {
+        Self { included: Some(included), defaults, ..Self::default() }
+    }
+}
+
+impl<'a> Loader<'a> {
+    /// `sets` take the place of the defaults of those variables.
+    pub(super) fn new(sets: &'a [(String, String)]) -> Self {
+        Self { sets, ..Self::default() }
+    }
+
+    pub(super) fn read_project(
+        &mut self,
+        dir: &Path,
+        included: Option<Included>,
+    ) -> Result<Recipes> {
+        let files = vec![dir.join(PROJECT_FILE)];
+        let mut recipes = Recipes { dir: dir.to_owned(), included, files, ..Recipes::default() };
         // Reading the first file adds the others.
         let mut next = 0;
-        while let Some(path) = self.project.files.get(next) {
-            let file = file::read(&self.project.dir, path)?;
-            self.read_file(&file, next == 0)?;
+        while let Some(path) = recipes.files.get(next).cloned() {
+            self.read_sections(&mut recipes, &path, next == 0)?;
             next += 1;
         }
+        Ok(recipes)
+    }
+
+    /// Reads one more recipe, as if the project included it.
+    pub(super) fn read_file(&mut self, recipes: &mut Recipes, path: &Path) -> Result<()> {
+        self.read_sections(recipes, path, false)
+    }
+
+    /// Gives the definitions, and the variables that their expressions count in.
+    pub(super) fn finish(mut self) -> Result<(Definitions, Vec<Value>)> {
         if let Some((name, _)) = self.sets.iter().find(|(name, _)| !self.declared.contains(name)) {
             self.declared.sort();
             self.declared.dedup();
@@ -58,33 +92,34 @@ impl Loader<'_> {
             let declared = self.declared.iter().map(String::as_str);
             return Err(Diagnostic::new(text).suggest(name, "variables", declared));
         }
-        Ok(self.project)
+        Ok((self.definitions, self.vars))
     }
 
-    fn read_file(&mut self, file: &Arc<SourceFile>, is_top: bool) -> Result<()> {
-        let document = file::parse(file)?;
+    fn read_sections(&mut self, recipes: &mut Recipes, path: &Path, is_top: bool) -> Result<()> {
+        let file = file::read(&recipes.dir, path, recipes.included.clone())?;
+        let document = file::parse(&file)?;
         let document = document.get_ref();
-        let mut reader = Reader { file: Arc::clone(file), vars: self.shared_vars.clone() };
+        let mut reader = Reader { file: Arc::clone(&file), vars: recipes.vars.clone() };
         if is_top {
-            self.project.format = read_format(document, &reader)?;
+            recipes.defaults.format = read_format(document, &reader)?;
         }
         check_sections(document, &reader, is_top)?;
         if let Some(vars) = document.get("vars") {
             self.read_vars(&mut reader, vars)?;
         }
         if let Some(settings) = document.get("project") {
-            self.read_settings(&reader.value(settings)?)?;
+            read_settings(recipes, &reader.value(settings)?, &self.vars)?;
         }
-        let mut axes = self.shared_axes.clone();
+        let mut axes = Arc::clone(&recipes.axes);
         if let Some(table) = document.get("axes") {
             for entry in reader.entries(reader.table(table)?)? {
-                let axis = parse_axis(entry, &self.project.vars)?;
-                axes.insert(Arc::clone(&axis.name), Arc::new(axis));
+                let axis = parse_axis(entry, &self.vars)?;
+                Arc::make_mut(&mut axes).insert(Arc::clone(&axis.name), Arc::new(axis));
             }
         }
-        self.read_steps(document, &reader, &axes)?;
+        self.read_definitions(document, &reader, &axes)?;
         if is_top {
-            (self.shared_vars, self.shared_axes) = (reader.vars, axes);
+            (recipes.vars, recipes.axes) = (reader.vars, axes);
         }
         Ok(())
     }
@@ -93,7 +128,7 @@ impl Loader<'_> {
         let table = reader.table(table)?;
         // All names first, so that one variable can name another in any order.
         let names = table.keys().map(|name| name.get_ref().to_string());
-        reader.vars.extend(names.zip(self.project.vars.len()..));
+        reader.vars.extend(names.zip(self.vars.len()..));
         for Entry { key, key_span, mut value } in reader.entries(table)? {
             check_identifier(&key, &key_span, "a variable")?;
             if let Some(table) = value.find_table() {
@@ -102,67 +137,66 @@ impl Loader<'_> {
             if let Some((_, text)) = self.sets.iter().rfind(|(name, _)| *name == key) {
                 value.data = overridden(&value, text);
             }
-            self.project.vars.push(value);
+            self.vars.push(value);
             self.declared.push(key);
         }
         Ok(())
     }
 
-    fn read_settings(&mut self, table: &Value) -> Result<()> {
-        let Project { dir, name, system, files, caches, trust, vars, .. } = &mut self.project;
-        let scope = Scope::new(vars, &[], &[]);
-        for Entry { key, key_span, value } in table.entries()? {
-            match key.as_str() {
-                "format" => {}
-                "name" => *name = Text::read(&scope, value, project_name)?,
-                "system" => *system = Text::read(&scope, value, Text::parse)?,
-                "caches" => *caches = Text::read_list(&scope, value, cache)?,
-                "trust" => *trust = Text::read_list(&scope, value, Text::string)?,
-                "include" => {
-                    let found = Text::read_list(&scope, value, |pattern| included(dir, &pattern))?;
-                    let all: indexmap::IndexSet<PathBuf> =
-                        files.drain(..).chain(found.into_iter().flatten()).collect();
-                    files.extend(all);
-                }
-                _ => {
-                    let error = key_span.error(format!("`[project]` has no key `{key}`"));
-                    return Err(error.suggest(
-                        key,
-                        "keys",
-                        PROJECT_KEYS.iter().map(|key| key.name),
-                    ));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn read_steps(&mut self, document: &DeTable<'_>, reader: &Reader, axes: &Axes) -> Result<()> {
+    fn read_definitions(
+        &mut self,
+        document: &DeTable<'_>,
+        reader: &Reader,
+        axes: &Arc<Axes>,
+    ) -> Result<()> {
         let mut written = Vec::new();
-        for kind in Kind::ALL {
-            if let Some(section) = document.get(kind.as_str()) {
-                written.extend(reader.table(section)?.iter().map(|step| (kind, step)));
+        for kind in Kind::ALL.map(Some).into_iter().chain([None]) {
+            if let Some(section) = document.get(kind.map_or(TEMPLATE, Kind::as_str)) {
+                written.extend(reader.table(section)?.iter().map(|table| (kind, table)));
             }
         }
         written.sort_by_key(|(_, (name, _))| name.span().start);
-        let Project { steps, names, vars, .. } = &mut self.project;
-        for (kind, table) in written {
-            let step = Step::parse(kind, table, reader, axes, vars)?;
-            self.cells = self.cells.saturating_add(step.combinations());
-            if self.cells > MAX_CELLS {
-                return Err(too_many_cells().at(step.span_of("matrix")));
-            }
-            if let Some(first) = names.insert(Arc::clone(&step.name), StepId(steps.len())) {
-                let first = &steps[first.0];
-                let error = step.span.error(format!("two steps are named `{}`", step.name));
-                let note = format!("the other is the {} step at {}", first.kind, first.span);
-                let help = "names are unique in a project, across kinds and files";
-                return Err(error.note(note).help(help));
-            }
-            steps.push(step);
-        }
-        Ok(())
+        written.into_iter().try_for_each(|(kind, table)| {
+            self.definitions.add(Definition::parse(kind, table, reader, axes, &self.vars)?)
+        })
     }
+}
+
+fn read_settings(recipes: &mut Recipes, table: &Value, vars: &[Value]) -> Result<()> {
+    let scope = Scope::new(vars, &[], &[]);
+    for Entry { key, key_span, value } in table.entries()? {
+        match key.as_str() {
+            "format" => {}
+            "name" => recipes.name = Some(Text::read(&scope, value, project_name)?),
+            "system" => recipes.defaults.system = Text::read(&scope, value, Text::parse)?,
+            "suite" => {
+                Text::read(&scope, value, Text::word)?;
+                recipes.defaults.suite = Some(value.clone());
+            }
+            // Only the user's own project chooses whose results to take.
+            "caches" | "trust" if recipes.included.is_some() => {}
+            "caches" => recipes.caches = Text::read_list(&scope, value, cache)?,
+            "trust" => recipes.trust = Text::read_list(&scope, value, Text::string)?,
+            "include" => {
+                let mut files = IndexSet::<PathBuf>::from_iter(recipes.files.drain(..));
+                for item in scope.items(value)? {
+                    if matches!(item.data, Data::Table(_)) {
+                        recipes.git_includes.push(GitInclude::parse(&scope, item)?);
+                    } else {
+                        let found =
+                            Text::read_list(&scope, item, |it| included(&recipes.dir, &it))?;
+                        files.extend(found.into_iter().flatten());
+                    }
+                }
+                recipes.files.extend(files);
+            }
+            _ => {
+                let error = key_span.error(format!("`[project]` has no key `{key}`"));
+                return Err(error.suggest(key, "keys", PROJECT_KEYS.iter().map(|key| key.name)));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Comes before all else: a newer format may well have keys that this version would call mistakes.
@@ -184,7 +218,8 @@ fn read_format(document: &DeTable<'_>, reader: &Reader) -> Result<RecipeFormat> 
 }
 
 fn check_sections(document: &DeTable<'_>, reader: &Reader, is_top: bool) -> Result<()> {
-    let sections = || ["project", "vars", "axes"].into_iter().chain(Kind::ALL.map(Kind::as_str));
+    let sections =
+        || ["project", "vars", "axes", TEMPLATE].into_iter().chain(Kind::ALL.map(Kind::as_str));
     for key in document.keys() {
         let name: &str = key.get_ref();
         let error = if name == "project" && !is_top {
@@ -227,6 +262,7 @@ fn cache(location: Text<'_>) -> Result<String> {
 }
 
 fn included(dir: &Path, pattern: &Text<'_>) -> Result<Vec<PathBuf>> {
+    pattern.confine(&dir.join(&*pattern.text))?;
     let paths = file::matching(dir, &pattern.text)?;
     let Some(missing) = paths.iter().find(|path| !path.is_file()) else { return Ok(paths) };
     let missing = missing.strip_prefix(dir).unwrap_or(missing);

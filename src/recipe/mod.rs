@@ -3,11 +3,17 @@
 //! Loading checks the shape of every file. Values are read later, cell by cell, because an
 //! expression can give them another meaning in each; `plan` does that for all steps before a run.
 
+mod assemble;
 mod axis;
 mod cell;
+mod confine;
+mod definition;
 mod evaluate;
+mod extends;
 mod fields;
 mod file;
+mod git_include;
+mod include;
 mod keys;
 mod link;
 mod listing;
@@ -25,9 +31,10 @@ mod value;
 pub(crate) use axis::{Axis, AxisValue, AxisValues, Domain, MAX_CELLS, UNKNOWN, too_many_cells};
 pub(crate) use cell::{Cell, encode};
 pub(crate) use evaluate::Unevaluated;
+pub(crate) use git_include::GitInclude;
 pub(crate) use link::{Link, Role};
 pub(crate) use listing::MAX_LISTING_BYTES;
-pub(crate) use project::{PROJECT_FILE, Project};
+pub(crate) use project::{IncludedProject, LOCK_FILE, PROJECT_FILE, Project};
 pub(crate) use reference::{Pick, Reference};
 pub(crate) use schema::json_schema;
 pub(crate) use spec::{DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec};

@@ -8,28 +8,55 @@ use foldhash::HashMap;
 use super::step::{Step, StepId};
 use super::value::Value;
 use crate::model::diagnostic::{Diagnostic, Result};
+use crate::model::included::CommitCopy;
 use crate::model::recipe_format::RecipeFormat;
 use crate::model::system::System;
 
 /// The file that makes a folder a project.
 pub(crate) const PROJECT_FILE: &str = "frit.toml";
+/// The lock, which lies beside it.
+pub(crate) const LOCK_FILE: &str = "frit.lock";
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Project {
     /// The absolute path of the folder that holds `frit.toml`.
     pub dir: PathBuf,
     pub name: String,
+    /// Of its own steps. [`Project::format_of`] also knows the included ones.
     pub format: RecipeFormat,
-    /// The default of every step.
+    /// The default of its own steps.
     pub system: System,
     /// The absolute path of each recipe, `frit.toml` first.
     pub files: Vec<PathBuf>,
     /// URLs, or absolute paths of folders.
     pub caches: Vec<String>,
     pub trust: Vec<String>,
+    /// What each `include` of a git repository stands for, also in included projects.
+    pub commits: Vec<Arc<CommitCopy>>,
+    pub included: Vec<IncludedProject>,
     pub(super) vars: Vec<Value>,
     pub(super) steps: Vec<Step>,
     pub(super) names: HashMap<Arc<str>, StepId>,
+}
+
+/// A project in another repository, some of whose steps this one has.
+pub(crate) struct IncludedProject {
+    pub copy: Arc<CommitCopy>,
+    pub defaults: Defaults,
+    /// Its recipes, in the copy.
+    pub files: Vec<PathBuf>,
+    /// `None` for recipes with no `frit.toml` above them. The file need not exist.
+    pub lock: Option<PathBuf>,
+    /// The repository that the project's own `include` names, and that leads here.
+    pub through: String,
+}
+
+/// What `[project]` gives to the steps of its project.
+#[derive(Clone, Default)]
+pub(crate) struct Defaults {
+    pub format: RecipeFormat,
+    pub system: System,
+    pub(super) suite: Option<Value>,
 }
 
 impl Project {
@@ -51,6 +78,30 @@ impl Project {
 
     pub(crate) fn step(&self, id: StepId) -> &Step {
         &self.steps[id.0]
+    }
+
+    /// The project that the step of this name comes from, if it is included.
+    pub(crate) fn home_of(&self, step: &str) -> Option<&IncludedProject> {
+        if self.included.is_empty() {
+            return None;
+        }
+        Some(&self.included[self.step(*self.names.get(step)?).included()?.project])
+    }
+
+    /// An included step keeps the format of its own project, and so its keys.
+    pub(crate) fn format_of(&self, step: &str) -> RecipeFormat {
+        self.home_of(step).map_or(self.format, |home| home.defaults.format)
+    }
+
+    /// The included commits that these steps have any of their text from, each once.
+    pub(crate) fn commits_behind<'a>(
+        &self,
+        steps: impl IntoIterator<Item = &'a str>,
+    ) -> Vec<&CommitCopy> {
+        let steps = steps.into_iter().filter_map(|name| Some(self.step(*self.names.get(name)?)));
+        let all = steps.flat_map(Step::spans).filter_map(|span| span.file.included.as_ref());
+        let by_name = all.map(|included| (&included.copy.commit, &*included.copy));
+        std::collections::BTreeMap::from_iter(by_name).into_values().collect()
     }
 
     pub(crate) fn step_named(&self, name: &str) -> Result<StepId> {

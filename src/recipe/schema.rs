@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::definition::TEMPLATE;
 use super::keys::{self, Key, Shape};
 use super::spec::Kind;
 
@@ -27,12 +28,25 @@ pub(crate) fn json_schema() -> Value {
             ] },
         },
     });
+    let mut template = table(keys::STEP_KEYS.iter(), &[]);
+    // A key may have another shape in each kind, as `base` has.
+    for (name, property) in template["properties"].as_object_mut().into_iter().flatten() {
+        let shapes = keys::STEP_KEYS.iter().filter(|key| key.name == name);
+        *property = json!({
+            "description": property["description"],
+            "anyOf": Value::from_iter(shapes.map(|key| shape(key.shape))),
+        });
+    }
+    sections[TEMPLATE] = json!({ "type": "object", "additionalProperties": template });
     for kind in Kind::ALL {
-        let mut step = table(keys::of_kind(kind), keys::required(kind));
+        let mut step = table(keys::of_kind(kind), &[]);
+        let mut whole = requiring(keys::required(kind));
         if kind == Kind::Source {
-            let origin = |(name, needs, _): &(&str, &[&str], _)| json!({ "required": ([&[*name], *needs].concat()) });
-            step["oneOf"] = keys::ORIGINS.iter().map(origin).collect();
+            let origin =
+                |(name, needs, _): &(&str, &[&str], _)| requiring(&[&[*name], *needs].concat());
+            whole["oneOf"] = keys::ORIGINS.iter().map(origin).collect();
         }
+        step["anyOf"] = json!([whole, requiring(&["extends"])]);
         sections[kind.as_str()] = json!({ "type": "object", "additionalProperties": step });
     }
     json!({
@@ -42,6 +56,11 @@ pub(crate) fn json_schema() -> Value {
         "properties": sections,
         "additionalProperties": false,
     })
+}
+
+/// `suite` is never required, since `[project]` may give it.
+fn requiring(keys: &[&str]) -> Value {
+    json!({ "required": Vec::from_iter(keys.iter().filter(|key| **key != "suite")) })
 }
 
 fn table<'a>(keys: impl Iterator<Item = &'a Key>, required: &[&str]) -> Value {
@@ -72,6 +91,10 @@ fn shape(wanted: Shape) -> Value {
             json!({ "type": "object", "additionalProperties": { "type": ["string", "number", "boolean", "array"] } })
         }
         Shape::Patterns => json!({ "type": "array", "items": shape(Shape::Pattern) }),
+        Shape::Includes => {
+            let entry = json!({ "anyOf": [text, table(keys::INCLUDE_KEYS.iter(), &["git"])] });
+            json!({ "anyOf": [entry, { "type": "array", "items": entry }] })
+        }
         Shape::Xfails => {
             json!({ "type": "array", "items": table(keys::XFAIL_KEYS.iter(), &["tests"]) })
         }

@@ -76,8 +76,12 @@ pub(crate) struct Source {
     /// Globs, known to be well formed.
     pub only: Vec<String>,
     pub skip: Vec<String>,
+    /// Where a git source gets a file with its commit's name and time.
+    pub commit_file: Option<TreePath>,
     /// Absolute paths.
     pub patches: Vec<PathBuf>,
+    /// Set if the origin is the commit of this one of `Project::included`.
+    pub included: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,25 +2,22 @@
 
 use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexMap;
-use toml::Spanned;
-use toml::de::{DeString, DeValue};
-
 use super::axis::{Axis, AxisValue};
 use super::cell::Cell;
-use super::keys::{self, ORIGINS, STEP_KEYS};
+use super::definition::{Axes, Definition};
+use super::keys::{self, ORIGINS};
 use super::link::Link;
 use super::matrix::Pattern;
 use super::scope::Scope;
 use super::spec::{Kind, Spec};
-use super::value::{OPEN, Reader, Value};
+use super::value::{Data, Value};
 use crate::model::diagnostic::{Diagnostic, Result, Span, quoted};
+use crate::model::included::Included;
 
 /// Far more than a matrix needs; it bounds the recursion over one.
 const MAX_AXES: usize = 64;
-
-/// The axes that a file can see.
-pub(super) type Axes = IndexMap<Arc<str>, Arc<Axis>>;
+/// A matrix of up to this many cells is sampled in full.
+const FIRST_CELLS: usize = 256;
 
 /// A position in [`Project::steps`](super::Project::steps).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,50 +33,71 @@ pub(crate) struct Step {
     pub axes: Vec<Arc<Axis>>,
     exclude: Vec<Pattern>,
     fields: Vec<(&'static str, Value)>,
+    /// What it extends.
+    bases: Vec<String>,
     /// Set once evaluation has shown that all cells have the same.
     pub(super) shared_spec: OnceLock<Spec>,
     pub(super) shared_links: OnceLock<Arc<[Link]>>,
 }
 
 impl Step {
-    pub(super) fn parse(
+    /// Takes the fields of `definition`, which has inherited its own. `suite` is its project's.
+    pub(super) fn new(
         kind: Kind,
-        (name, body): (&Spanned<DeString<'_>>, &Spanned<DeValue<'_>>),
-        reader: &Reader,
-        axes: &Axes,
+        definition: &mut Definition,
+        suite: Option<&Value>,
         vars: &[Value],
     ) -> Result<Self> {
-        let span = reader.span(name);
-        let name: &str = name.get_ref();
-        check_name(name).map_err(|error| error.at(&span))?;
-        let table = reader
-            .table(body)
-            .map_err(|error| error.note(format!("a step starts with `[{kind}.NAME]`")))?;
-        let mut fields = Vec::with_capacity(table.len());
-        for (key, value) in table {
-            let Some(known) = keys::of_kind(kind).find(|known| known.name == key.get_ref()) else {
-                let error = unknown_key(kind, name, key.get_ref(), value.get_ref());
-                return Err(error.at(&reader.span(key)));
-            };
-            if matches!(known.name, "run" | "shell") {
-                refuse_expression(known.name, value, reader)?;
-            }
-            fields.push((known.name, reader.value(value)?));
-        }
+        let fields = definition.fields.drain(..).map(|field| (field.key, field.value));
         let mut step = Self {
-            name: name.into(),
+            name: Arc::clone(&definition.name),
             kind,
-            span,
+            span: definition.span.clone(),
             axes: Vec::new(),
             exclude: Vec::new(),
-            fields,
+            fields: fields.collect(),
+            bases: definition.bases.iter().map(|(name, _)| name.clone()).collect(),
             shared_spec: OnceLock::new(),
             shared_links: OnceLock::new(),
         };
-        step.check_presence()?;
-        step.axes = step.read_matrix(axes, vars)?;
-        step.exclude = step.read_exclude(vars)?;
+        if step.lacks_suite() {
+            step.fields.extend(suite.map(|suite| ("suite", suite.clone())));
+        }
+        step.check_presence().map_err(|error| step.context(error))?;
+        step.axes =
+            step.read_matrix(&definition.axes, vars).map_err(|error| step.context(error))?;
+        step.exclude = step.read_exclude(vars).map_err(|error| step.context(error))?;
         Ok(step)
+    }
+
+    /// Whether it takes from a Debian suite, and names none.
+    fn lacks_suite(&self) -> bool {
+        let has = |key| self.field(key).is_some();
+        !has("suite") && (has("debian") || self.kind == Kind::Packages && !has("conda"))
+    }
+
+    /// Adds which step an error is about, since a value that it inherits stands elsewhere.
+    pub(crate) fn context(&self, error: Diagnostic) -> Diagnostic {
+        if self.bases.is_empty() {
+            return error;
+        }
+        let bases = quoted(self.bases.iter().map(String::as_str));
+        error.note(format!("in the step `{}` at {}, which extends {bases}", self.name, self.span))
+    }
+
+    /// Set for a step of an included project.
+    pub(crate) fn included(&self) -> Option<&Included> {
+        self.span.file.included.as_ref()
+    }
+
+    /// Where its name and its values stand. The entries of a merged table are each from their own file.
+    pub(super) fn spans(&self) -> impl Iterator<Item = &Span> {
+        let values = self.fields.iter().map(|(_, value)| value);
+        let entries = values.clone().flat_map(|value| match &value.data {
+            Data::Table(entries) => &entries[..],
+            _ => &[],
+        });
+        values.chain(entries.map(|entry| &entry.value)).map(|value| &value.span).chain([&self.span])
     }
 
     pub(super) fn field(&self, key: &str) -> Option<&Value> {
@@ -117,14 +135,50 @@ impl Step {
         written.fold(1, |count, values| count.saturating_mul(values.len()))
     }
 
+    /// Calls `visit` for the cells that stand for the step. A listed axis has just [`AxisValue::unknown`].
+    pub(crate) fn for_sample(
+        &self,
+        mut visit: impl FnMut(&[Arc<AxisValue>]) -> Result<()>,
+    ) -> Result<()> {
+        let domain = |axis: &Arc<Axis>| match axis.written() {
+            Some(values) => values.values().cloned().collect(),
+            None => vec![Arc::new(AxisValue::unknown())],
+        };
+        let domains: Vec<Vec<Arc<AxisValue>>> = self.axes.iter().map(domain).collect();
+        let mut seen: Vec<Vec<bool>> =
+            domains.iter().map(|domain| vec![false; domain.len()]).collect();
+        let mut indices = vec![0; domains.len()];
+        let mut visited = 0;
+        loop {
+            let is_new = visited < FIRST_CELLS
+                || indices.iter().zip(&seen).any(|(&index, seen)| !seen[index]);
+            if is_new && !self.excludes(|position| Some(&domains[position][indices[position]].name))
+            {
+                indices.iter().zip(&mut seen).for_each(|(&index, seen)| seen[index] = true);
+                visited += 1;
+                let value = |(&index, domain): (&usize, &Vec<_>)| Arc::clone(&domain[index]);
+                visit(&indices.iter().zip(&domains).map(value).collect::<Vec<_>>())?;
+            }
+            let Some(position) = (0..domains.len())
+                .rfind(|&position| indices[position] + 1 < domains[position].len())
+            else {
+                return Ok(());
+            };
+            indices[position] += 1;
+            indices[position + 1..].fill(0);
+        }
+    }
+
     fn check_presence(&self) -> Result<()> {
         let lacks = |key: &&&str| self.field(key).is_none();
         let missing = |key: &str| {
             let known = keys::of_kind(self.kind).find(|known| known.name == key);
             let about = known.map_or("", |known| known.about);
+            let default =
+                if key == "suite" { " `suite` under `[project]` gives it a default." } else { "" };
             self.span
                 .error(format!("the {} step `{}` has no `{key}`", self.kind, self.name))
-                .help(format!("`{key}`: {about}"))
+                .help(format!("`{key}`: {about}{default}"))
         };
         if let Some(key) = keys::required(self.kind).iter().find(lacks) {
             return Err(missing(key));
@@ -190,55 +244,5 @@ impl Step {
             patterns.push(Pattern::parse(&scope, table, &self.axes)?);
         }
         Ok(patterns)
-    }
-}
-
-/// A name must survive in a reference, in a shell's argument and as a folder under `frit-out`.
-fn check_name(name: &str) -> Result<()> {
-    const MAX_BYTES: usize = 200;
-    let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    if name.starts_with(is_word)
-        && name.chars().all(|c| is_word(c) || matches!(c, '-' | '.' | '+'))
-        && name.len() <= MAX_BYTES
-    {
-        return Ok(());
-    }
-    Err(Diagnostic::new(format!("`{name}` cannot name a step")).help(format!(
-        "use up to {MAX_BYTES} letters, digits and `_`, and after the first also `-`, `.` and `+`"
-    )))
-}
-
-fn unknown_key(kind: Kind, step: &str, key: &str, value: &DeValue<'_>) -> Diagnostic {
-    let error = Diagnostic::new(format!("a {kind} step has no key `{key}`"));
-    let error = error.suggest(key, "keys", keys::of_kind(kind).map(|key| key.name));
-    let others = STEP_KEYS.iter().filter(|known| known.name == key);
-    let owners: Vec<&str> =
-        others.flat_map(|known| known.kinds).map(|kind| kind.as_str()).collect();
-    if !owners.is_empty() {
-        error.note(format!("`{key}` belongs to steps of the kind {}", quoted(owners)))
-    } else if value.is_table() && key.starts_with(|c: char| c.is_ascii_digit()) {
-        error.help(format!("a name with a dot needs quotes: `[{kind}.\"{step}.{key}\"]`"))
-    } else {
-        error
-    }
-}
-
-fn refuse_expression(key: &str, value: &Spanned<DeValue<'_>>, reader: &Reader) -> Result<()> {
-    match value.get_ref() {
-        DeValue::Array(items) => {
-            items.iter().try_for_each(|item| refuse_expression(key, item, reader))
-        }
-        DeValue::String(text) if text.contains(OPEN) => {
-            let mut span = reader.span(value);
-            if let Some(offset) = span.text().find(OPEN) {
-                let length = span.text()[offset..].find("}}").map_or(OPEN.len(), |end| end + 2);
-                span.range = span.range.start + offset..span.range.start + offset + length;
-            }
-            let note = "a value that was pasted into a script would become shell code";
-            let help =
-                r#"pass it through `env`: `env = { TIER = "${{ tier }}" }`, then use "$TIER""#;
-            Err(span.error(format!("`${{{{` does not work in `{key}`")).note(note).help(help))
-        }
-        _ => Ok(()),
     }
 }

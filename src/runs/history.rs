@@ -69,7 +69,8 @@ fn measurements(cx: &Context, node: &Node, result: &CellResult) -> Result<Vec<Sa
     if !cx.store.holds(&whole)? {
         cx.caches.fetch(hit, &whole, &node.label())?;
     }
-    Ok(samples(&crate::schedule::measured(node, hit.output).read(cx.store, cx.project.format)?))
+    let format = cx.project.format_of(&node.name);
+    Ok(samples(&crate::schedule::measured(node, hit.output).read(cx.store, format)?))
 }
 
 fn test_result(result: &CellResult) -> TestResult {

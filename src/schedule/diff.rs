@@ -83,7 +83,7 @@ fn compare_task<'a>(
         None => Err(why_no_result(view, side)),
     };
     let [base, head] = sides.map(|it| it.map(side).transpose());
-    let (format, store) = (view.cx.project.format, view.cx.store);
+    let (format, store) = (view.cx.project.format_of(&view.graph[id].name), view.cx.store);
     let compare = Compare { base: base?, head: head?, format };
     let sides = sides.into_iter().flatten();
     let tainted = sides.clone().any(|side| view.result(side).is_some_and(|it| it.tainted));

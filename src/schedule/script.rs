@@ -128,7 +128,7 @@ fn derive(
             Kind::Bench => ScriptKind::Bench,
             _ => ScriptKind::Build,
         },
-        sandbox: view.cx.project.format.sandbox_version(),
+        sandbox: view.cx.project.format_of(&view.graph[id].name).sandbox_version(),
         system: spec.system.clone(),
         run: spec.run.clone(),
         shell: spec.shell.clone().unwrap_or_default(),

@@ -1,6 +1,7 @@
 //! What every kind of source works with, and the way that they share work.
 
 use std::cell::Cell;
+use std::path::PathBuf;
 
 use super::lock::Lock;
 use super::web::Web;
@@ -31,6 +32,8 @@ pub(super) struct Context<'a> {
     pub(super) web: Web,
     pub(super) offline: bool,
     pub(super) reread: bool,
+    /// The folders that hold included commits. Git tracks every file in them.
+    pub(super) copies: Vec<PathBuf>,
     pub(super) max_unpacked: ByteSize,
     memo: &'a dyn Memo,
 }
@@ -51,6 +54,7 @@ impl<'a> Context<'a> {
             web: Web::default(),
             offline,
             reread: false,
+            copies: Vec::new(),
             max_unpacked: settings.max_unpacked(),
             memo,
         }

@@ -81,6 +81,11 @@ pub(crate) enum Error {
          try again later, or run `frit lock --update`"
     )]
     MaybeGone { cause: Box<Error> },
+    #[error(
+        "{cause}\nthe pin is that of the included {project}, and is no longer served; \
+         `frit lock --update` takes its newest commit, which may have a newer pin"
+    )]
+    IncludedGone { cause: Box<Error>, project: String },
     #[error("{repository} no longer has the commit {commit}")]
     NoSuchCommit { repository: String, commit: String },
     #[error("{0} needs the network, and --offline forbids it")]

@@ -13,6 +13,7 @@ mod error;
 #[cfg(test)]
 mod fuzz;
 mod git;
+mod included;
 mod lock;
 mod lzw;
 mod network;
@@ -34,6 +35,7 @@ use download::{Download, Location};
 pub(crate) use error::Error;
 use error::Result;
 pub(crate) use git::{Ancestor, Revision, checked_out, uncommitted};
+pub(crate) use included::IncludedCommits;
 pub(crate) use lock::{Lock, Options};
 pub(crate) use network::host_network;
 use own_files::OwnFiles;
@@ -55,7 +57,7 @@ use crate::store::Store;
 pub(crate) struct Sources<'a> {
     context: Context<'a>,
     debian: Debian,
-    format: RecipeFormat,
+    project: &'a Project,
     own_files: OwnFiles,
     /// What a `git` source leaves out of a commit. Format 1 leaves out nothing.
     own_files_in_commits: Option<OwnFiles>,
@@ -89,19 +91,20 @@ impl<'a> Sources<'a> {
         memo: &'a dyn Memo,
         settings: &Settings,
         events: Events,
-        project: &Project,
+        project: &'a Project,
         options: Options,
     ) -> Result<Self> {
-        let lock = Lock::open(&project.dir, &options, events.clone())?;
+        let lock = Lock::of_project(project, &options, events.clone())?;
         let recipes_and_lock = [&project.files[..], &[lock.path().to_owned()]].concat();
         let with_store = [&recipes_and_lock[..], &[store.path().to_owned()]].concat();
         let in_commits = (project.format >= RecipeFormat::Two).then_some(recipes_and_lock);
         let mut context = Context::new(store, memo, settings, events, lock, options.offline);
         context.reread = options.reread;
+        context.copies = project.commits.iter().map(|copy| copy.top.clone()).collect();
         Ok(Self {
             own_files: OwnFiles(with_store),
             own_files_in_commits: in_commits.map(OwnFiles),
-            format: project.format,
+            project,
             debian: Debian::new(settings),
             context,
         })
@@ -119,7 +122,11 @@ impl<'a> Sources<'a> {
     }
 
     fn work_for(&self, step: &str, source: &Source) -> Result<Work> {
-        let Self { context, debian, format, own_files, own_files_in_commits } = self;
+        let Self { context, debian, project, own_files, own_files_in_commits } = self;
+        let format = &project.format_of(step);
+        let home = source.included.map(|index| &project.included[index]);
+        let files_of_home = home.map(OwnFiles::of_included);
+        let own_files = files_of_home.as_ref().unwrap_or(own_files);
         let selection = Selection::of(source)?;
         Ok(match &source.origin {
             Origin::Path(path) if source.unpack && archive::is_archive_file(path, *format) => {
@@ -141,10 +148,14 @@ impl<'a> Sources<'a> {
             }
             Origin::Git { url, written, reference, submodules } => {
                 let wanted = git::Wanted { url, written, reference, submodules: *submodules };
-                let mut export = git::resolve(context, own_files, step, &wanted, selection)?;
+                let mut export = match home {
+                    Some(home) => git::resolve_included(context, home, &wanted, selection)?,
+                    None => git::resolve(context, own_files, step, &wanted, selection)?,
+                };
                 if let Some(own_files) = own_files_in_commits {
                     export.leave_out(context, own_files)?;
                 }
+                export.commit_file.clone_from(&source.commit_file);
                 Work::Git(export)
             }
             Origin::Debian { package, suite, version } => {

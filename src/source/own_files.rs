@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::lock::TEMPORARY_PREFIX;
+use crate::recipe::IncludedProject;
 use crate::sys;
 
 /// The recipes, the lock and the store: editing or using a project must not change its sources.
@@ -12,6 +13,10 @@ pub(super) struct OwnFiles(pub(super) Vec<PathBuf>);
 pub(super) struct OwnFilesIn(pub(super) Vec<Vec<u8>>);
 
 impl OwnFiles {
+    pub(super) fn of_included(project: &IncludedProject) -> Self {
+        Self(project.files.iter().chain(&project.lock).cloned().collect())
+    }
+
     /// `top` must be canonical.
     pub(super) fn inside(&self, top: &Path) -> OwnFilesIn {
         // A recipe may be a link, or the lock absent; the store may be named through a link.

@@ -145,7 +145,8 @@ fn the_schema_needs_no_project_and_has_each_kind_with_its_own_keys() {
     let project = Project::new("not a recipe");
     let schema = project.frit(&["schema"]).ok().document();
     let step = |kind: &str| &schema["properties"][kind]["additionalProperties"];
-    assert_eq!(step("test")["required"], json!(["run"]));
+    assert_eq!(step("test")["anyOf"], json!([{"required": ["run"]}, {"required": ["extends"]}]));
+    assert!(step("template")["properties"]["xfail"].is_object());
     assert!(
         step("test")["properties"]["xfail"].is_object()
             && step("build")["properties"]["xfail"].is_null()

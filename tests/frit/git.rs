@@ -31,10 +31,10 @@ pub fn git(folder: &Path, arguments: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
-struct Repository(PathBuf);
+pub struct Repository(pub PathBuf);
 
 impl Repository {
-    fn new(project: &Project, name: &str) -> Self {
+    pub fn new(project: &Project, name: &str) -> Self {
         let repository = Self(project.outside(name).into());
         fs::create_dir_all(&repository.0).unwrap();
         repository.git(&["init"]);
@@ -42,23 +42,23 @@ impl Repository {
     }
 
     #[track_caller]
-    fn git(&self, arguments: &[&str]) -> String {
+    pub fn git(&self, arguments: &[&str]) -> String {
         git(&self.0, arguments)
     }
 
-    fn write(&self, name: &str, text: &str) {
+    pub fn write(&self, name: &str, text: &str) {
         fs::create_dir_all(self.0.join(name).parent().unwrap()).unwrap();
         fs::write(self.0.join(name), text).unwrap();
     }
 
-    fn commit(&self, name: &str, text: &str) -> String {
+    pub fn commit(&self, name: &str, text: &str) -> String {
         self.write(name, text);
         self.git(&["add", "--all"]);
         self.git(&["commit", "--message", text]);
         self.git(&["rev-parse", "HEAD"])
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("file://{}", self.0.display())
     }
 }
@@ -230,6 +230,32 @@ fn a_plain_web_server_will_do_and_a_pin_needs_no_server() {
     project.machine("other").frit(&["plan", "src"]).ok();
     assert_eq!(web.requests(), [""; 0]);
     assert_eq!(tree_of(&project.machine("other"), "src"), ["f: 1"]);
+}
+
+#[test]
+fn a_commit_file_has_the_name_and_time_of_the_commit() {
+    let project = Project::new("");
+    let repository = Repository::new(&project, "repo");
+    repository.write("lib/REVISION", "unknown");
+    let commit = repository.commit("lib/deep/f", "1");
+    let time = repository.git(&["log", "--format=%ct"]);
+    let keys = "subdir = 'lib'\ncommit_file = 'REVISION'\n";
+    for (url, reference) in [(&*repository.url(), "main"), ("../repo", ":worktree")] {
+        source(&project, url, reference, keys);
+        let expected = [format!("REVISION: {commit}\n{time}"), "deep/f: 1".into()];
+        assert_eq!(tree_of(&project.here, "src"), expected);
+    }
+    repository.write("lib/deep/f", "2");
+    assert_eq!(tree_of(&project.here, "src")[0], format!("REVISION: {commit}-dirty\n{time}"));
+
+    source(&project, "../repo", "main", "commit_file = 'lib'\n");
+    project.frit(&["build", "src"]).exits(2).says("the source has such a folder");
+    for outside in ["../REVISION", "."] {
+        source(&project, "../repo", "main", &format!("commit_file = '{outside}'\n"));
+        project.frit(&["build", "src"]).exits(2).says("--> frit.toml:4:");
+    }
+    project.recipe("[source.src]\npath = '.'\ncommit_file = 'REVISION'\n");
+    project.frit(&["build", "src"]).exits(2).says("`commit_file` goes with `git`");
 }
 
 #[test]

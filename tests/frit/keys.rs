@@ -28,6 +28,8 @@ const DEBIAN: &str = "debian = 'zlib'\nsuite = 'trixie'";
 const CASES: &[Case] = &[
     ("source packages fetch build test bench diff", "matrix", "", ["", "['one']"], LeftOut),
     ("source packages fetch build test bench diff", "exclude", "matrix = ['two']", ["[{ two = 'a' }]", "[{ two = 'b' }]"], LeftOut),
+    ("source packages fetch build test bench diff", "extends", "", ["", "'nothing'"], LeftOut),
+    (SCRIPTS, "extends", "", ["", "'debug'"], Changes),
     (SCRIPTS, "run", "", ["'true'", "'true '"], Changes),
     (SCRIPTS, "shell", "", ["", "'sh -e'"], Changes),
     (SCRIPTS, "shell", "", ["['sh', '-e -u']", "['sh', '-e', '-u']"], Changes),
@@ -72,6 +74,8 @@ const CASES: &[Case] = &[
     ("source", "only", "", ["", "['a']"], Changes),
     ("source", "git", "", ["'first'", "'second'"], Changes),
     ("source", "ref", "git = 'first'", ["", "'HEAD~'"], Changes),
+    ("source", "commit_file", "git = 'first'", ["", "'REVISION'"], Changes),
+    ("source", "commit_file", "git = 'first'", ["'REVISION'", "'a/REVISION'"], Changes),
     ("source", "submodules", "git = 'first'", ["", "true"], Changes),
     ("source", "subdir", "git = 'first'", ["", "'a'"], Changes),
     ("source", "debian", DEBIAN, ["", "'zstd'"], Changes),
@@ -99,6 +103,11 @@ one = ["only"]
 two = ["a", "b"]
 rev = ["x", "y", "z"]
 mode = ["x", "y"]
+
+[template.nothing]
+
+[template.debug]
+env = { DEBUG = "1" }
 
 [source.files]
 path = "files"
@@ -267,7 +276,8 @@ fn every_recipe_key_has_a_case() {
             .collect::<BTreeSet<_>>()
     };
     let mut known = BTreeSet::new();
-    for (kind, section) in schema["properties"].as_object().unwrap() {
+    let sections = schema["properties"].as_object().unwrap();
+    for (kind, section) in sections.iter().filter(|(kind, _)| *kind != "template") {
         known.extend(
             keys_in(&section["additionalProperties"]).iter().map(|key| format!("{kind}.{key}")),
         );
@@ -286,6 +296,7 @@ const PROJECT_CASES: &[(&str, &str, Effect)] = &[
     ("name", "'other'", LeftOut),
     ("format", "1", LeftOut),
     ("system", "'aarch64-linux'", Changes),
+    ("suite", "'forky'", LeftOut),
     ("include", "['*.recipe']", LeftOut),
     ("caches", "['../cache']", LeftOut),
     ("trust", "[]", LeftOut),

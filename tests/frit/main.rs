@@ -33,6 +33,7 @@ mod grid;
 mod harness;
 mod history;
 mod html_report;
+mod includes;
 mod incremental;
 mod keys;
 mod leases;

@@ -4,6 +4,7 @@ mod fuzz;
 mod graphs;
 mod listed;
 mod mistakes;
+mod templates;
 mod values;
 
 use std::fmt::Write;

@@ -13,7 +13,7 @@ use super::partial::PartialClone;
 use super::repository::{Repository, records};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
-use crate::model::tree::{LinkTarget, Name, TreePath};
+use crate::model::tree::{Builder, LinkTarget, Name, Node, Tree, TreePath};
 use crate::source::error::shown;
 use crate::source::lock::{Commit, GitPin, Pin};
 use crate::source::own_files::OwnFiles;
@@ -84,7 +84,9 @@ pub(in crate::source) struct Export {
     selection: Selection,
     pin: Option<GitPin>,
     /// The paths that are left out of the commit, sorted.
-    without: Vec<Vec<u8>>,
+    pub(super) without: Vec<Vec<u8>>,
+    /// Where a file with the commit's name and time is added.
+    pub(in crate::source) commit_file: Option<TreePath>,
 }
 
 impl Export {
@@ -100,7 +102,32 @@ impl Export {
             dirty: !checkout.edits.is_empty(),
             time,
         };
-        Self { revision, checkout, submodules, selection, pin, without: Vec::new() }
+        Self {
+            revision,
+            checkout,
+            submodules,
+            selection,
+            pin,
+            without: Vec::new(),
+            commit_file: None,
+        }
+    }
+
+    /// A commit that is known already, from the store's mirror of `url`.
+    pub(in crate::source) fn of_commit(
+        url: &str,
+        commit: Commit,
+        time: u64,
+        submodules: bool,
+        selection: Selection,
+    ) -> Self {
+        Self::new(
+            Checkout::of(Home::Remote(url.to_owned()), commit),
+            time,
+            submodules,
+            selection,
+            None,
+        )
     }
 
     /// Leaves out those of `own_files` that lie in the work tree of a local repository.
@@ -137,6 +164,10 @@ impl Export {
             let paths = self.without.iter().map(|path| path.escape_ascii().to_string());
             builtin = builtin.with("without", Vec::from_iter(paths));
         }
+        if let Some(path) = &self.commit_file {
+            let path = joined(path.names()).escape_ascii().to_string();
+            builtin = builtin.with("commit_file", path).with("time", self.revision.time);
+        }
         self.selection.add_to(builtin)
     }
 
@@ -153,7 +184,27 @@ impl Export {
                 (_, other) => other,
             })?;
         exporting.submodules(submodules, 0)?;
-        Ok(context.store.add_tree(&exporting.selected.finish()?)?)
+        let mut tree = exporting.selected.finish()?;
+        if let Some(path) = &self.commit_file {
+            tree = self.with_commit_file(context, &tree, path)?;
+        }
+        Ok(context.store.add_tree(&tree)?)
+    }
+
+    /// A committed file of that name is replaced, as a project may keep one for other builds.
+    fn with_commit_file(&self, context: &Context, tree: &Tree, path: &TreePath) -> Result<Tree> {
+        if matches!(tree.get(path), Ok(Node::Dir(_))) {
+            return Err(Error::invalid(
+                path,
+                "a place for `commit_file`: the source has such a folder",
+            ));
+        }
+        let Revision { commit, dirty, time } = &self.revision;
+        let text = format!("{commit}{}\n{time}\n", if *dirty { "-dirty" } else { "" });
+        let mut builder = Builder::default();
+        builder.add_tree(&[], tree)?;
+        builder.add_file(path.names(), context.store.add_bytes(text.as_bytes(), false)?)?;
+        Ok(builder.finish())
     }
 }
 

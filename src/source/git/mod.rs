@@ -30,7 +30,9 @@ use super::program::without_passwords;
 use super::select::Selection;
 use super::{Context, Error, Result};
 use crate::model::event::Events;
+use crate::model::recipe_format::RecipeFormat;
 use crate::model::tree::TreePath;
+use crate::recipe::IncludedProject;
 use crate::sys;
 
 const WORKTREE: &str = ":worktree";
@@ -75,7 +77,30 @@ pub(super) fn resolve(
     Ok(Export::new(checkout, time, submodules, selection, None))
 }
 
-fn pin_remote(context: &Context, step: &str, wanted: &Wanted) -> Result<GitPin> {
+/// A source that an included recipe makes of its own repository.
+pub(super) fn resolve_included(
+    context: &Context,
+    home: &IncludedProject,
+    wanted: &Wanted,
+    selection: Selection,
+) -> Result<Export> {
+    let (copy, reference) = (&home.copy, wanted.reference);
+    let known = Commit::try_from(copy.commit.clone()).ok().filter(|_| reference == copy.commit);
+    // Only a bisection asks for another commit.
+    let (commit, time) = match known {
+        Some(commit) => (commit, copy.time),
+        None => Mirror::open(context, &copy.url)?.resolve(reference)?.ok_or_else(|| {
+            Error::NoSuchRef { repository: copy.shown_url.clone(), reference: reference.to_owned() }
+        })?,
+    };
+    let mut export = Export::of_commit(&copy.url, commit, time, wanted.submodules, selection);
+    if home.defaults.format >= RecipeFormat::Two {
+        export.without = OwnFiles::of_included(home).inside(&copy.top).0;
+    }
+    Ok(export)
+}
+
+pub(super) fn pin_remote(context: &Context, step: &str, wanted: &Wanted) -> Result<GitPin> {
     let (url, reference) = (without_passwords(wanted.written), wanted.reference.to_owned());
     if reference == WORKTREE {
         let expected = "a local repository, which `:worktree` needs";

@@ -3,6 +3,7 @@
 mod format;
 #[cfg(test)]
 mod fuzz;
+mod inherited;
 #[cfg(test)]
 mod tests;
 
@@ -15,13 +16,15 @@ use format::FetchPin;
 pub(crate) use format::Pins;
 pub(super) use format::{Commit, Date, GitPin, PackagesPin, Pin, PoolFile, Question, SourcePin};
 
+use inherited::{Inherited, step_of};
+
 use super::{Error, Result};
 use crate::model::derivation::Derivation;
 use crate::model::digest::Digest;
 use crate::model::event::Events;
+use crate::recipe::{LOCK_FILE, Project};
 use crate::sync::locked;
 
-const FILE_NAME: &str = "frit.lock";
 /// A new lock is written under a name that starts so, and then renamed.
 pub(super) const TEMPORARY_PREFIX: &str = ".frit.lock.";
 const MAX_SIZE: u64 = 64 << 20;
@@ -46,6 +49,7 @@ pub(crate) struct Lock {
     options: Options,
     events: Events,
     state: Mutex<State>,
+    inherited: Inherited,
 }
 
 #[derive(Default)]
@@ -64,12 +68,42 @@ struct State {
 
 impl Lock {
     pub(super) fn open(folder: &Path, options: &Options, events: Events) -> Result<Self> {
-        let path = folder.join(FILE_NAME);
+        let path = folder.join(LOCK_FILE);
         let pins = read(&path)?;
         let is_updated = |pin: &&Pin| matches!(pin, Pin::Fetch(pin) if options.update.iter().any(|name| name == step_of(&pin.step)));
         let expired = pins.0.values().filter(is_updated).map(Pin::question).collect();
         let state = Mutex::new(State { pins, expired, ..State::default() });
-        Ok(Self { folder: folder.to_owned(), path, options: options.clone(), events, state })
+        Ok(Self {
+            folder: folder.to_owned(),
+            path,
+            options: options.clone(),
+            events,
+            state,
+            inherited: Inherited::default(),
+        })
+    }
+
+    /// The project's lock, with the pins of its includes, and the locks of the included projects.
+    pub(super) fn of_project(project: &Project, options: &Options, events: Events) -> Result<Self> {
+        let mut lock = Self::open(&project.dir, options, events)?;
+        lock.inherited = Inherited::of(project, read)?;
+        let mut state = locked(&lock.state);
+        for copy in &project.commits {
+            let pin = inherited::pin_of(copy);
+            state.used.insert(pin.question());
+            if copy.is_new {
+                state.fresh.insert(pin.question());
+                state.pins.0.insert(pin.question(), pin.clone());
+                state.unsaved.insert(pin.question(), Some(pin));
+            }
+        }
+        drop(state);
+        Ok(lock)
+    }
+
+    /// Whether `question` was answered in this run.
+    pub(super) fn is_fresh(&self, question: &Question) -> bool {
+        locked(&self.state).fresh.contains(question)
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -78,7 +112,8 @@ impl Lock {
 
     /// Whether `frit lock --update` names the step, so that no earlier result of it will do.
     pub(crate) fn is_updating(&self, label: &str) -> bool {
-        self.options.update.iter().any(|name| name == step_of(label))
+        self.options.update.iter().any(|name| name == label || name == step_of(label))
+            && !self.inherited.pins_fetch(step_of(label))
     }
 
     /// The pin for `question`. If there is no valid one, `answer` makes one.
@@ -105,6 +140,9 @@ impl Lock {
     }
 
     fn valid_pin(&self, label: &str, question: &Question) -> Option<Pin> {
+        if let Some(pin) = self.inherited.pin(step_of(label), question) {
+            return Some(pin);
+        }
         let mut state = locked(&self.state);
         state.used.insert(question.clone());
         if self.is_updating(label) && !state.fresh.contains(question) {
@@ -137,6 +175,9 @@ impl Lock {
     /// The error for when no mirror has what `pin` names. It is `Expired`, so that the step is resolved
     /// again, if that is allowed and can help.
     pub(super) fn expire(&self, pin: &Pin, cause: Error) -> Error {
+        if let Some(project) = self.inherited.holder_of(pin) {
+            return Error::IncludedGone { cause: cause.into(), project: project.to_owned() };
+        }
         if self.options.locked {
             return Error::Gone { cause: cause.into() };
         }
@@ -154,8 +195,10 @@ impl Lock {
     }
 
     /// What the `fetch` cell with this derivation must yield.
-    pub(crate) fn fetch_pin(&self, fetch: &Derivation) -> Option<Digest> {
-        match self.valid_pin("", &Question::Fetch(fetch.pin_key())) {
+    pub(crate) fn fetch_pin(&self, label: &str, fetch: &Derivation) -> Option<Digest> {
+        let question = Question::Fetch(fetch.pin_key());
+        let inherited = self.inherited.pin(step_of(label), &question);
+        match inherited.or_else(|| self.valid_pin("", &question)) {
             Some(Pin::Fetch(pin)) => Some(pin.output),
             _ => None,
         }
@@ -205,11 +248,12 @@ impl Lock {
         }
     }
 
-    /// The pins that this run has used.
-    pub(crate) fn used(&self) -> Pins {
+    /// The pins that this run has used, under those that came with `step` if it is included.
+    pub(crate) fn used(&self, step: &str) -> Pins {
         let state = locked(&self.state);
         let mut pins = state.pins.clone();
         pins.0.retain(|question, _| state.used.contains(question));
+        pins.0.extend(self.inherited.of_step(step).into_iter().flat_map(|it| it.0.clone()));
         pins
     }
 
@@ -271,7 +315,7 @@ impl Lock {
     }
 }
 
-fn read(path: &Path) -> Result<Pins> {
+pub(super) fn read(path: &Path) -> Result<Pins> {
     let file = match fs_err::File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Pins::default()),
         file => file?,
@@ -282,11 +326,6 @@ fn read(path: &Path) -> Result<Pins> {
         return Err(Error::LockSyntax { path: path.to_owned(), line: 1, message });
     }
     Pins::parse(path, &bytes)
-}
-
-/// The step's name in a cell's label, `NAME:axis=value`.
-fn step_of(label: &str) -> &str {
-    label.split(':').next().unwrap_or(label)
 }
 
 fn same_places(old: &Pin, new: &Pin) -> bool {

@@ -78,7 +78,7 @@ fn writers_that_began_together_keep_each_others_pins() {
         }
     });
     let lock = open();
-    assert!(digests.iter().all(|digest| lock.fetch_pin(&fetch(digest)) == Some(*digest)));
+    assert!(digests.iter().all(|digest| lock.fetch_pin("step", &fetch(digest)) == Some(*digest)));
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
 }
 

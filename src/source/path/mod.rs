@@ -80,8 +80,16 @@ impl Snapshot {
         let state_dir = context.store.state_dir("stat", id)?;
         let mut seen =
             if context.reread { Folder::default() } else { Folder::load(state_dir.path()) };
-        let walk =
-            Walk { context, top: &top, selection, own_files, single_file, entries: 0.into() };
+        let is_all_tracked = context.copies.iter().any(|copy| top.starts_with(copy));
+        let walk = Walk {
+            context,
+            top: &top,
+            selection,
+            own_files,
+            single_file,
+            is_all_tracked,
+            entries: 0.into(),
+        };
         if walk.refresh(&mut seen)? {
             seen.save(state_dir.path())?;
         }

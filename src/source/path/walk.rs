@@ -22,6 +22,8 @@ pub(super) struct Walk<'a> {
     pub(super) own_files: &'a OwnFilesIn,
     /// The one entry of `top` to take, whatever the rules say.
     pub(super) single_file: Option<Name>,
+    /// `top` lies in the copy of a commit, where no `.gitignore` counts.
+    pub(super) is_all_tracked: bool,
     /// How many entries have been met so far.
     pub(super) entries: AtomicUsize,
 }
@@ -38,7 +40,10 @@ struct Position {
 impl Walk<'_> {
     /// Says whether `seen` has changed, if only in its stamps.
     pub(super) fn refresh(&self, seen: &mut Folder) -> Result<bool> {
-        let rules = Rules::above(self.top, &self.context.events);
+        let rules = match self.is_all_tracked {
+            true => Rules::default(),
+            false => Rules::above(self.top, &self.context.events),
+        };
         let position = Position { path: Vec::new(), depth: 0, choice: self.selection.top(), rules };
         let handle = FolderHandle::current()
             .open_folder(self.top)
@@ -87,7 +92,7 @@ impl Walk<'_> {
     }
 
     fn rules_in(&self, position: &Position, has_git: bool, has_gitignore: bool) -> Rules {
-        if !has_git && !has_gitignore {
+        if self.is_all_tracked || !has_git && !has_gitignore {
             return position.rules.clone();
         }
         position.rules.enter(&self.on_disk(&position.path), has_git, has_gitignore)
