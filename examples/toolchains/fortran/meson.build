@@ -1,0 +1,2 @@
+project('hello', 'fortran')
+executable('hello', 'hello.f90', dependencies: dependency('blas'))

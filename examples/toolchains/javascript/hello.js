@@ -1,0 +1,1 @@
+console.log(`hello, ${6 * 7}`);

@@ -1,0 +1,4 @@
+(defsystem "hello"
+  :components ((:file "hello"))
+  :build-operation "program-op"
+  :entry-point "cl-user::main")

@@ -1,0 +1,1 @@
+(defun main () (format t "~%hello, ~d~%" (* 6 7)))

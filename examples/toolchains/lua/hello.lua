@@ -1,0 +1,2 @@
+#!/usr/bin/env lua
+print("hello, " .. 6 * 7)

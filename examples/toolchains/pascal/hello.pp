@@ -1,0 +1,4 @@
+program hello;
+begin
+  writeln('hello, ', 6 * 7)
+end.

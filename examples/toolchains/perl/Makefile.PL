@@ -1,0 +1,2 @@
+use ExtUtils::MakeMaker;
+WriteMakefile(NAME => 'Hello', VERSION => 1, EXE_FILES => ['hello']);

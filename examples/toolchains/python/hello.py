@@ -1,0 +1,2 @@
+def main() -> None:
+    print("hello,", 6 * 7)

@@ -1,0 +1,1 @@
+def hello = puts("hello, #{6 * 7}")

@@ -1,0 +1,3 @@
+fn main() {
+    println!("hello, {}", 6 * 7);
+}
