@@ -37,6 +37,8 @@ pub(crate) struct Debian {
     pub(crate) snapshot: Option<Snapshot>,
     /// The keys that sign the mirror's indexes, if they are not Debian's own.
     pub(crate) keyring: Option<PathBuf>,
+    /// For the start of a repository's URL in a recipe, what to ask in its place.
+    pub(crate) repositories: BTreeMap<String, String>,
 }
 
 /// `false` turns the fall-back to Debian's snapshot archive off; a URL names another archive.

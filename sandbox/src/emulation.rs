@@ -48,21 +48,33 @@ fn mount_binfmt_misc() -> rustix::io::Result<OwnedFd> {
     fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())
 }
 
-/// How a 64-bit little-endian program for `arch` begins, and which of those bits count.
+/// How a program for `arch` begins, and which of those bits count.
 fn elf_header(arch: Arch) -> ([u8; 20], [u8; 20]) {
     const OS_ABI: usize = 7;
     const TYPE: usize = 16;
     const MACHINE: usize = 18;
 
-    let (mut magic, mut mask) = ([0; 20], [0xff; 20]);
-    magic[..OS_ABI].copy_from_slice(b"\x7fELF\x02\x01\x01");
-    mask[OS_ABI..TYPE].fill(0);
-    // 2 is an executable, 3 a position-independent one.
-    (magic[TYPE], mask[TYPE]) = (2, !1);
-    magic[MACHINE] = match arch {
+    let machine = match arch {
+        Arch::X86 => 3,
+        Arch::Powerpc64le => 21,
+        Arch::S390x => 22,
+        Arch::Arm => 40,
         Arch::X86_64 => 62,
         Arch::Aarch64 => 183,
+        Arch::Riscv64 => 243,
+        Arch::Loongarch64 => 258,
     };
+    let class = if matches!(arch, Arch::X86 | Arch::Arm) { 1 } else { 2 };
+    let (order, bytes): (u8, fn(u16) -> [u8; 2]) =
+        if arch == Arch::S390x { (2, u16::to_be_bytes) } else { (1, u16::to_le_bytes) };
+
+    let (mut magic, mut mask) = ([0; 20], [0xff; 20]);
+    magic[..OS_ABI].copy_from_slice(&[0x7f, b'E', b'L', b'F', class, order, 1]);
+    mask[OS_ABI..TYPE].fill(0);
+    // 2 is an executable, 3 a position-independent one.
+    magic[TYPE..MACHINE].copy_from_slice(&bytes(2));
+    mask[TYPE..MACHINE].copy_from_slice(&bytes(!1));
+    magic[MACHINE..].copy_from_slice(&bytes(machine));
     (magic, mask)
 }
 

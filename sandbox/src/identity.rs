@@ -92,11 +92,11 @@ pub(crate) fn enter_namespaces(inside: (u32, u32), others: CloneFlags) -> Result
     map_one_id("self", inside, outside)
 }
 
-/// Empties the bounding, effective, permitted and inheritable sets.
-pub(crate) fn drop_capabilities() -> rustix::io::Result<()> {
-    for bit in 0..u64::BITS {
-        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
-        {
+/// Empties the bounding, effective, permitted and inheritable sets of all but `kept`.
+pub(crate) fn drop_capabilities(kept: CapabilitySet) -> rustix::io::Result<()> {
+    let each = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
+    for capability in each.filter(|capability| !kept.contains(*capability)) {
+        match thread::remove_capability_from_bounding_set(capability) {
             Err(Errno::INVAL) => break, // past the last one that this kernel knows
             other => other?,
         }
@@ -104,7 +104,7 @@ pub(crate) fn drop_capabilities() -> rustix::io::Result<()> {
     let none = CapabilitySet::empty();
     thread::set_capabilities(
         None,
-        CapabilitySets { effective: none, permitted: none, inheritable: none },
+        CapabilitySets { effective: kept, permitted: kept, inheritable: none },
     )
 }
 

@@ -1,6 +1,7 @@
 //! Process 1 of a step: builds the sandbox around itself, in order, then starts the program.
 
 use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::process::Command;
@@ -9,13 +10,14 @@ use nix::sched::{CloneFlags, CpuSet, sched_setaffinity, unshare};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::{self, Pid};
+use rustix::thread::CapabilitySet;
 
 use crate::error::{Context, Error, Need, Result};
 use crate::identity::{self, GID, UID};
 use crate::mounts::{Sources, Template};
-use crate::spec::{Exit, Network, Spec};
+use crate::spec::{Exit, Network, Role, Spec};
 use crate::streams::{Streams, Wiring};
-use crate::{emulation, inherited, supervisor, syscall, wire};
+use crate::{emulation, inherited, seccomp, supervisor, syscall, wire};
 
 /// Runs the step that comes over `channel`, and answers with how it ended. Fails if frit has gone.
 pub(crate) fn main(channel: &UnixStream, network: Network, template: &Template) -> io::Result<()> {
@@ -33,11 +35,18 @@ fn enter_own_network() -> Result<()> {
         .needs(Need::Namespaces, "make the step's network namespace (unshare)")?;
     let socket = UnixDatagram::unbound().to("make a socket")?;
     syscall::bring_loopback_up(socket.as_fd())
-        .needs(Need::Namespaces, "bring the loopback interface up")
+        .needs(Need::Namespaces, "bring the loopback interface up")?;
+    // With AI_ADDRCONFIG, glibc resolves no name, not even `localhost`, in a family that has only
+    // its usual loopback address.
+    syscall::add_loopback_ipv4(Ipv4Addr::new(127, 0, 0, 2))
+        .needs(Need::Namespaces, "give the loopback interface an address")?;
+    // This fails on a kernel without IPv6, or with IPv6 switched off.
+    let _ = syscall::add_loopback_ipv6(Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, 1));
+    Ok(())
 }
 
 fn run(
-    ((spec, wiring, mapped), mut fds): ((Spec, Wiring, Vec<usize>), Vec<OwnedFd>),
+    ((spec, role, wiring, mapped), mut fds): ((Spec, Role, Wiring, Vec<usize>), Vec<OwnedFd>),
     channel: &UnixStream,
     template: &Template,
 ) -> Result<Exit> {
@@ -46,8 +55,8 @@ fn run(
 
     // First, while the host's tree is in view and root may still enter a store of mode 0700.
     let mapped = mapped.into_iter().rev().map_while(|index| Some((index, fds.pop()?)));
-    let sources = Sources::open(&spec, mapped.collect())?;
-    let _emulation = confine(&spec, sources, template)?;
+    let sources = Sources::open(&spec, role, mapped.collect())?;
+    let _emulation = confine(&spec, role, sources, template)?;
 
     // A change of user clears this, so it comes last. Should the launcher have died already, the
     // supervisor still sees the channel close.
@@ -60,7 +69,7 @@ fn run(
 }
 
 /// Takes away all that the step may not have. The result must be kept while the step runs.
-fn confine(spec: &Spec, sources: Sources, template: &Template) -> Result<Option<OwnedFd>> {
+fn confine(spec: &Spec, role: Role, sources: Sources, template: &Template) -> Result<Option<OwnedFd>> {
     let emulator = spec.emulator.as_ref().map(emulation::open).transpose()?;
 
     // Before mounting, so that the folders made on the way belong to the step.
@@ -73,12 +82,20 @@ fn confine(spec: &Spec, sources: Sources, template: &Template) -> Result<Option<
 
     let namespaces =
         CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWCGROUP;
-    identity::enter_namespaces((UID, GID), namespaces)?;
+    let (ids, capabilities) = match role {
+        Role::Step => ((UID, GID), CapabilitySet::empty()),
+        // Root ignores permissions. In this namespace that holds for the step's own files alone.
+        Role::Installer => ((0, 0), CapabilitySet::DAC_OVERRIDE),
+    };
+    identity::enter_namespaces(ids, namespaces)?;
     unistd::sethostname("localhost").needs(Need::Namespaces, "set the host name")?;
     // The new namespace starts with the host's NIS domain; "(none)" is the kernel's word for unset.
     rustix::system::setdomainname(b"(none)").needs(Need::Namespaces, "set the domain name")?;
 
-    identity::drop_capabilities().to("drop capabilities")?;
+    identity::drop_capabilities(capabilities).to("drop capabilities")?;
+    if role == Role::Installer {
+        seccomp::fake_root()?;
+    }
     // The step has this process's user, and could otherwise trace it or open its descriptors.
     prctl::set_dumpable(false).to("hide process 1 from the step (prctl)")?;
     Ok(emulation)

@@ -23,7 +23,7 @@ use rustix::mount::{
 };
 
 use crate::error::{Context, Need, Result};
-use crate::spec::{Mount, Spec};
+use crate::spec::{Mount, Role, Spec};
 use crate::syscall;
 
 const NO_SETUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
@@ -124,9 +124,9 @@ pub(crate) struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     /// `mapped` has the mounts that frit has made itself, by their places among those of `spec`.
-    pub(crate) fn open(spec: &'a Spec, mut mapped: BTreeMap<usize, OwnedFd>) -> Result<Self> {
+    pub(crate) fn open(spec: &'a Spec, role: Role, mut mapped: BTreeMap<usize, OwnedFd>) -> Result<Self> {
         let mut sources = Self {
-            root: detach(&spec.root, READ_ONLY)?,
+            root: detach(&spec.root, if role == Role::Installer { WRITABLE } else { READ_ONLY })?,
             mounts: Vec::new(),
             device_groups: Vec::new(),
         };

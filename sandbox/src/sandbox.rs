@@ -14,7 +14,7 @@ use crate::cgroup::MemoryGroup;
 use crate::error::{Context, Error, Result};
 use crate::mapped::MappedFolder;
 use crate::pool::{self, InitPool, lock};
-use crate::spec::{Exit, Mount, Network, Spec, Stdio};
+use crate::spec::{Exit, Mount, Network, Role, Spec, Stdio};
 use crate::streams::{self, BorrowedTerminal, Wiring};
 use crate::{identity, wire};
 
@@ -45,12 +45,18 @@ impl Sandbox {
     }
 
     /// Like [`Self::run`]. Each of `folders` serves the next [`Mount::Bind`] that has its source.
-    pub fn run_mapped(
-        &self,
-        spec: &Spec,
-        stdio: Stdio,
-        folders: Vec<MappedFolder>,
-    ) -> Result<Exit> {
+    pub fn run_mapped(&self, spec: &Spec, stdio: Stdio, folders: Vec<MappedFolder>) -> Result<Exit> {
+        self.run_as(Role::Step, spec, stdio, folders)
+    }
+
+    /// Like [`Self::run`], for a package manager. [`Spec::root`] is writable, and the program sees
+    /// itself as root. Changing a file's owner or its own ids succeeds and does nothing, and so does
+    /// syncing. On the host it is the same user as any step.
+    pub fn install(&self, spec: &Spec, stdio: Stdio) -> Result<Exit> {
+        self.run_as(Role::Installer, spec, stdio, Vec::new())
+    }
+
+    fn run_as(&self, role: Role, spec: &Spec, stdio: Stdio, folders: Vec<MappedFolder>) -> Result<Exit> {
         let mapped = places_of(&folders, spec)?;
         let spec = with_absolute_sources(spec).to("find the current folder")?;
         let group = spec.memory.map(MemoryGroup::create).transpose()?.flatten();
@@ -66,7 +72,7 @@ impl Sandbox {
             group.add(init.pid)?;
         }
 
-        let report = init.run(&spec, stdio, &mapped, &folders);
+        let report = init.run(&spec, role, stdio, &mapped, &folders);
         // An init reports once all other processes of its step are dead. Without a report, or to
         // remove its cgroup, wait for the init's own end: the kernel empties the namespace first.
         if report.is_err() || group.is_some() {
@@ -120,13 +126,14 @@ impl Init<'_> {
     fn run(
         &self,
         spec: &Spec,
+        role: Role,
         stdio: Stdio,
         mapped: &[usize],
         folders: &[MappedFolder],
     ) -> io::Result<Result<Exit>> {
         let send = |wiring: Wiring, streams: &[BorrowedFd]| {
             let mounts = Vec::from_iter(folders.iter().map(|folder| folder.mount.as_fd()));
-            wire::send(&self.channel, &(spec, wiring, mapped), &[streams, &mounts].concat())
+            wire::send(&self.channel, &(spec, role, wiring, mapped), &[streams, &mounts].concat())
         };
         let mut terminal = None;
         match stdio {

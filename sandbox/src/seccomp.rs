@@ -15,6 +15,8 @@ struct Abi {
     ioctl: &'static [u32],
     /// `add_key`, `request_key` and `keyctl`.
     keyring: [u32; 3],
+    /// The calls that change a file's owner, that change the caller's ids, and that wait for a disk.
+    faked: [&'static [u32]; 3],
 }
 
 /// x32 shares x86-64's `arch`, and marks its call numbers with this bit.
@@ -23,16 +25,44 @@ const X32_BIT: u32 = 0x4000_0000;
 #[cfg(target_arch = "x86_64")]
 const ABIS: [Abi; 2] = [
     // x86-64, and x32 with its own ioctl
-    Abi { arch: 0xc000_003e, ioctl: &[16, 514], keyring: [248, 249, 250] },
+    Abi {
+        arch: 0xc000_003e,
+        ioctl: &[16, 514],
+        keyring: [248, 249, 250],
+        faked: [&[92, 93, 94, 260], &[105, 106, 113, 114, 116, 117, 119], &[74, 75, 162, 277, 306]],
+    },
     // i386
-    Abi { arch: 0x4000_0003, ioctl: &[54], keyring: [286, 287, 288] },
+    Abi {
+        arch: 0x4000_0003,
+        ioctl: &[54],
+        keyring: [286, 287, 288],
+        faked: [
+            &[198, 207, 212, 298],
+            &[203, 204, 206, 208, 210, 213, 214],
+            &[36, 118, 148, 314, 344],
+        ],
+    },
 ];
 
 #[cfg(target_arch = "aarch64")]
 const ABIS: [Abi; 2] = [
-    Abi { arch: 0xc000_00b7, ioctl: &[29], keyring: [217, 218, 219] },
+    Abi {
+        arch: 0xc000_00b7,
+        ioctl: &[29],
+        keyring: [217, 218, 219],
+        faked: [&[54, 55], &[143, 144, 145, 146, 147, 149, 159], &[81, 82, 83, 84, 267]],
+    },
     // 32-bit Arm
-    Abi { arch: 0x4000_0028, ioctl: &[54], keyring: [309, 310, 311] },
+    Abi {
+        arch: 0x4000_0028,
+        ioctl: &[54],
+        keyring: [309, 310, 311],
+        faked: [
+            &[198, 207, 212, 325],
+            &[203, 204, 206, 208, 210, 213, 214],
+            &[36, 118, 148, 341, 373],
+        ],
+    },
 ];
 
 const TIOCSTI: u32 = 0x5412;
@@ -48,10 +78,21 @@ const REQUEST: u32 = 24;
 /// Binds this process and all that descend from it, for good.
 pub(crate) fn install() -> Result<()> {
     nix::sys::prctl::set_no_new_privs().to("give up new privileges (prctl)")?;
-    syscall::install_seccomp(&filter()).needs(Need::Seccomp, "install a filter (seccomp)")
+    syscall::install_seccomp(&filter(rules)).needs(Need::Seccomp, "install a filter (seccomp)")
 }
 
-fn filter() -> Vec<sock_filter> {
+/// Makes the calls of [`Abi::faked`] succeed and do nothing. A sandbox has one user id, so the
+/// kernel would refuse any other, and what an installer writes is synced later, by the store.
+pub(crate) fn fake_root() -> Result<()> {
+    let rules = |abi: &Abi| {
+        let succeed = [verdict(libc::SECCOMP_RET_ERRNO)];
+        let faked = abi.faked.concat().into_iter().flat_map(|number| when(number, &succeed));
+        [load(NUMBER)].into_iter().chain(faked).chain([verdict(libc::SECCOMP_RET_ALLOW)]).collect()
+    };
+    syscall::install_seccomp(&filter(rules)).needs(Need::Seccomp, "install a filter (seccomp)")
+}
+
+fn filter(rules: impl Fn(&Abi) -> Vec<sock_filter>) -> Vec<sock_filter> {
     let mut program = vec![load(ARCH)];
     for abi in &ABIS {
         program.extend(when(abi.arch, &rules(abi)));

@@ -101,6 +101,27 @@ pub enum Arch {
     X86_64,
     /// 64-bit Arm.
     Aarch64,
+    /// 32-bit x86.
+    X86,
+    /// 32-bit Arm.
+    Arm,
+    /// 64-bit RISC-V.
+    Riscv64,
+    /// 64-bit little-endian POWER.
+    Powerpc64le,
+    /// IBM Z.
+    S390x,
+    /// 64-bit LoongArch.
+    Loongarch64,
+}
+
+/// Who a program is in its sandbox.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Role {
+    /// An ordinary user, on a read-only root.
+    Step,
+    /// See [`crate::Sandbox::install`].
+    Installer,
 }
 
 /// Where a step's standard streams lead.

@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_uint};
 use std::mem;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -10,6 +11,7 @@ use nix::Result;
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, unshare};
 use rustix::mount::{MountAttrFlags, MountPropagationFlags};
+use rustix::net::{AddressFamily, SocketType};
 
 /// Proof that this process is the launcher, which never starts a thread.
 pub(crate) struct SingleThreaded(());
@@ -120,6 +122,37 @@ pub(crate) fn bring_loopback_up(socket: BorrowedFd) -> Result<()> {
     let fd = socket.as_raw_fd();
     // SAFETY: SIOCSIFFLAGS reads one `ifreq`.
     Errno::result(unsafe { libc::ioctl(fd, libc::SIOCSIFFLAGS as _, &raw const request) }).map(drop)
+}
+
+/// Gives `lo` one more address.
+pub(crate) fn add_loopback_ipv4(address: Ipv4Addr) -> Result<()> {
+    let socket = datagram_socket(AddressFamily::INET)?;
+    // SAFETY: all zeroes are a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { mem::zeroed() };
+    // Under the interface's own name, the address would replace the first.
+    request.ifr_name[..4].copy_from_slice(&b"lo:1".map(|byte| byte as _));
+    let mut port_and_address = [0; 14];
+    port_and_address[2..6].copy_from_slice(&address.octets().map(|byte| byte as _));
+    request.ifr_ifru.ifru_addr =
+        libc::sockaddr { sa_family: libc::AF_INET as _, sa_data: port_and_address };
+    let fd = socket.as_raw_fd();
+    // SAFETY: SIOCSIFADDR reads one `ifreq`.
+    Errno::result(unsafe { libc::ioctl(fd, libc::SIOCSIFADDR as _, &raw const request) }).map(drop)
+}
+
+/// Gives `lo`, which is interface 1 of every namespace, one more address.
+pub(crate) fn add_loopback_ipv6(address: Ipv6Addr) -> Result<()> {
+    let socket = datagram_socket(AddressFamily::INET6)?;
+    let address = libc::in6_addr { s6_addr: address.octets() };
+    let request = libc::in6_ifreq { ifr6_addr: address, ifr6_prefixlen: 128, ifr6_ifindex: 1 };
+    let fd = socket.as_raw_fd();
+    // SAFETY: on an IPv6 socket, SIOCSIFADDR reads one `in6_ifreq`.
+    Errno::result(unsafe { libc::ioctl(fd, libc::SIOCSIFADDR as _, &raw const request) }).map(drop)
+}
+
+fn datagram_socket(family: AddressFamily) -> Result<OwnedFd> {
+    rustix::net::socket(family, SocketType::DGRAM, None)
+        .map_err(|errno| Errno::from_raw(errno.raw_os_error()))
 }
 
 /// Leaves this process without a controlling terminal, and in its session.

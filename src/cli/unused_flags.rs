@@ -28,7 +28,7 @@ pub(super) fn of_run(cx: &Context, run: &Run, goal: Goal) -> Vec<String> {
         _ => false,
     };
     let mut warn = |flag: &str, why: &str| warnings.push(format!("{flag} has no effect: {why}"));
-    if check && !named().any(|node| node.kind == Kind::Build) {
+    if check && !named().any(|node| matches!(node.kind, Kind::Build | Kind::Packages)) {
         warn("--check", "it compares builds, and none is named");
     }
     if rerun && named().all(|node| matches!(node.kind, Kind::Source | Kind::Packages)) {

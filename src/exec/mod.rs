@@ -14,6 +14,6 @@ pub(crate) use executor::{Execution, Executor, InProcess, OnPhase, Verdict};
 pub(crate) use job::{InputRef, InputSource, Job, Limits, Persistence, Policy};
 pub(crate) use linux::{
     Attached, EMULATOR, Entry, FailedBuildDir, Host, IncrementalDir, MOUNT_POINTS, SandboxExecutor,
-    UserFolder,
+    SandboxInstaller, UserFolder,
 };
 pub(crate) use needs::{Requirements, Resources};

@@ -6,13 +6,14 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tar::EntryType;
 
-use super::archive::{self, Compression};
+use super::compression::Compression;
 use crate::history::timestamp;
 use crate::model::digest::{Digest, Hashing};
 use crate::model::fault::{Fault, Result};
 use crate::model::system::System;
 use crate::model::tree::{FILE_TIME, Name, Node, Tree, TreePath};
 use crate::schedule::Context;
+use crate::store::tarball;
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
@@ -35,7 +36,7 @@ impl Image<'_> {
         add_json(archive, "oci-layout", &json!({"imageLayoutVersion": "1.0.0"}))?;
         // skopeo gives folders that have no entry to root, which fails for any other user.
         for folder in ["blobs/", "blobs/sha256/"] {
-            let mut header = archive::header(EntryType::Directory, 0o755, 0);
+            let mut header = tarball::header(EntryType::Directory, 0o755, 0);
             archive.append_data(&mut header, folder, std::io::empty())?;
         }
         let (mut layers, mut diff_ids, mut below) = (Vec::new(), Vec::new(), None);
@@ -89,13 +90,13 @@ impl Image<'_> {
                     None
                 }
                 Node::Dir(_) if names == [Name::fixed("tmp")] => Some(0o1777),
-                _ => Some(archive::mode(node)),
+                _ => Some(tarball::mode(node)),
             })
         };
         let mut packed = Hashing::new(BufWriter::new(tempfile::tempfile_in(scratch)?));
         let diff_id = Compression::Gzip.wrap(&mut packed, |out| {
             let mut plain = Hashing::new(out);
-            archive::write_entries(self.cx, root, mode_of, &mut plain)?;
+            tarball::write_entries(self.cx.store, self.cx.events, root, mode_of, &mut plain)?;
             Ok(plain.digest())
         })?;
         let (digest, size) = (packed.digest(), packed.len());
@@ -122,7 +123,7 @@ impl Image<'_> {
 
 fn add_json(archive: &mut Archive, path: &str, value: &Value) -> Result {
     let text = value.to_string();
-    let mut header = archive::header(EntryType::Regular, 0o644, text.len() as u64);
+    let mut header = tarball::header(EntryType::Regular, 0o644, text.len() as u64);
     Ok(archive.append_data(&mut header, path, text.as_bytes())?)
 }
 
@@ -140,7 +141,7 @@ fn add_blob(
     size: u64,
     bytes: impl Read,
 ) -> Result<Value> {
-    let mut header = archive::header(EntryType::Regular, 0o644, size);
+    let mut header = tarball::header(EntryType::Regular, 0o644, size);
     archive.append_data(&mut header, format!("blobs/sha256/{digest}"), bytes)?;
     Ok(json!({"mediaType": kind, "digest": format!("sha256:{digest}"), "size": size}))
 }

@@ -16,6 +16,8 @@ use crate::recipe::Origin;
 use crate::schedule::{CellResult, Context, Run};
 use crate::source::without_passwords;
 
+const DEBIAN: &str = "debian";
+
 /// A file that has been written, and how its contents came about.
 pub(super) struct Exported<'a> {
     pub(super) file_name: String,
@@ -116,7 +118,9 @@ fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<M
         Work::Source(source) => source,
         Work::Packages(root) => {
             let packages = builtin.parameters.get("packages").and_then(Value::as_object);
-            let each = |(name, described): (&String, _)| package(name, described, &root.suite);
+            let (pins, suite) = (cx.sources.lock().used(), root.suite.as_deref());
+            let origin = |sha256| pins.repository_of(sha256).or(Some((DEBIAN, suite?)));
+            let each = |(name, described): (&String, _)| package(name, described, origin);
             return Ok(packages.into_iter().flatten().filter_map(each).collect());
         }
         _ => return Ok(vec![step]),
@@ -141,33 +145,42 @@ fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<M
         Origin::Debian { package, suite, .. } => {
             let pins = cx.sources.lock().used(&node.name);
             let version = material.sha256.and_then(|sha256| pins.source_version(sha256));
-            material.purl = version.map(|version| purl(package, version, "arch=source&", suite));
+            material.purl =
+                version.map(|version| purl(package, version, "arch=source&", (DEBIAN, suite)));
             (material.name, material.version) = (package.clone(), version.map(str::to_owned));
         }
     }
     Ok(vec![material])
 }
 
-fn package(name: &str, described: &Value, suite: &str) -> Option<Material> {
+/// `origin` gives the publisher and the suite of the package with a digest.
+fn package<'a>(
+    name: &str,
+    described: &Value,
+    origin: impl Fn(Digest) -> Option<(&'a str, &'a str)>,
+) -> Option<Material> {
     let (version, sha256) = described.as_str()?.split_once(' ')?;
+    let sha256 = sha256.parse().ok();
     Some(Material {
         name: name.to_owned(),
         version: Some(version.to_owned()),
-        purl: Some(purl(name, version, "", suite)),
-        sha256: sha256.parse().ok(),
+        purl: sha256.and_then(origin).map(|origin| purl(name, version, "", origin)),
+        sha256,
         ..Material::default()
     })
 }
 
 /// Scanners choose their advisories by `distro`, which they split at its first dash. A suite such as
 /// `trixie-backports` counts as the release that it adds to.
-fn purl(name: &str, version: &str, qualifiers: &str, suite: &str) -> String {
+fn purl(name: &str, version: &str, qualifiers: &str, (vendor, suite): (&str, &str)) -> String {
+    let vendor = escaped(&if vendor.is_empty() { "unknown".into() } else { vendor.to_lowercase() });
     let release = match suite {
+        _ if !matches!(&*vendor, DEBIAN | "ubuntu") => suite,
         "experimental" => "sid",
         _ => suite.split_once('-').map_or(suite, |(release, _)| release),
     };
     let [name, version, release] = [name, version, release].map(escaped);
-    format!("pkg:deb/debian/{name}@{version}?{qualifiers}distro=debian-{release}")
+    format!("pkg:deb/{vendor}/{name}@{version}?{qualifiers}distro={vendor}-{release}")
 }
 
 /// `text` as one part of a URI.
@@ -194,8 +207,10 @@ mod tests {
     fn a_package_url_names_the_release_that_its_suite_adds_to() {
         for (suite, release) in [("trixie-backports", "trixie"), ("experimental", "sid")] {
             let expected = format!("pkg:deb/debian/cc@1?distro=debian-{release}");
-            assert_eq!(purl("cc", "1", "", suite), expected);
+            assert_eq!(purl("cc", "1", "", (DEBIAN, suite)), expected);
         }
+        let ubuntu = purl("cc", "1", "", ("Ubuntu", "noble-updates"));
+        assert_eq!(ubuntu, "pkg:deb/ubuntu/cc@1?distro=ubuntu-noble");
     }
 
     #[test]

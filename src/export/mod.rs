@@ -2,7 +2,7 @@
 //!
 //! Nothing here reads the clock or the host, so the same records give the same bytes anywhere.
 
-mod archive;
+mod compression;
 mod image;
 mod materials;
 mod provenance;
@@ -11,7 +11,7 @@ mod sbom;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use archive::Compression;
+use compression::Compression;
 use image::Image;
 use materials::{Exported, materials};
 use serde_json::Value;
@@ -22,6 +22,7 @@ use crate::model::fault::{Fault, Result};
 use crate::model::tree::{Builder, Name, Tree};
 use crate::plan::{Edge, Input, NodeId, Work};
 use crate::schedule::{Context, Run};
+use crate::store::tarball;
 
 /// The files to write.
 pub(crate) struct Export<'a> {
@@ -84,7 +85,13 @@ impl Export<'_> {
             }
             None => {
                 let whole = roots.last().expect("the output makes a root");
-                archive::write_entries(cx, whole, |_, node| Ok(Some(archive::mode(node))), out)?;
+                tarball::write_entries(
+                    cx.store,
+                    cx.events,
+                    whole,
+                    |_, node| Ok(Some(tarball::mode(node))),
+                    out,
+                )?;
                 Ok(None)
             }
         })?;

@@ -29,7 +29,10 @@ pub(crate) fn recipe_digest(project: &Project, label: &str) -> Option<Digest> {
             format!("({run}, {shell}, {{{env}}}, {workdir}, {system})")
         }
         Spec::Packages(packages) => {
-            format!("({}, {})", quoted(&packages.suite), list(packages.install.iter().map(quoted)))
+            let suite = packages.suite.as_ref().map_or("None".into(), quoted);
+            let more = packages.repositories.iter().map(|it| format!(" {} {}", it.name, it.suite));
+            let install = list(packages.install.iter().map(quoted));
+            format!("({suite}, {install}){}", String::from_iter(more))
         }
         // Where a source lies on disk differs from checkout to checkout.
         Spec::Source(source) => match &source.origin {

@@ -13,6 +13,7 @@ use super::link::{Link, Role};
 use super::matrix::Pattern;
 use super::project::Project;
 use super::reference::Reference;
+use super::repositories;
 use super::scope::Scope;
 use super::spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec, Xfail};
 use super::step::Step;
@@ -150,8 +151,10 @@ impl<'a> Fields<'a> {
     }
 
     fn packages(&self, system: &System) -> Result<Packages> {
+        let suite = Some(self.required("suite", Text::word)?).filter(|suite| suite != "false");
         Ok(Packages {
-            suite: self.required("suite", Text::word)?,
+            repositories: repositories::read(self, suite.is_some(), mirror)?,
+            suite,
             install: self.set("install", Text::word)?,
             system: self.one("system", Text::parse)?.unwrap_or_else(|| system.clone()),
             base: self.one("base", Text::boolean)?.unwrap_or(true),

@@ -20,6 +20,9 @@ pub(super) enum Shape {
     Xfails,
     /// Globs, and tables of [`INCLUDE_KEYS`].
     Includes,
+    /// A name, or `false`.
+    Suite,
+    Repositories,
 }
 
 #[derive(Debug)]
@@ -84,7 +87,7 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("submodules", &[Source], Shape::Boolean, "Whether to take the repository's submodules too."),
     key("commit_file", &[Source], Shape::Text, "A file to add, with the commit's name and its time in seconds since 1970, a line each."),
     key("debian", &[Source], Shape::Text, "A Debian source package."),
-    key("suite", &[Source, Packages], Shape::Text, "A Debian suite, such as trixie."),
+    key("suite", &[Source], Shape::Text, "A Debian suite, such as trixie."),
     key("version", &[Source], Shape::Text, "The version of the Debian source package. The default is the suite's newest."),
     key("unpack", &[Source], Shape::Boolean, "Whether an archive is unpacked. The default is true."),
     key("strip", &[Source], Shape::Count, "Leading name parts to drop. The default is 1 for `debian`, else 0."),
@@ -92,8 +95,10 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("only", &[Source], Shape::Texts, "Globs of the files to keep."),
     key("skip", &[Source], Shape::Texts, "Globs of the files to leave out."),
     key("patches", &[Source], Shape::Texts, "Patch files to apply in order, relative to this recipe."),
+    key("suite", &[Packages], Shape::Suite, "A Debian suite, such as trixie; or false, for `repositories` alone."),
+    key("repositories", &[Packages], Shape::Repositories, "Further apt repositories, each with the key that signs it."),
     key("install", &[Packages], Shape::Texts, "Debian packages. Their dependencies come with them."),
-    key("base", &[Packages], Shape::Boolean, "Whether a shell and its usual tools come too. The default is true."),
+    key("base", &[Packages], Shape::Boolean, "Whether a shell and its usual tools come too, and in format 2, whether packages are installed or only unpacked. The default is true."),
     key("of", &[Diff], Shape::Text, "A reference to the step whose metrics are compared."),
     key("axis", &[Diff], Shape::Text, "The axis of that step along which to compare."),
     key("base", &[Diff], Shape::Text, "The value to compare against. The default is \"base\"."),
@@ -114,6 +119,14 @@ pub(super) const XFAIL_KEYS: &[Key] = &[
     key("tests", &[], Shape::Texts, "Globs over the names of tests."),
     key("when", &[], Shape::Pattern, "The cells in which they fail. The default is all."),
     key("reason", &[], Shape::Text, "Why they fail."),
+];
+
+#[rustfmt::skip]
+pub(super) const REPOSITORY_KEYS: &[Key] = &[
+    key("url", &[], Shape::Text, "An http(s): or file: URL, as in apt's list of sources."),
+    key("suite", &[], Shape::Text, "A suite of this repository, or the folder of a flat one, such as ./."),
+    key("components", &[], Shape::Texts, "Components of the suite. The default is main."),
+    key("key", &[], Shape::Text, "A file with the OpenPGP keys that sign it, relative to this recipe."),
 ];
 
 /// The keys that say where a source comes from, each with the keys that it needs and those that it allows.

@@ -95,6 +95,11 @@ fn shape(wanted: Shape) -> Value {
             let entry = json!({ "anyOf": [text, table(keys::INCLUDE_KEYS.iter(), &["git"])] });
             json!({ "anyOf": [entry, { "type": "array", "items": entry }] })
         }
+        Shape::Suite => json!({ "anyOf": [text, { "const": false }] }),
+        Shape::Repositories => {
+            let repository = table(keys::REPOSITORY_KEYS.iter(), &["url", "suite", "key"]);
+            json!({ "type": "array", "items": repository })
+        }
         Shape::Xfails => {
             json!({ "type": "array", "items": table(keys::XFAIL_KEYS.iter(), &["tests"]) })
         }

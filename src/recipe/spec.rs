@@ -111,11 +111,28 @@ pub(crate) enum Origin {
 /// A root of Debian packages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Packages {
-    pub suite: String,
+    /// Of Debian's own archive; `None` for `suite = false`.
+    pub suite: Option<String>,
+    pub repositories: Vec<Repository>,
     /// Sorted, each name once.
     pub install: Vec<String>,
     pub system: System,
     pub base: bool,
+}
+
+/// An apt repository.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Repository {
+    /// An `http:`, `https:` or absolute `file:` URL. It may hold a password.
+    pub url: String,
+    /// The URL without credentials or a last slash. It does not change when the project moves.
+    pub name: String,
+    /// That of a flat repository ends in a slash.
+    pub suite: String,
+    /// Sorted, each name once. A flat repository has none.
+    pub components: Vec<String>,
+    /// The absolute path of the keys that sign it.
+    pub key: PathBuf,
 }
 
 /// A `fetch`, `build`, `test` or `bench` step, without the keys that name other steps.

@@ -23,8 +23,17 @@ pub(crate) fn closing(outcomes: &Outcomes) -> String {
     let mut text = String::new();
     let failed: Vec<&CellOutcome> =
         outcomes.steps.iter().filter(|entry| entry.error.is_some()).collect();
-    for entry in failed.iter().take(MOST_CELLS) {
-        describe_failure(entry, &mut text);
+    for (index, entry) in failed.iter().take(MOST_CELLS).enumerate() {
+        // What the machine lacks is said once, however many cells it stops.
+        let is_machine = entry.error.as_ref().is_some_and(|it| it.blame == Blame::Machine);
+        let earlier = &failed[..if is_machine { index } else { 0 }];
+        match earlier.iter().find(|other| other.error == entry.error) {
+            Some(first) => {
+                let line = format!("{}: as for {}", entry.label(), first.label());
+                let _ = writeln!(text, "{} {}", failed_word(), printable(&line));
+            }
+            None => describe_failure(entry, &mut text),
+        }
     }
     if failed.len() > MOST_CELLS {
         let more = failed.len() - MOST_CELLS;

@@ -392,13 +392,7 @@ impl<'a> Scheduler<'a> {
                 self.cells[id].falls_back = true;
                 return self.cells.restart(id);
             }
-            (Work::Script(planned), _) => {
-                let result = script::conclude(view, id, planned, &ended, self.began);
-                if let Some(check) = script::second_build(view, &ended[0].0, &result) {
-                    return self.work_on(id, vec![check]);
-                }
-                result
-            }
+            (Work::Script(planned), _) => script::conclude(view, id, planned, &ended, self.began),
             (Work::Diff(planned), Some(phase)) => {
                 match diff::conclude(view, id, &planned.spec, phase, &ended, self.began) {
                     diff::Next::Finished(result) => *result,
@@ -407,6 +401,11 @@ impl<'a> Scheduler<'a> {
             }
             _ => CellResult { revision, ..CellResult::of_task(&ended[0], self.began) },
         };
+        if let Some(check) =
+            ended.first().and_then(|(task, _)| script::second_build(view, task, &result))
+        {
+            return self.work_on(id, vec![check]);
+        }
         result.task_keys = ended.iter().map(|(task, _)| task.request.key).collect();
         if matches!(self.goal, Goal::Look | Goal::Inputs) {
             result.keep_derivations(ended.iter().map(|(task, _)| &**task));

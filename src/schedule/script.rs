@@ -157,7 +157,7 @@ pub(super) fn second_build<'a>(
     let id = first.node;
     let is_due = view.cx.options.check
         && view.cells[id].selected
-        && view.graph[id].kind == Kind::Build
+        && matches!(view.graph[id].kind, Kind::Build | Kind::Packages)
         && first.request.job.policy != Policy::Check;
     let recorded = result.hits.first().filter(|_| is_due && result.usable().is_some())?;
     let mut task = first.clone();

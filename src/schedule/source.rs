@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Context;
 use super::task::Task;
 use super::view::View;
-use crate::exec::InProcess;
+use crate::exec::{InProcess, SandboxInstaller};
 use crate::model::fault::{Fault, Result};
 use crate::plan::{self, NodeId, Work};
 use crate::realize::{Activity, Sharing};
@@ -40,7 +40,8 @@ pub(super) fn task<'a>(
     has_past: bool,
 ) -> Task<'a> {
     let (cx, derivation, is_local) = (view.cx, resolved.derivation.clone(), resolved.local);
-    let store = move || match cx.sources.store(&resolved) {
+    let installer = SandboxInstaller { host: cx.host, stop: cx.stop };
+    let store = move || match cx.sources.store(&resolved, &installer) {
         Err(error) if error.is_stale() => Ok(None),
         output => Ok(Some(output?)),
     };

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::unserved::Unserved;
 use crate::model::digest::Digest;
+use crate::model::fault::Fault;
 use crate::model::size::ByteSize;
 use crate::model::tree::{self, TreePath};
 use crate::store;
@@ -32,6 +33,8 @@ pub(crate) enum Error {
     OnlyRemoteRef { repository: String, reference: String, remote: String },
     #[error("{} is not a git repository: {said}", path.display())]
     NotRepository { path: PathBuf, said: String },
+    #[error("{} is no file of OpenPGP public keys: {reason}", path.display())]
+    NotKeys { path: PathBuf, reason: &'static str },
     #[error("apt cannot resolve {what}:\n{said}")]
     Unresolvable { what: String, said: String },
 
@@ -64,6 +67,11 @@ pub(crate) enum Error {
     FetchChanged { label: String, step: String, pinned: Digest, fetched: Digest },
     #[error("in the package `{name}`: {cause}")]
     Package { name: String, cause: Box<Error> },
+    #[error(
+        "dpkg could not install the packages:\n{0}\n\
+         with `base = false` they are only unpacked, and none of their scripts runs"
+    )]
+    Install(String),
 
     // The step can be resolved again.
     #[error("{} changed while it was being read", .0.display())]
@@ -98,12 +106,17 @@ pub(crate) enum Error {
         "this machine's apt names no Debian mirror; set `mirror` under [debian] in frit's settings"
     )]
     NoMirror,
+    /// All that this machine lacks for making a pin, each with its remedy.
     #[error(
-        "the keys that sign Debian's archive are not at {}; install `debian-archive-keyring`, \
-         or set `keyring` under [debian] in frit's settings",
-        .0.display()
+        "this machine cannot pin Debian packages\n\
+         new pins need apt, its keys and a mirror; building from frit.lock needs no apt. Missing here:\n  \
+         {}\nor run `frit lock` on a Debian or Ubuntu machine, and commit frit.lock",
+        .0.join("\n  ")
     )]
-    NoKeyring(PathBuf),
+    CannotPin(Vec<String>),
+    /// From the sandbox or the store, which know whose fault it is.
+    #[error("{0}")]
+    Fault(Fault),
     #[error("interrupted")]
     Interrupted,
     #[error(transparent)]
@@ -149,6 +162,7 @@ impl Error {
                     | Self::Patch { .. }
                     | Self::Submodule { .. }
                     | Self::FetchChanged { .. }
+                    | Self::Install(_)
             ),
         }
     }
@@ -162,10 +176,11 @@ pub(super) fn shown(bytes: &[u8]) -> String {
     text.trim_end().chars().filter(|&c| c != '\r').take(4000).map(visible).collect()
 }
 
-impl From<Error> for crate::model::fault::Fault {
+impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         match error {
             Error::Interrupted => Self::interrupted(),
+            Error::Fault(fault) => fault,
             Error::LockSyntax { .. }
             | Error::LockVersion { .. }
             | Error::Unpinned(_)
@@ -174,6 +189,7 @@ impl From<Error> for crate::model::fault::Fault {
             | Error::NoSuchRef { .. }
             | Error::OnlyRemoteRef { .. }
             | Error::NotRepository { .. }
+            | Error::NotKeys { .. }
             | Error::Unresolvable { .. } => Self::user(error),
             _ if error.is_step_fault() => Self::step(error),
             _ => Self::machine(error),

@@ -31,6 +31,7 @@ use archive::Packed;
 use context::Context;
 pub(crate) use context::Memo;
 use debian::Debian;
+pub(crate) use debian::{Installation, Installer};
 use download::{Download, Location};
 pub(crate) use error::Error;
 use error::Result;
@@ -81,7 +82,7 @@ enum Work {
     LocalArchive(Packed, Snapshot),
     Git(git::Export),
     DebianSource(Packed, lock::SourcePin),
-    Packages(lock::PackagesPin),
+    Packages(debian::Root),
 }
 
 impl<'a> Sources<'a> {
@@ -117,8 +118,8 @@ impl<'a> Sources<'a> {
     }
 
     pub(crate) fn resolve_packages(&self, step: &str, packages: &Packages) -> Result<Resolved> {
-        let pin = self.debian.pin_packages(&self.context, step, packages)?;
-        Ok(Resolved::new(Work::Packages(pin), Vec::new()))
+        let root = self.debian.pin_packages(&self.context, step, packages, self.format)?;
+        Ok(Resolved::new(Work::Packages(root), Vec::new()))
     }
 
     fn work_for(&self, step: &str, source: &Source) -> Result<Work> {
@@ -169,17 +170,17 @@ impl<'a> Sources<'a> {
     }
 
     /// Puts the whole tree in the store. After an error that `is_stale`, resolve the step again.
-    pub(crate) fn store(&self, resolved: &Resolved) -> Result<Digest> {
+    pub(crate) fn store(&self, resolved: &Resolved, installer: &dyn Installer) -> Result<Digest> {
         let Resolved { work, patches, .. } = resolved;
         if patches.is_empty() {
-            return self.unpatched(work);
+            return self.unpatched(work, installer);
         }
         // A base and a head often differ by a patch alone, and then share the unpacking.
-        let tree = self.context.once(work.builtin(), || self.unpatched(work))?;
+        let tree = self.context.once(work.builtin(), || self.unpatched(work, installer))?;
         patch::apply(self.context.store, tree, patches)
     }
 
-    fn unpatched(&self, work: &Work) -> Result<Digest> {
+    fn unpatched(&self, work: &Work, installer: &dyn Installer) -> Result<Digest> {
         let Self { context, debian, .. } = self;
         match work {
             Work::Snapshot(snapshot) => snapshot.store(context),
@@ -195,7 +196,7 @@ impl<'a> Sources<'a> {
             Work::DebianSource(packed, pin) => {
                 packed.unpack(context, debian.download_source(context, pin)?)
             }
-            Work::Packages(pin) => debian.install(context, pin),
+            Work::Packages(root) => debian.make_root(context, root, installer),
         }
     }
 
@@ -246,7 +247,7 @@ impl Work {
             | Self::LocalArchive(packed, _)
             | Self::DebianSource(packed, _) => packed.builtin(),
             Self::Git(export) => export.builtin(),
-            Self::Packages(pin) => debian::builtin(pin),
+            Self::Packages(root) => root.builtin(),
         }
     }
 }

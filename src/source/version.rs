@@ -5,3 +5,6 @@ pub(super) const VERSION: u32 = 1;
 
 /// Raise this when the same packages would give another root.
 pub(super) const ROOT_VERSION: u32 = 1;
+
+/// The same, for a root that dpkg installs.
+pub(super) const INSTALLED_ROOT_VERSION: u32 = 2;

@@ -25,6 +25,7 @@ mod scratch;
 mod session;
 mod sharing;
 mod state_dir;
+pub(crate) mod tarball;
 #[cfg(test)]
 mod tests;
 mod trees;

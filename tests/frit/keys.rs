@@ -7,6 +7,7 @@ use std::process::Command;
 use toml::Table;
 
 use crate::harness::{Project, Ran, tool};
+use crate::origins::sha256;
 use Effect::{Changes, LeftOut, NoHit};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +23,9 @@ type Case = (&'static str, &'static str, &'static str, [&'static str; 2], Effect
 
 const SCRIPTS: &str = "fetch build test bench";
 const URL: &str = "url = 'https://one.test/a.tar'\nsha256 = '${{ vars.ones }}'";
+const VENDOR: &str = "[{ url = 'https://one.test', suite = 'stable', key = 'vendor.gpg' }]";
+/// It starts as an OpenPGP key does.
+const VENDOR_KEY: &[u8] = b"\x98key";
 const DEBIAN: &str = "debian = 'zlib'\nsuite = 'trixie'";
 
 #[rustfmt::skip]
@@ -83,6 +87,7 @@ const CASES: &[Case] = &[
     ("source", "version", DEBIAN, ["", "'0.9'"], Changes),
     ("source", "strip", DEBIAN, ["", "0"], Changes),
     ("packages", "suite", "", ["", "'forky'"], Changes),
+    ("packages", "repositories", "", ["", VENDOR], Changes),
     ("packages", "install", "", ["", "['make']"], Changes),
     ("packages", "base", "", ["", "false"], Changes),
     ("diff", "of", "", ["", "'metrics:mode=x'"], Changes),
@@ -174,11 +179,18 @@ fn lock() -> String {
         );
         writeln!(lock, "[[packages]]\n{question}\n{date}\nfiles = [{}]", file(number)).unwrap();
     }
+    let id = sha256(format!("https://one.test\nstable\nmain\n{}", sha256(VENDOR_KEY)).as_bytes());
+    let question = format!(
+        "suite = 'trixie'\nrepositories = [{{ id = '{id}', suite = 'stable', origin = '' }}]\n\
+         architecture = 'amd64'\nbase = true\ninstall = []"
+    );
+    writeln!(lock, "[[packages]]\n{question}\n{date}\nfiles = [{}]", file(roots.len())).unwrap();
     lock
 }
 
 fn add_files(project: &Project) {
     project.write("frit.lock", lock());
+    project.write("vendor.gpg", VENDOR_KEY);
     for name in ["a", "b"] {
         project.write(&format!("files/{name}/text"), name);
         project.write(

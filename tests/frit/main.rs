@@ -48,6 +48,7 @@ mod rebuilding;
 mod recipe_errors;
 mod recipe_formats;
 mod released;
+mod repositories;
 mod reread;
 mod resaved;
 mod runners;

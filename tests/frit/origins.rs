@@ -104,6 +104,8 @@ pub struct Web {
 struct Traffic {
     requests: Vec<String>,
     mishaps: Vec<Mishap>,
+    /// The header without which the answer is 401.
+    authorization: Option<String>,
 }
 
 impl Web {
@@ -131,6 +133,11 @@ impl Web {
         self.state.lock().unwrap().mishaps.extend(mishaps);
     }
 
+    pub fn demand_login(&self, user_and_password: &str) {
+        let encoded = data_encoding::BASE64.encode(user_and_password.as_bytes());
+        self.state.lock().unwrap().authorization = Some(format!("Basic {encoded}"));
+    }
+
     /// The paths asked for since the last call, each with ` from N` if it had a range.
     pub fn requests(&self) -> Vec<String> {
         std::mem::take(&mut self.state.lock().unwrap().requests)
@@ -147,7 +154,10 @@ fn answer(mut stream: TcpStream, folder: &Path, state: &Mutex<Traffic>) -> Optio
         .find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok());
     let mut state = state.lock().unwrap();
     state.requests.push(from.map_or(path.to_string(), |from| format!("{path} from {from}")));
-    let mishap = (!state.mishaps.is_empty()).then(|| state.mishaps.remove(0));
+    let mut mishap = (!state.mishaps.is_empty()).then(|| state.mishaps.remove(0));
+    if state.authorization.as_ref().is_some_and(|it| !head.iter().any(|line| line.ends_with(it))) {
+        mishap = Some(Mishap::Status(401));
+    }
     drop(state);
     if matches!(mishap, Some(Mishap::Silence)) {
         return std::io::copy(&mut stream, &mut std::io::sink()).ok().map(drop);
@@ -186,13 +196,25 @@ pub struct Repository {
 impl Repository {
     /// Makes it the mirror of the project's machine.
     pub fn new(project: &Project) -> Self {
-        let keys = PathBuf::from(project.outside("keys"));
+        let repository = Self::named(project, "keys", "web");
+        project.here.settings(&repository.settings());
+        repository
+    }
+
+    /// One for a recipe to name, with its key in the project as `NAME.asc`.
+    pub fn of_vendor(project: &Project, name: &str) -> Self {
+        let repository = Self::named(project, &format!("{name}-keys"), name);
+        project.write(&format!("{name}.asc"), repository.gpg(&["--armor", "--export", "archive"]));
+        repository
+    }
+
+    fn named(project: &Project, keys: &str, web: &str) -> Self {
+        let keys = PathBuf::from(project.outside(keys));
         fs::create_dir_all(&keys).unwrap();
         let indexes = ["binary-amd64/Packages", "binary-arm64/Packages", "source/Sources"];
         let indexes = indexes.map(|index| (index.to_owned(), BTreeMap::new())).into();
-        let repository = Self { web: Web::serve(project.outside("web")), keys, indexes };
+        let repository = Self { web: Web::serve(project.outside(web)), keys, indexes };
         repository.make_key("archive");
-        project.here.settings(&repository.settings());
         repository
     }
 
@@ -218,13 +240,32 @@ impl Repository {
         fields: &str,
         files: &[&str],
     ) {
-        let is_script = |entry: &&str| entry.starts_with("postinst");
-        let (control, data): (Vec<&str>, Vec<&str>) = files.iter().copied().partition(is_script);
+        let is_script = |entry: &&str| {
+            ["postinst", "preinst", "triggers"].iter().any(|it| entry.starts_with(it))
+        };
+        let (scripts, data): (Vec<&str>, Vec<&str>) = files.iter().copied().partition(is_script);
+        self.package_of(name, version, architecture, fields, &scripts, &tar(&data));
+    }
+
+    /// The same, with the package's files as a tar file.
+    pub fn package_of(
+        &mut self,
+        name: &str,
+        version: &str,
+        architecture: &str,
+        fields: &str,
+        scripts: &[&str],
+        data: &[u8],
+    ) {
+        let fields =
+            format!("Package: {name}\nVersion: {version}\nArchitecture: {architecture}\n{fields}");
+        let control = format!("control: {fields}Maintainer: Test\nDescription: test");
+        let control = [scripts, &[&control]].concat();
         let mut deb = ar::Builder::new(Vec::new());
         let members = [
             ("debian-binary", b"2.0\n".to_vec()),
             ("control.tar.gz", gzip(&tar(&control))),
-            ("data.tar.zst", zstd::encode_all(&tar(&data)[..], 1).unwrap()),
+            ("data.tar.zst", zstd::encode_all(data, 1).unwrap()),
         ];
         for (member, bytes) in members {
             deb.append(&ar::Header::new(member.into(), bytes.len() as u64), &bytes[..]).unwrap();
@@ -235,12 +276,8 @@ impl Repository {
         let path =
             format!("{folder}/{name}_{}_{architecture}.deb", version.rsplit(':').next().unwrap());
         self.web.put(&format!("debian/{path}"), &deb);
-        let paragraph = format!(
-            "Package: {name}\nVersion: {version}\nArchitecture: {architecture}\n{fields}\
-             Filename: {path}\nSize: {}\nSHA256: {}\n\n",
-            deb.len(),
-            sha256(&deb)
-        );
+        let paragraph =
+            format!("{fields}Filename: {path}\nSize: {}\nSHA256: {}\n\n", deb.len(), sha256(&deb));
         self.indexes
             .get_mut(&format!("binary-{architecture}/Packages"))
             .unwrap()
@@ -266,7 +303,7 @@ impl Repository {
     /// Writes and signs the indexes, dated this day of January 2025.
     pub fn publish(&self, day: u32) {
         let mut release = format!(
-            "Suite: test\nCodename: test\nDate: Wed, {day:02} Jan 2025 12:00:00 UTC\n\
+            "Origin: Example\nSuite: test\nCodename: test\nDate: Wed, {day:02} Jan 2025 12:00:00 UTC\n\
              Architectures: amd64 arm64\nComponents: main\nSHA256:\n"
         );
         for (index, paragraphs) in &self.indexes {
@@ -274,11 +311,24 @@ impl Repository {
             release += &format!(" {} {} main/{index}\n", sha256(text.as_bytes()), text.len());
             self.web.put(&format!("debian/dists/test/main/{index}"), text);
         }
+        self.web.put("debian/dists/test/InRelease", self.signed(&release));
+    }
+
+    /// Writes and signs the index of a flat repository, in the folder `debian`.
+    pub fn publish_flat(&self) {
+        let index: String = self.indexes["binary-amd64/Packages"].values().cloned().collect();
+        let index = index.replace("Filename: ", "Filename: ./");
+        let (digest, size) = (sha256(index.as_bytes()), index.len());
+        let release =
+            format!("Date: Wed, 01 Jan 2025 12:00:00 UTC\nSHA256:\n {digest} {size} Packages\n");
+        self.web.put("debian/Packages", index);
+        self.web.put("debian/InRelease", self.signed(&release));
+    }
+
+    fn signed(&self, release: &str) -> Vec<u8> {
         let unsigned = self.keys.join("Release");
         fs::write(&unsigned, release).unwrap();
-        let signed =
-            self.gpg(&["-u", "archive", "-o", "-", "--clearsign", unsigned.to_str().unwrap()]);
-        self.web.put("debian/dists/test/InRelease", signed);
+        self.gpg(&["-u", "archive", "-o", "-", "--clearsign", unsigned.to_str().unwrap()])
     }
 
     /// The agent that this starts ends by itself when its folder is removed.

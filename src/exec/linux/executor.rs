@@ -9,10 +9,12 @@ use std::time::Instant;
 use frit_sandbox::{Exit, MappedFolder, Sandbox, Spec, Stdio};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::ending::{exit_status, sandbox_fault};
+use super::linker_cache::LinkerCaches;
 use super::stage::Stage;
 use super::{Entry, FailedBuildDir, UserFolder};
 use crate::exec::tries::{self, Try};
-use crate::exec::{Execution, Executor, Job, Limits, OnPhase, Persistence, Policy, rounds};
+use crate::exec::{Execution, Executor, Job, OnPhase, Persistence, Policy, rounds};
 use crate::model::derivation::Script;
 use crate::model::event::Events;
 use crate::model::fault::{Blame, Fault, Result};
@@ -30,6 +32,7 @@ pub(crate) struct SandboxExecutor<'a> {
     stop: CancelToken,
     /// Started on first need: fetching works where sandboxes do not.
     sandbox: OnceLock<Result<Started>>,
+    linker_caches: LinkerCaches,
     memory_warning: Once,
     newest_log: Mutex<Option<PathBuf>>,
 }
@@ -56,7 +59,16 @@ impl<'a> SandboxExecutor<'a> {
         stop: &CancelToken,
     ) -> Self {
         let (stop, (sandbox, newest_log)) = (stop.clone(), Default::default());
-        Self { store, project, events, stop, sandbox, memory_warning: Once::new(), newest_log }
+        Self {
+            store,
+            project,
+            events,
+            stop,
+            sandbox,
+            linker_caches: LinkerCaches::default(),
+            memory_warning: Once::new(),
+            newest_log,
+        }
     }
 
     /// Fails if no script could run here.
@@ -77,7 +89,9 @@ impl<'a> SandboxExecutor<'a> {
         entry: Entry,
         on_ready: impl FnOnce(&[OsString]),
     ) -> Result<u8> {
-        let mut stage = entry.stage(self.store, self.project, job, self.script_of(job)?)?;
+        let script = self.script_of(job)?;
+        let mut stage = entry.stage(self.store, self.project, job, script)?;
+        self.linker_caches.add_to(&mut stage.spec, script, self.store, self.sandbox()?)?;
         on_ready(&stage.spec.argv);
         let stdio = if entry.argv.is_empty() {
             Stdio::Log(std::io::stderr().as_fd().try_clone_to_owned()?)
@@ -106,7 +120,9 @@ impl<'a> SandboxExecutor<'a> {
 
     /// Runs the script once, on `cpus` alone if given, and adds what it prints to the file `log`.
     fn run(&self, job: &Job, cpus: Option<&[usize]>, log: &Path) -> Result<Try> {
-        let mut stage = Stage::new(self.store, self.project, job, self.script_of(job)?)?;
+        let script = self.script_of(job)?;
+        let mut stage = Stage::new(self.store, self.project, job, script)?;
+        self.linker_caches.add_to(&mut stage.spec, script, self.store, self.sandbox()?)?;
         if let Some(reason) = stage.incremental.as_ref().and_then(|kept| kept.why_clean.as_ref()) {
             self.events.note(format!("{} starts from an empty /build: {reason}", job.label));
         }
@@ -173,28 +189,4 @@ impl<'a> SandboxExecutor<'a> {
         });
         started.as_ref().map(|(sandbox, _)| &**sandbox).map_err(Fault::clone)
     }
-}
-
-fn exit_status(exit: Exit, limits: &Limits) -> Result<i32> {
-    Err(match exit {
-        Exit::Code(status) => return Ok(status),
-        Exit::Signal(number) => match nix::sys::signal::Signal::try_from(number) {
-            Ok(signal) => Fault::step(format!("killed by {signal}")),
-            Err(_) => Fault::step(format!("killed by signal {number}")),
-        },
-        Exit::TimedOut => {
-            let limit = humantime::format_duration(limits.timeout.unwrap_or_default());
-            Fault::step(format!("timed out after {limit}"))
-        }
-        Exit::OutOfMemory => match limits.memory {
-            Some(limit) => Fault::step(format!("ran out of memory; its limit is {limit}")),
-            None => Fault::step("ran out of memory"),
-        },
-        Exit::Cancelled => Fault::interrupted(),
-    })
-}
-
-fn sandbox_fault(error: &frit_sandbox::Error) -> Fault {
-    let blame = if error.is_exec() { Blame::Step } else { Blame::Machine };
-    Fault { help: error.remedy(), ..Fault::new(blame, error) }
 }

@@ -161,7 +161,7 @@ impl Host {
         probe
     }
 
-    fn emulator(&self, arch: &str) -> Result<PathBuf> {
+    pub(super) fn emulator(&self, arch: &str) -> Result<PathBuf> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let on_path = |name: String| {
             std::env::split_paths(&path)

@@ -2,11 +2,14 @@
 
 mod backup;
 mod device;
+mod ending;
 mod entry;
 mod executor;
 mod failed_build;
 mod host;
 mod incremental;
+mod installer;
+mod linker_cache;
 mod root;
 mod stage;
 mod sysfs;
@@ -19,3 +22,4 @@ pub(crate) use host::{Attached, EMULATOR, Host};
 pub(crate) use incremental::IncrementalDir;
 pub(crate) use root::MOUNT_POINTS;
 pub(crate) use user_folder::UserFolder;
+pub(crate) use installer::SandboxInstaller;

@@ -18,6 +18,7 @@ pub(super) fn tarball(entry: &str, package: &str, version: &str) -> Option<PoolF
     Some(PoolFile {
         name: package.to_owned(),
         version: version.to_owned(),
+        repository: None,
         path: format!("{}/{name}", field(entry, "Directory")?).try_into().ok()?,
         size: size.parse::<i64>().ok()?.try_into().ok()?,
         sha256: digest.parse().ok()?,

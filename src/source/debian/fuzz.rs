@@ -27,7 +27,14 @@ fn packages() {
             let file = context.store.add_bytes(&with_checksums(bytes), false).unwrap();
             let path = "pool/a.deb".to_owned().try_into()?;
             let (name, version) = ("a".into(), "1".into());
-            let pin = PoolFile { name, version, path, size: file.size, sha256: file.digest };
+            let pin = PoolFile {
+                name,
+                version,
+                repository: None,
+                path,
+                size: file.size,
+                sha256: file.digest,
+            };
             let package = root::unpack(context, &pin, || Ok(file)).map_err(refusal)?;
             let root = root::assemble(context.store, &[package, package]).map_err(refusal)?;
             assert_whole(context, root);

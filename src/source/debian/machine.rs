@@ -10,6 +10,11 @@ const CODENAMES: [&str; 7] = ["buster", "bullseye", "bookworm", "trixie", "forky
 /// Other vendors' archives use these names too.
 const ALIASES: [&str; 4] = ["oldstable", "stable", "testing", "unstable"];
 
+pub(super) fn has_apt() -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join("apt-get").is_file())
+}
+
 /// The first of apt's sources that is Debian's main archive.
 pub(super) fn mirror() -> Option<String> {
     let parts = std::fs::read_dir("/etc/apt/sources.list.d").into_iter().flatten().flatten();

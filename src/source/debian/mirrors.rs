@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use super::machine;
+use super::{credentials, machine};
 use crate::settings::{self, Snapshot};
 use crate::source::download::Location;
 use crate::source::lock::Date;
@@ -28,11 +28,11 @@ impl Mirrors {
         Self { configured: settings.mirror.clone(), of_machine: OnceLock::new(), snapshot_archive }
     }
 
-    /// The mirror whose index new pins are made from.
-    pub(super) fn for_index(&self) -> Result<Location> {
+    /// The mirror whose index new pins are made from, if there is any.
+    pub(super) fn for_index(&self) -> Result<Option<Location>> {
         // The start of today, so that the index is fetched once a day and not on every run.
         let today = SystemTime::now() - Duration::from_secs(crate::sys::now() % DAY.as_secs());
-        self.all(&[today])?.into_iter().next().ok_or(Error::NoMirror)
+        Ok(self.all(&[today])?.into_iter().next())
     }
 
     /// Where to look for a file that was in the index of `date`.
@@ -47,7 +47,8 @@ impl Mirrors {
     fn all(&self, times: &[SystemTime]) -> Result<Vec<Location>> {
         let of_machine = || self.of_machine.get_or_init(machine::mirror).as_ref();
         let mirror = self.configured.as_ref().or_else(of_machine);
-        let mut all = Vec::from_iter(mirror.map(|mirror| Location::parse(mirror)).transpose()?);
+        let mirror = mirror.map(|mirror| Location::parse(mirror)).transpose()?;
+        let mut all = Vec::from_iter(mirror.map(credentials::added));
         if let Some(archive) = &self.snapshot_archive {
             let archive = Location::parse(archive)?;
             let name =

@@ -1,4 +1,4 @@
-//! Unpacks packages and lays them together as a root. No maintainer script is run.
+//! Unpacks packages and lays them together as a root, running none of their scripts.
 
 use std::io::{self, Read, Seek, SeekFrom};
 

@@ -21,9 +21,23 @@ pub(crate) struct Pins(pub(super) BTreeMap<Question, Pin>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::source) enum Question {
-    Git { url: String, reference: String },
-    Source { package: String, suite: String, version: Option<String> },
-    Packages { suite: String, architecture: String, base: bool, install: Vec<String> },
+    Git {
+        url: String,
+        reference: String,
+    },
+    Source {
+        package: String,
+        suite: String,
+        version: Option<String>,
+    },
+    Packages {
+        suite: Option<String>,
+        repositories: Vec<Digest>,
+        architecture: String,
+        base: bool,
+        essential: bool,
+        install: Vec<String>,
+    },
     Fetch(Digest),
 }
 
@@ -62,13 +76,29 @@ pub(in crate::source) struct SourcePin {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(in crate::source) struct PackagesPin {
-    pub(in crate::source) suite: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::source) suite: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(in crate::source) repositories: Vec<RepositoryPin>,
     pub(in crate::source) architecture: String,
     pub(in crate::source) base: bool,
+    /// Whether `base` stands for all Essential packages, as in recipe format 2.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(in crate::source) essential: bool,
     pub(in crate::source) install: Vec<String>,
     pub(in crate::source) date: Date,
     /// Sorted by name, each name once.
     pub(in crate::source) files: Vec<PoolFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::source) struct RepositoryPin {
+    /// The digest of all that the recipe says of it. So the lock names no host.
+    pub(in crate::source) id: Digest,
+    pub(in crate::source) suite: String,
+    /// Who publishes it, by its own word.
+    pub(in crate::source) origin: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +115,9 @@ pub(in crate::source) struct FetchPin {
 pub(in crate::source) struct PoolFile {
     pub(in crate::source) name: String,
     pub(in crate::source) version: String,
+    /// Its place among the pin's `repositories`; `None` for Debian's own archive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(in crate::source) repository: Option<u16>,
     pub(in crate::source) path: PoolPath,
     #[serde(deserialize_with = "writable")]
     pub(in crate::source) size: u64,
@@ -185,6 +218,16 @@ impl Pins {
             _ => None,
         })
     }
+
+    /// The origin and the suite of the repository that a package with this digest comes from.
+    /// Returns `None` for Debian's own archive.
+    pub(crate) fn repository_of(&self, sha256: Digest) -> Option<(&str, &str)> {
+        self.0.values().find_map(|pin| {
+            let Pin::Packages(pin) = pin else { return None };
+            let place = pin.files.iter().find(|file| file.sha256 == sha256)?.repository?;
+            pin.repositories.get(usize::from(place)).map(|it| (&*it.origin, &*it.suite))
+        })
+    }
 }
 
 impl Pin {
@@ -198,14 +241,14 @@ impl Pin {
                 suite: suite.clone(),
                 version: version.clone(),
             },
-            Self::Packages(PackagesPin { suite, architecture, base, install, .. }) => {
-                Question::Packages {
-                    suite: suite.clone(),
-                    architecture: architecture.clone(),
-                    base: *base,
-                    install: install.clone(),
-                }
-            }
+            Self::Packages(pin) => Question::Packages {
+                suite: pin.suite.clone(),
+                repositories: pin.repositories.iter().map(|repository| repository.id).collect(),
+                architecture: pin.architecture.clone(),
+                base: pin.base,
+                essential: pin.essential,
+                install: pin.install.clone(),
+            },
             Self::Fetch(pin) => Question::Fetch(pin.key),
         }
     }
@@ -270,6 +313,10 @@ impl TryFrom<Lists> for Pins {
                     pair[0].name
                 ));
             }
+            let is_unlisted = |place| usize::from(place) >= pin.repositories.len();
+            if let Some(file) = pin.files.iter().find(|it| it.repository.is_some_and(is_unlisted)) {
+                return Err(format!("`{}` is from a repository that its pin lacks", file.name));
+            }
         }
         let all = (lists.git.into_iter().map(Pin::Git))
             .chain(lists.debian.into_iter().map(Pin::Source))
@@ -295,6 +342,7 @@ impl fmt::Display for Question {
                 write!(f, "the source package {package} of {suite}")
             }
             Self::Packages { suite, install, .. } => {
+                let suite = suite.as_deref().unwrap_or("other repositories than Debian's");
                 write!(f, "the packages [{}] of {suite}", install.join(", "))
             }
             Self::Fetch(key) => write!(f, "the fetch with key {key}"),

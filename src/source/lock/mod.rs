@@ -14,7 +14,9 @@ use std::sync::{Arc, Mutex};
 
 use format::FetchPin;
 pub(crate) use format::Pins;
-pub(super) use format::{Commit, Date, GitPin, PackagesPin, Pin, PoolFile, Question, SourcePin};
+pub(super) use format::{
+    Commit, Date, GitPin, PackagesPin, Pin, PoolFile, Question, RepositoryPin, SourcePin,
+};
 
 use inherited::{Inherited, step_of};
 

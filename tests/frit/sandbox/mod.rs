@@ -4,6 +4,7 @@ mod confinement;
 mod ending;
 mod inits;
 mod inodes;
+mod installs;
 mod machines;
 mod terminal;
 

@@ -5,52 +5,15 @@ use std::path::Path;
 
 use tar::{EntryType, Header};
 
+use super::Store;
+use crate::model::event::Events;
 use crate::model::fault::{Fault, Result};
 use crate::model::tree::{FILE_TIME, Name, Node, Tree, TreePath};
-use crate::schedule::Context;
 
 /// A link's target fits its header up to this length.
 const SHORT_TARGET: usize = 100;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Compression {
-    None,
-    Gzip,
-    Zstd,
-}
-
-impl Compression {
-    /// Returns `None` if the name promises a compression that frit does not write.
-    pub(super) fn for_name(path: &Path) -> Option<Self> {
-        match path.extension().and_then(|extension| extension.to_str()) {
-            Some("gz" | "tgz") => Some(Self::Gzip),
-            Some("zst" | "tzst") => Some(Self::Zstd),
-            Some("xz" | "txz" | "bz2" | "tbz2" | "zip") => None,
-            _ => Some(Self::None),
-        }
-    }
-
-    /// Calls `write` with a writer that compresses into `out`.
-    pub(super) fn wrap<T>(
-        self,
-        out: &mut dyn Write,
-        write: impl FnOnce(&mut dyn Write) -> Result<T>,
-    ) -> Result<T> {
-        match self {
-            Self::None => write(out),
-            Self::Gzip => {
-                let mut out = flate2::write::GzEncoder::new(out, flate2::Compression::default());
-                write(&mut out).and_then(|written| Ok(out.finish().map(|_| written)?))
-            }
-            Self::Zstd => {
-                let mut out = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
-                write(&mut out).and_then(|written| Ok(out.finish().map(|_| written)?))
-            }
-        }
-    }
-}
-
-pub(super) fn mode(node: &Node) -> u32 {
+pub(crate) fn mode(node: &Node) -> u32 {
     match node {
         Node::File(file) if !file.executable => 0o644,
         Node::Link(_) => 0o777,
@@ -59,15 +22,16 @@ pub(super) fn mode(node: &Node) -> u32 {
 }
 
 /// Writes, in path order, the entries that `mode_of` gives a mode.
-pub(super) fn write_entries(
-    cx: &Context,
+pub(crate) fn write_entries(
+    store: &Store,
+    events: &Events,
     tree: &Tree,
     mode_of: impl Fn(&[Name], &Node) -> Result<Option<u32>>,
     out: &mut dyn Write,
 ) -> Result {
     let mut archive = tar::Builder::new(out);
     tree.visit(|names, node| {
-        if cx.events.is_interrupted() {
+        if events.is_interrupted() {
             return Err(Fault::interrupted());
         }
         let Some(mode) = mode_of(names, node)? else { return Ok(()) };
@@ -79,7 +43,7 @@ pub(super) fn write_entries(
             }
             Node::File(file) => {
                 let mut header = header(EntryType::Regular, mode, file.size);
-                archive.append_data(&mut header, path, cx.store.open_file(file)?)?;
+                archive.append_data(&mut header, path, store.open_file(file)?)?;
             }
             Node::Link(target) => append_link(&mut archive, &path, target.as_bytes(), mode)?,
         }
@@ -88,7 +52,7 @@ pub(super) fn write_entries(
     Ok(archive.finish()?)
 }
 
-pub(super) fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+pub(crate) fn header(kind: EntryType, mode: u32, size: u64) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);
     header.set_mode(mode);
