@@ -25,6 +25,7 @@ pub(crate) struct Settings {
     pub(crate) tokens: BTreeMap<String, String>,
     max_unpacked: Option<ByteSize>,
     pub(crate) debian: Debian,
+    pub(crate) conda: Conda,
     pub(crate) devices: BTreeMap<String, DeviceProfile>,
     /// For `--emulate`: a static qemu for each architecture, if it is not on `PATH`.
     pub(crate) emulators: BTreeMap<String, PathBuf>,
@@ -39,6 +40,15 @@ pub(crate) struct Debian {
     pub(crate) keyring: Option<PathBuf>,
     /// For the start of a repository's URL in a recipe, what to ask in its place.
     pub(crate) repositories: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Conda {
+    /// The URL under which every named channel lies.
+    pub(crate) mirror: Option<String>,
+    /// The URLs of single channels, by what a recipe calls them.
+    pub(crate) channels: BTreeMap<String, String>,
 }
 
 /// `false` turns the fall-back to Debian's snapshot archive off; a URL names another archive.

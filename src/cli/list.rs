@@ -58,7 +58,7 @@ impl<'a> Entry<'a> {
             partitions: Vec::new(),
         };
         match &node.work {
-            Work::Source(_) => {}
+            Work::Source(source) => entry.system = source.system(),
             Work::Packages(packages) => entry.system = Some(&packages.system),
             Work::Script(script) => {
                 entry.system = Some(&script.spec.system);

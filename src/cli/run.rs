@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::Result;
-use super::extras::Extras;
+use super::extras::{Extras, Layers};
 use super::one_cell::{only_cell, pass_on};
 use super::options::{Common, Running};
 use super::session::{self, Session};
 use crate::exec::{Entry, Job, MOUNT_POINTS, SandboxExecutor};
 use crate::model::derivation::{Derivation, Script};
-use crate::model::digest::Digest;
 use crate::model::fault::Fault;
 use crate::plan::{Input, Selected, Work};
 use crate::schedule::{Context, Goal, Run};
@@ -65,7 +64,7 @@ fn enter(
     cx: &Context,
     run: &Run,
     selected: &Selected,
-    with: Vec<Digest>,
+    with: Layers,
     entry: Entry,
 ) -> Result<u8> {
     let mut script = Script::default();
@@ -74,11 +73,12 @@ fn enter(
         beneath = if planned.runtime.is_empty() { &planned.root } else { &planned.runtime };
     }
     let own = Input::One(crate::plan::Edge { node: selected.node, sub_path: Default::default() });
+    script.env = with.env_beneath(run.root_env(beneath.iter().chain([&own])));
     let own = run.layer(cx.store, &own)?;
     for layer in beneath {
         script.root.push(run.layer(cx.store, layer)?);
     }
-    script.root.extend(with.into_iter().chain([own]));
+    script.root.extend(with.trees.into_iter().chain([own]));
     let mut job = Job::new(String::new(), Derivation::Script(script.into()));
     job.limits.cores = cx.options.cores;
     let sandbox = SandboxExecutor::new(cx.store, &cx.project.name, cx.events, cx.stop);

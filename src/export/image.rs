@@ -1,5 +1,6 @@
 //! Writes an OCI image layout as one tar file.
 
+use std::collections::BTreeMap;
 use std::io::{BufWriter, Read, Seek, Write};
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use super::compression::Compression;
 use crate::history::timestamp;
 use crate::model::digest::{Digest, Hashing};
 use crate::model::fault::{Fault, Result};
+use crate::model::root_env::DEFAULT_PATH;
 use crate::model::system::System;
 use crate::model::tree::{FILE_TIME, Name, Node, Tree, TreePath};
 use crate::schedule::Context;
@@ -25,6 +27,8 @@ pub(super) struct Image<'a> {
     pub(super) system: &'a System,
     pub(super) tag: &'a str,
     pub(super) entrypoint: &'a [String],
+    /// The variables that the layers bring.
+    pub(super) env: &'a BTreeMap<String, String>,
 }
 
 type Archive<'a> = tar::Builder<&'a mut dyn Write>;
@@ -49,7 +53,10 @@ impl Image<'_> {
         let mut config = self.platform();
         config["created"] = timestamp(FILE_TIME as u64).into();
         config["rootfs"] = json!({"type": "layers", "diff_ids": diff_ids});
-        config["config"] = json!({"Env": ["PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"]});
+        let mut env = indexmap::IndexMap::from([("PATH", DEFAULT_PATH), ("LANG", "C.UTF-8")]);
+        env.extend(self.env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        let env = Value::from_iter(env.iter().map(|(name, value)| format!("{name}={value}")));
+        config["config"] = json!({"Env": env});
         if !self.entrypoint.is_empty() {
             config["config"]["Entrypoint"] = json!(self.entrypoint);
         }

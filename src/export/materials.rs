@@ -14,7 +14,7 @@ use crate::model::record::Record;
 use crate::plan::{self, NodeId, Work};
 use crate::recipe::Origin;
 use crate::schedule::{CellResult, Context, Run};
-use crate::source::without_passwords;
+use crate::source::{CondaFile, without_passwords};
 
 const DEBIAN: &str = "debian";
 
@@ -42,7 +42,7 @@ pub(super) enum Role {
     Tool,
 }
 
-/// A Debian package, a source, or the output of another step.
+/// A package, a source, or the output of another step.
 #[derive(Default)]
 pub(super) struct Material {
     pub(super) name: String,
@@ -142,6 +142,15 @@ fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<M
             let place = public(url).zip(material.commit.as_ref());
             material.location = place.map(|(url, commit)| format!("git+{url}@{commit}"));
         }
+        Origin::Conda(_) => {
+            let pins = cx.sources.lock().used(&node.name);
+            let packages = builtin.parameters.get("packages").and_then(Value::as_object);
+            let pinned = |described: &Value| {
+                pins.conda_file(described.as_str()?.rsplit(' ').next()?.parse().ok()?)
+            };
+            let files = packages.into_iter().flatten().filter_map(|(_, it)| pinned(it));
+            return Ok(files.map(conda_package).collect());
+        }
         Origin::Debian { package, suite, .. } => {
             let pins = cx.sources.lock().used(&node.name);
             let version = material.sha256.and_then(|sha256| pins.source_version(sha256));
@@ -168,6 +177,27 @@ fn package<'a>(
         sha256,
         ..Material::default()
     })
+}
+
+fn conda_package(file: &CondaFile) -> Material {
+    let subdir = file.path.split('/').next().unwrap_or_default();
+    let kind = if file.path.ends_with(".conda") { "conda" } else { "tar.bz2" };
+    // A folder, or a URL that is not public, means nothing to a reader.
+    let is_name = !file.channel.starts_with(['.', '/']) && !file.channel.contains(':');
+    let channel = if is_name { Some(file.channel.clone()) } else { public(&file.channel) };
+    let channel =
+        channel.map(|channel| format!("channel={}&", escaped(&channel))).unwrap_or_default();
+    let [name, version, build, subdir] =
+        [&file.name, &file.version, &file.build, subdir].map(escaped);
+    Material {
+        name: file.name.clone(),
+        version: Some(file.version.clone()),
+        purl: Some(format!(
+            "pkg:conda/{name}@{version}?build={build}&{channel}subdir={subdir}&type={kind}"
+        )),
+        sha256: Some(file.sha256),
+        ..Material::default()
+    }
 }
 
 /// Scanners choose their advisories by `distro`, which they split at its first dash. A suite such as

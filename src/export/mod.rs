@@ -70,17 +70,20 @@ impl Export<'_> {
         own: &Edge,
         runtime: &[Input],
     ) -> Result<(Digest, Option<Digest>)> {
-        let roots = self.roots(cx, run, [runtime, &[Input::One(own.clone())]])?;
+        let groups = [runtime, &[Input::One(own.clone())]];
+        let (roots, env) =
+            (self.roots(cx, run, groups)?, run.root_env(groups.into_iter().flatten()));
         let system = match &run.graph[own.node].work {
             Work::Script(script) => &script.spec.system,
             Work::Packages(packages) => &packages.system,
-            Work::Source(_) | Work::Diff(_) => &cx.project.system,
+            Work::Source(source) => source.system().unwrap_or(&cx.project.system),
+            Work::Diff(_) => &cx.project.system,
         };
         let file = beside(self.out)?;
         let mut out = Hashing::new(BufWriter::new(file.as_file()));
         let manifest = self.compression()?.wrap(&mut out, |out| match self.image {
             Some((tag, entrypoint)) => {
-                let image = Image { cx, roots: &roots, system, tag, entrypoint };
+                let image = Image { cx, roots: &roots, system, tag, entrypoint, env: &env };
                 image.write(folder_of(self.out), out).map(Some)
             }
             None => {

@@ -10,6 +10,7 @@ pub(crate) mod id;
 pub(crate) mod included;
 pub(crate) mod recipe_format;
 pub(crate) mod record;
+pub(crate) mod root_env;
 pub(crate) mod size;
 pub(crate) mod system;
 pub(crate) mod text;

@@ -50,7 +50,10 @@ impl Project {
         self.evaluate(step, values, &step.shared_spec, |fields| {
             Ok(match step.kind {
                 Kind::Source => Spec::Source(Arc::new(fields.source()?)),
-                Kind::Packages => Spec::Packages(Arc::new(fields.packages(system)?)),
+                Kind::Packages => match fields.conda(system)? {
+                    Some(conda) => Spec::Source(Arc::new(conda)),
+                    None => Spec::Packages(Arc::new(fields.packages(system)?)),
+                },
                 Kind::Diff => Spec::Diff(Arc::new(fields.diff()?)),
                 Kind::Fetch | Kind::Build | Kind::Test | Kind::Bench => {
                     Spec::Script(Arc::new(fields.script(system)?))

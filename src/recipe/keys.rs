@@ -99,6 +99,9 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("repositories", &[Packages], Shape::Repositories, "Further apt repositories, each with the key that signs it."),
     key("install", &[Packages], Shape::Texts, "Debian packages. Their dependencies come with them."),
     key("base", &[Packages], Shape::Boolean, "Whether a shell and its usual tools come too, and in format 2, whether packages are installed or only unpacked. The default is true."),
+    key("conda", &[Packages], Shape::Texts, "conda packages, such as python=3.13, in place of Debian's."),
+    key("channels", &[Packages], Shape::Texts, "conda channels: names, URLs or folders. The default is conda-forge."),
+    key("dependencies", &[Packages], Shape::Boolean, "Whether the dependencies of conda packages come too. The default is true."),
     key("of", &[Diff], Shape::Text, "A reference to the step whose metrics are compared."),
     key("axis", &[Diff], Shape::Text, "The axis of that step along which to compare."),
     key("base", &[Diff], Shape::Text, "The value to compare against. The default is \"base\"."),
@@ -145,8 +148,7 @@ pub(super) fn of_kind(kind: Kind) -> impl Iterator<Item = &'static Key> {
 /// The keys that every step of `kind` must have.
 pub(super) fn required(kind: Kind) -> &'static [&'static str] {
     match kind {
-        Source => &[],
-        Packages => &["suite"],
+        Source | Packages => &[],
         Fetch | Build | Test | Bench => &["run"],
         Diff => &["of", "axis"],
     }

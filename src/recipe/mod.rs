@@ -6,6 +6,7 @@
 mod assemble;
 mod axis;
 mod cell;
+mod conda;
 mod confine;
 mod definition;
 mod evaluate;
@@ -38,6 +39,6 @@ pub(crate) use listing::MAX_LISTING_BYTES;
 pub(crate) use project::{IncludedProject, LOCK_FILE, PROJECT_FILE, Project};
 pub(crate) use reference::{Pick, Reference};
 pub(crate) use schema::json_schema;
-pub(crate) use spec::{DiffSpec, Kind, Origin, Packages, Repository, ScriptSpec, Source, Spec};
+pub(crate) use spec::{Conda, CondaChannel, DiffSpec, Kind, Origin, Packages, Repository, ScriptSpec, Source, Spec};
 pub(crate) use step::{Step, StepId};
 pub(crate) use value::Value;

@@ -106,6 +106,42 @@ pub(crate) enum Origin {
         suite: String,
         version: Option<String>,
     },
+    /// Written as a `packages` step.
+    Conda(Conda),
+}
+
+impl Source {
+    /// All that `origin` has, as it is.
+    pub(super) fn whole(origin: Origin) -> Self {
+        let (subdir, only, skip, patches) = Default::default();
+        Self { origin, unpack: true, strip: 0, subdir, only, skip, patches }
+    }
+
+    /// The system that the files are for, if the origin has them for several.
+    pub(crate) fn system(&self) -> Option<&System> {
+        match &self.origin {
+            Origin::Conda(Conda { system, .. }) => Some(system),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Conda {
+    /// Sorted, each once.
+    pub specs: Vec<String>,
+    /// At least one; an earlier one wins.
+    pub channels: Vec<CondaChannel>,
+    pub system: System,
+    pub dependencies: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct CondaChannel {
+    /// A name, a URL with no credentials, or a folder.
+    pub written: String,
+    /// The absolute path of a channel on this disk.
+    pub folder: Option<PathBuf>,
 }
 
 /// A root of Debian packages.

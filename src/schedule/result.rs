@@ -10,6 +10,7 @@ use crate::model::diagnostic::Diagnostic;
 use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault, Result};
+use crate::model::root_env::RootEnv;
 use crate::model::tree::{Dir, Name, Node};
 use crate::plan::{self, Blocked, Edge, Graph, Input, NodeId, Selected};
 use crate::realize::Realized;
@@ -41,6 +42,8 @@ pub(crate) struct CellResult {
     /// For a skipped or pending cell, the input that has no result.
     pub(crate) because: Option<NodeId>,
     pub(crate) revision: Option<Revision>,
+    /// The variables that the output brings to a root.
+    pub(crate) env: Option<Arc<RootEnv>>,
     pub(crate) tainted: bool,
     /// Those of its tasks, with their names; kept only when the run was to look at them.
     pub(crate) derivations: Vec<(String, Arc<Derivation>)>,
@@ -65,6 +68,15 @@ impl CellResult {
         Self { key, output, seconds, hits: vec![hit], ..Self::new(status) }
     }
 
+    /// The result of a cell that a channel has published.
+    pub(super) fn published(store: &Store, hit: &Hit, is_source: bool) -> Result<Self> {
+        let mut result = Self::of(Status::Fetched, hit.clone());
+        if is_source {
+            result.env = RootEnv::of(&store.record(hit)?.0.derivation().map_err(Fault::machine)?);
+        }
+        Ok(result)
+    }
+
     /// The result of a cell that has this one task. `began` is when the run did.
     pub(super) fn of_task((task, realized): &Ended, began: Instant) -> Self {
         let (result, span) = match realized {
@@ -84,6 +96,7 @@ impl CellResult {
             key: recorded.or(result.key).or(Some(task.request.key)),
             span: span.as_ref().map(|span| (since_began(span.start), since_began(span.end))),
             tainted: task.request.job.derivation.is_tainted(),
+            env: RootEnv::of(&task.request.job.derivation),
             ..result
         }
     }
@@ -115,6 +128,26 @@ impl CellResult {
     }
 }
 
+/// The variables that `layers` bring to a root.
+pub(super) fn root_env<'l, 'r>(
+    layers: impl IntoIterator<Item = &'l Input>,
+    result_of: impl Fn(NodeId) -> Option<&'r CellResult>,
+) -> BTreeMap<String, String> {
+    let each = layers.into_iter().filter_map(|layer| layer_env(layer, &result_of));
+    RootEnv::merge(each.map(Arc::as_ref))
+}
+
+/// A part of a tree brings no variables.
+fn layer_env<'r>(
+    layer: &Input,
+    result_of: impl Fn(NodeId) -> Option<&'r CellResult>,
+) -> Option<&'r Arc<RootEnv>> {
+    match layer {
+        Input::One(edge) if edge.sub_path.is_empty() => result_of(edge.node)?.env.as_ref(),
+        _ => None,
+    }
+}
+
 pub(crate) struct Run {
     pub(crate) graph: Graph,
     /// By node; `None` for a node that the run had no need of.
@@ -138,6 +171,18 @@ impl Run {
     pub(crate) fn results(&self) -> impl Iterator<Item = (NodeId, &plan::Node, &CellResult)> {
         let cells = (0..).map(NodeId).zip(&self.graph.nodes).zip(&self.cells);
         cells.filter_map(|((id, node), result)| Some((id, node, result.as_deref()?)))
+    }
+
+    /// The variables that `layers` bring to a root.
+    pub(crate) fn root_env<'l>(
+        &self,
+        layers: impl IntoIterator<Item = &'l Input>,
+    ) -> BTreeMap<String, String> {
+        root_env(layers, |id| self.cell(id))
+    }
+
+    pub(crate) fn layer_env(&self, layer: &Input) -> Option<&Arc<RootEnv>> {
+        layer_env(layer, |id| self.cell(id))
     }
 
     /// The folder that a layer of a root came to.

@@ -232,7 +232,8 @@ impl<'a> Scheduler<'a> {
         }
         let (view, cx) = (self.view(), self.cx);
         if let Some(hit) = view.stand_in(id) {
-            return self.finish(id, CellResult::of(Status::Fetched, hit.clone()));
+            let result = CellResult::published(cx.store, hit, is_source(view.graph[id].kind));
+            return self.finish(id, result.unwrap_or_else(CellResult::failed));
         }
         match &view.graph[id].work {
             Work::Source(_) | Work::Packages(_) => {

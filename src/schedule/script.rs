@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::CellResult;
 use super::inputs::{Unresolved, resolve_input, resolve_layer};
-use super::result::gather;
+use super::result::{gather, root_env};
 use super::task::{Ended, Task, limits, requirements};
 use super::verdict;
 use super::view::View;
@@ -121,6 +121,8 @@ fn derive(
         Some(_) => (wanted.blank_facts(), Attached::nothing()),
         None => view.cx.host.attach(&wanted).map(|it| (it.facts.clone(), it))?,
     };
+    let mut env = root_env(&script.root, |layer| view.result(layer));
+    env.extend(spec.env.clone());
     let derivation = Script {
         kind: match kind {
             Kind::Fetch => ScriptKind::Fetch,
@@ -135,7 +137,7 @@ fn derive(
         root,
         inputs,
         workdir: spec.workdir.as_ref().map(text_of),
-        env: spec.env.clone(),
+        env,
         requires: spec.requires.iter().filter(|_| kind != Kind::Build).cloned().collect(),
         results: spec.results.iter().map(path_text).collect(),
         metrics: spec.metrics.as_ref().map(path_text),

@@ -37,6 +37,8 @@ pub(crate) enum Error {
     NotKeys { path: PathBuf, reason: &'static str },
     #[error("apt cannot resolve {what}:\n{said}")]
     Unresolvable { what: String, said: String },
+    #[error("micromamba cannot solve {what}:\n{said}")]
+    Unsolvable { what: String, said: String },
 
     // The step failed: what it names is not what it should be.
     #[error("{0}")]
@@ -72,6 +74,9 @@ pub(crate) enum Error {
          with `base = false` they are only unpacked, and none of their scripts runs"
     )]
     Install(String),
+    /// What a package or an image says of itself is wrong.
+    #[error("{0}")]
+    Malformed(String),
 
     // The step can be resolved again.
     #[error("{} changed while it was being read", .0.display())]
@@ -142,6 +147,11 @@ impl Error {
         Self::Invalid { text: text.to_string(), expected }
     }
 
+    /// For text that quotes a package or an image.
+    pub(super) fn malformed(text: String) -> Self {
+        Self::Malformed(shown(text.as_bytes()))
+    }
+
     /// Resolving the step again will give something else, which may work.
     pub(crate) fn is_stale(&self) -> bool {
         matches!(self, Self::Changed(_) | Self::Expired(_))
@@ -155,6 +165,7 @@ impl Error {
                 self,
                 Self::Archive(_)
                     | Self::Entry { .. }
+                    | Self::Malformed(_)
                     | Self::TooLarge(_)
                     | Self::Tree(_)
                     | Self::NoSubdir { .. }
@@ -186,6 +197,7 @@ impl From<Error> for Fault {
             | Error::Unpinned(_)
             | Error::Unreadable { .. }
             | Error::Invalid { .. }
+            | Error::Unsolvable { .. }
             | Error::NoSuchRef { .. }
             | Error::OnlyRemoteRef { .. }
             | Error::NotRepository { .. }

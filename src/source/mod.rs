@@ -1,4 +1,4 @@
-//! Gets trees in from outside: folders, downloads, git, and Debian's archive.
+//! Gets trees in from outside: folders, downloads, git, Debian's archive, and conda's channels.
 //!
 //! Each takes two moves. Resolving finds out exactly what is meant, and gives a derivation; with a
 //! pin in the lock it needs no network. Storing gets the bytes, and is left out when a record of
@@ -6,6 +6,7 @@
 
 mod archive;
 mod compression;
+mod conda;
 mod context;
 mod debian;
 mod download;
@@ -28,6 +29,7 @@ mod version;
 mod web;
 
 use archive::Packed;
+use conda::Conda;
 use context::Context;
 pub(crate) use context::Memo;
 use debian::Debian;
@@ -37,7 +39,7 @@ pub(crate) use error::Error;
 use error::Result;
 pub(crate) use git::{Ancestor, Revision, checked_out, uncommitted};
 pub(crate) use included::IncludedCommits;
-pub(crate) use lock::{Lock, Options};
+pub(crate) use lock::{CondaFile, Lock, Options};
 pub(crate) use network::host_network;
 use own_files::OwnFiles;
 use patch::Patch;
@@ -58,6 +60,7 @@ use crate::store::Store;
 pub(crate) struct Sources<'a> {
     context: Context<'a>,
     debian: Debian,
+    conda: Conda,
     project: &'a Project,
     own_files: OwnFiles,
     /// What a `git` source leaves out of a commit. Format 1 leaves out nothing.
@@ -81,6 +84,7 @@ enum Work {
     Url(Packed, Vec<Location>),
     LocalArchive(Packed, Snapshot),
     Git(git::Export),
+    Conda(conda::Pinned),
     DebianSource(Packed, lock::SourcePin),
     Packages(debian::Root),
 }
@@ -107,6 +111,7 @@ impl<'a> Sources<'a> {
             own_files_in_commits: in_commits.map(OwnFiles),
             project,
             debian: Debian::new(settings),
+            conda: Conda::new(settings),
             context,
         })
     }
@@ -118,12 +123,13 @@ impl<'a> Sources<'a> {
     }
 
     pub(crate) fn resolve_packages(&self, step: &str, packages: &Packages) -> Result<Resolved> {
-        let root = self.debian.pin_packages(&self.context, step, packages, self.format)?;
+        let format = self.project.format_of(step);
+        let root = self.debian.pin_packages(&self.context, step, packages, format)?;
         Ok(Resolved::new(Work::Packages(root), Vec::new()))
     }
 
     fn work_for(&self, step: &str, source: &Source) -> Result<Work> {
-        let Self { context, debian, project, own_files, own_files_in_commits } = self;
+        let Self { context, debian, project, own_files, own_files_in_commits, .. } = self;
         let format = &project.format_of(step);
         let home = source.included.map(|index| &project.included[index]);
         let files_of_home = home.map(OwnFiles::of_included);
@@ -159,6 +165,7 @@ impl<'a> Sources<'a> {
                 export.commit_file.clone_from(&source.commit_file);
                 Work::Git(export)
             }
+            Origin::Conda(wanted) => Work::Conda(self.conda.pin(context, step, wanted)?),
             Origin::Debian { package, suite, version } => {
                 let pin = debian.pin_source(context, step, package, suite, version.as_deref())?;
                 let names = [pin.file.file_name().as_bytes().to_vec()];
@@ -193,6 +200,7 @@ impl<'a> Sources<'a> {
                 packed.unpack(context, snapshot.only_file().expect("resolving found the file"))
             }
             Work::Git(export) => export.store(context),
+            Work::Conda(pinned) => self.conda.install(context, pinned),
             Work::DebianSource(packed, pin) => {
                 packed.unpack(context, debian.download_source(context, pin)?)
             }
@@ -247,6 +255,7 @@ impl Work {
             | Self::LocalArchive(packed, _)
             | Self::DebianSource(packed, _) => packed.builtin(),
             Self::Git(export) => export.builtin(),
+            Self::Conda(pinned) => pinned.builtin(),
             Self::Packages(root) => root.builtin(),
         }
     }

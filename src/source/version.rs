@@ -8,3 +8,6 @@ pub(super) const ROOT_VERSION: u32 = 1;
 
 /// The same, for a root that dpkg installs.
 pub(super) const INSTALLED_ROOT_VERSION: u32 = 2;
+
+/// Raise this when the same conda packages would give another tree.
+pub(super) const CONDA_VERSION: u32 = 1;

@@ -26,6 +26,7 @@ const URL: &str = "url = 'https://one.test/a.tar'\nsha256 = '${{ vars.ones }}'";
 const VENDOR: &str = "[{ url = 'https://one.test', suite = 'stable', key = 'vendor.gpg' }]";
 /// It starts as an OpenPGP key does.
 const VENDOR_KEY: &[u8] = b"\x98key";
+const CONDA: &str = "conda = ['lit']";
 const DEBIAN: &str = "debian = 'zlib'\nsuite = 'trixie'";
 
 #[rustfmt::skip]
@@ -90,6 +91,10 @@ const CASES: &[Case] = &[
     ("packages", "repositories", "", ["", VENDOR], Changes),
     ("packages", "install", "", ["", "['make']"], Changes),
     ("packages", "base", "", ["", "false"], Changes),
+    ("packages", "conda", CONDA, ["", "['cmake']"], Changes),
+    ("packages", "channels", CONDA, ["", "['ours']"], Changes),
+    ("packages", "dependencies", CONDA, ["", "false"], Changes),
+    ("packages", "system", CONDA, ["", "'x86_64-windows'"], Changes),
     ("diff", "of", "", ["", "'metrics:mode=x'"], Changes),
     ("diff", "axis", "", ["", "'mode'"], Changes),
     ("diff", "base", "", ["", "'z'"], Changes),
@@ -128,6 +133,7 @@ fn least(kind: &str, case: &Case) -> &'static str {
     match kind {
         "source" if key == "git" || !(around.is_empty() || around.starts_with("matrix")) => "",
         "source" => "path = 'files'",
+        "packages" if around == CONDA => "",
         "packages" => "suite = 'trixie'",
         "diff" => "of = 'metrics'\naxis = 'rev'\nbase = 'x'\nhead = 'y'",
         _ => "root = ['sh']\nrun = 'true'",
@@ -185,6 +191,21 @@ fn lock() -> String {
          architecture = 'amd64'\nbase = true\ninstall = []"
     );
     writeln!(lock, "[[packages]]\n{question}\n{date}\nfiles = [{}]", file(roots.len())).unwrap();
+    let conda = [
+        ("conda-forge", "linux-64", "lit", true),
+        ("conda-forge", "linux-64", "cmake", true),
+        ("ours", "linux-64", "lit", true),
+        ("conda-forge", "linux-64", "lit", false),
+        ("conda-forge", "win-64", "lit", true),
+    ];
+    for (number, (channel, platform, spec, dependencies)) in conda.into_iter().enumerate() {
+        let file =
+            file(number).replace("path", &format!("build = '0', channel = '{channel}', path"));
+        let question =
+            format!("channels = ['{channel}']\nplatform = '{platform}'\nspecs = ['{spec}']");
+        writeln!(lock, "[[conda]]\n{question}\ndependencies = {dependencies}\nfiles = [{file}]")
+            .unwrap();
+    }
     lock
 }
 

@@ -15,6 +15,7 @@ mod channels;
 mod checkouts;
 mod commands;
 mod compdb;
+mod conda;
 mod debian;
 mod describing;
 mod devices;

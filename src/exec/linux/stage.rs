@@ -14,6 +14,7 @@ use crate::model::digest::Digest;
 use crate::model::fault::{Fault, Result};
 use crate::model::id;
 use crate::model::recipe_format::RecipeFormat;
+use crate::model::root_env::DEFAULT_PATH;
 use crate::model::tree::{FILE_TIME, Node};
 use crate::store::{Scratch, StateDir, Store};
 
@@ -140,7 +141,7 @@ pub(super) fn bind(source: &Path, target: &str, writable: bool) -> Mount {
 /// What every step starts with, before its own `env`.
 fn environment(job: &Job, script: &Script) -> BTreeMap<String, String> {
     let mut env = vec![
-        ("PATH", "/usr/local/bin:/usr/bin:/bin".to_owned()),
+        ("PATH", DEFAULT_PATH.to_owned()),
         ("HOME", "/tmp".to_owned()),
         ("TZ", "UTC".to_owned()),
         ("LANG", "C.UTF-8".to_owned()),

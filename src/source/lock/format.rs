@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::conda::{CondaFile, CondaPin, CondaQuestion};
 use crate::model::digest::Digest;
 use crate::model::text;
 use crate::source::{Error, Result};
@@ -38,6 +39,7 @@ pub(in crate::source) enum Question {
         essential: bool,
         install: Vec<String>,
     },
+    Conda(CondaQuestion),
     Fetch(Digest),
 }
 
@@ -46,6 +48,7 @@ pub(in crate::source) enum Pin {
     Git(GitPin),
     Source(SourcePin),
     Packages(PackagesPin),
+    Conda(CondaPin),
     Fetch(FetchPin),
 }
 
@@ -228,6 +231,14 @@ impl Pins {
             pin.repositories.get(usize::from(place)).map(|it| (&*it.origin, &*it.suite))
         })
     }
+
+    /// The conda package whose file has this digest.
+    pub(crate) fn conda_file(&self, sha256: Digest) -> Option<&CondaFile> {
+        self.0.values().find_map(|pin| match pin {
+            Pin::Conda(pin) => pin.files.iter().find(|file| file.sha256 == sha256),
+            _ => None,
+        })
+    }
 }
 
 impl Pin {
@@ -249,6 +260,7 @@ impl Pin {
                 essential: pin.essential,
                 install: pin.install.clone(),
             },
+            Self::Conda(pin) => Question::Conda(pin.question()),
             Self::Fetch(pin) => Question::Fetch(pin.key),
         }
     }
@@ -262,6 +274,9 @@ impl Pin {
             Self::Git(pin) => [(&*pin.reference, (pin.commit.to_string(), None))].into(),
             Self::Source(pin) => [part(&pin.file)].into(),
             Self::Packages(pin) => pin.files.iter().map(part).collect(),
+            Self::Conda(pin) => (pin.files.iter())
+                .map(|file| (&*file.name, (file.version_and_build(), Some(file.sha256))))
+                .collect(),
             Self::Fetch(pin) => [("output", (pin.output.short(), Some(pin.output)))].into(),
         }
     }
@@ -278,6 +293,8 @@ struct Lists {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     packages: Vec<PackagesPin>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    conda: Vec<CondaPin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     fetch: Vec<FetchPin>,
 }
 
@@ -289,6 +306,7 @@ impl From<Pins> for Lists {
                 Pin::Git(pin) => lists.git.push(pin),
                 Pin::Source(pin) => lists.debian.push(pin),
                 Pin::Packages(pin) => lists.packages.push(pin),
+                Pin::Conda(pin) => lists.conda.push(pin),
                 Pin::Fetch(pin) => lists.fetch.push(pin),
             }
         }
@@ -321,6 +339,7 @@ impl TryFrom<Lists> for Pins {
         let all = (lists.git.into_iter().map(Pin::Git))
             .chain(lists.debian.into_iter().map(Pin::Source))
             .chain(lists.packages.into_iter().map(Pin::Packages))
+            .chain(lists.conda.into_iter().map(Pin::Conda))
             .chain(lists.fetch.into_iter().map(Pin::Fetch));
         let mut pins = BTreeMap::new();
         for pin in all {
@@ -344,6 +363,9 @@ impl fmt::Display for Question {
             Self::Packages { suite, install, .. } => {
                 let suite = suite.as_deref().unwrap_or("other repositories than Debian's");
                 write!(f, "the packages [{}] of {suite}", install.join(", "))
+            }
+            Self::Conda(CondaQuestion { specs, platform, .. }) => {
+                write!(f, "the conda packages [{}] for {platform}", specs.join(", "))
             }
             Self::Fetch(key) => write!(f, "the fetch with key {key}"),
         }

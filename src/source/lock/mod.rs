@@ -1,5 +1,6 @@
 //! The lock during a run: which pins hold, which are made anew, and saving them.
 
+mod conda;
 mod format;
 #[cfg(test)]
 mod fuzz;
@@ -12,6 +13,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+pub(crate) use conda::CondaFile;
+pub(super) use conda::{CondaPin, CondaQuestion};
 use format::FetchPin;
 pub(crate) use format::Pins;
 pub(super) use format::{
@@ -110,6 +113,17 @@ impl Lock {
 
     pub(super) fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// What a pin calls a path on this disk, if that is written relative to the project.
+    pub(super) fn relative(&self, path: &Path) -> Option<String> {
+        Some(format!("./{}", path.strip_prefix(&self.folder).ok()?.to_str()?))
+    }
+
+    /// Whether a new pin outlives this run. An image or conda packages are then unpacked before they
+    /// are pinned, so that a damaged one leaves the lock as it was.
+    pub(super) fn is_written(&self) -> bool {
+        self.options.write_lock
     }
 
     /// Whether `frit lock --update` names the step, so that no earlier result of it will do.
