@@ -1,5 +1,6 @@
 //! Frit: a hermetic build and test runner. See `docs/architecture.md` for the order of the modules.
 
+mod accept;
 mod bisect;
 mod cache;
 mod channel;

@@ -10,7 +10,7 @@ use serde::Serialize;
 pub(super) enum Mark {
     Good,
     Bad,
-    /// Something that the step needs does not build there.
+    /// Something that the step needs does not build there, or the chosen cases do not run.
     Skipped,
 }
 

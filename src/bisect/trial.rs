@@ -9,6 +9,7 @@ use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault};
 use crate::plan::{self, Target};
 use crate::recipe::Kind;
+use crate::results::CaseFilter;
 use crate::schedule::{CellResult, Context, Goal, Options, Run};
 
 /// How many commits are looked up for each one that is tried. A look-up costs a few requests.
@@ -90,6 +91,13 @@ impl Trials<'_> {
                 .events
                 .warn(format!("`{label}` needs {needs}, so commits are judged without it"));
         }
+        // The first trial is at `--bad`, where a pattern that matches nothing is a mistake.
+        let unmatched = run.results().find(|(_, _, result)| result.lacks_match);
+        if let Some((_, node, result)) = unmatched.filter(|_| self.done.is_empty()) {
+            let Fault { message, help, .. } = CaseFilter(&result.partial).no_match();
+            let text = format!("at --bad, {message} in `{}`", node.label());
+            return Err(Fault { help, ..Fault::user(text) }.into());
+        }
         let (mark, reason) = mark(&run);
         let has_run = |result: &&CellResult| {
             matches!(result.status, Status::Ran | Status::Failed) && !result.hits.is_empty()
@@ -139,7 +147,7 @@ fn mark(run: &Run) -> (Mark, Option<String>) {
         let (node, result) = (&run.graph[one.node], run.cell(one.node)?);
         let is_judged = match node.kind {
             Kind::Diff => result.usable().is_some(),
-            _ => !result.hits.is_empty(),
+            _ => !result.hits.is_empty() && !result.lacks_match,
         };
         describe(node, result).filter(|_| is_judged)
     });
@@ -147,7 +155,11 @@ fn mark(run: &Run) -> (Mark, Option<String>) {
         return (Mark::Bad, own);
     }
     let of_input = run.results().find_map(|(_, node, result)| describe(node, result));
-    match of_input.or(run.faults.first().map(Fault::to_string)) {
+    let partial = run.results().filter(|(_, _, result)| !result.partial.is_empty());
+    let counts = partial.filter_map(|(_, _, result)| result.tests.as_ref());
+    let has_run_none = counts.map(|it| it.counts.skipped == it.cases.len()).reduce(|a, b| a && b);
+    let of_cases = (has_run_none == Some(true)).then(|| "the runner skipped its cases".to_owned());
+    match of_input.or(run.faults.first().map(Fault::to_string)).or(of_cases) {
         None => (Mark::Good, None),
         reason => (Mark::Skipped, reason),
     }

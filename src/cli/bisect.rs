@@ -1,10 +1,12 @@
 //! `frit bisect`.
 
+use super::cases::CaseArgs;
 use super::options::{Common, Running};
 use super::session::{self, Session};
 use super::{Error, Result, output};
 use crate::bisect::{Query, Trial, bisect};
 use crate::model::fault::Blame;
+use crate::plan::Target;
 use crate::results::printable;
 use crate::schedule::{Context, Goal};
 use crate::source::{self, Ancestor};
@@ -23,6 +25,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "REV")]
     bad: String,
     #[command(flatten)]
+    cases: CaseArgs,
+    #[command(flatten)]
     running: Running,
 }
 
@@ -31,7 +35,8 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     let Args { reference, source, good, bad, .. } = args;
     session::refuse_paths(&[reference.clone(), source.clone()])?;
     // A failure is an answer here, and must not stop the trials after it.
-    let options = session.options(&Running { fail_fast: false, ..args.running.clone() })?;
+    let mut options = session.options(&Running { fail_fast: false, ..args.running.clone() })?;
+    options.cases = args.cases.choose(&session.project, &mut vec![Target::parse(reference)?])?;
     let pinning = source::Options { write_lock: false, ..session.pinning() };
     session.with_context(&options, pinning, |cx| {
         let query = Query { reference, source, good, bad };

@@ -1,4 +1,4 @@
-//! `frit build` and `frit test`.
+//! `frit build`, and what `test`, `bench` and `diff` share with it.
 
 use std::path::PathBuf;
 
@@ -6,12 +6,15 @@ use super::Result;
 use super::options::{Common, Running};
 use super::reports::Reports;
 use super::session::{self, Session};
+use crate::history::MAIN_SERIES;
 use crate::outputs::Copies;
 use crate::plan::Target;
 use crate::recipe::Kind;
+use crate::runs::Findings;
 use crate::schedule::{Context, Goal, Run};
 
-const MAIN_SERIES: &str = "main";
+/// How a command comes to its run.
+pub(super) type Drive<'a> = &'a dyn Fn(&Session, &Context, &[Target], Goal) -> Result<Run>;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -33,8 +36,12 @@ pub(super) struct Args {
     series: String,
 }
 
-pub(super) fn run(common: &Common, args: &Args, kind: Kind) -> Result {
-    let (session, run) = bring_up_to_date(common, args, kind)?;
+pub(super) fn run(common: &Common, args: &Args) -> Result {
+    run_with(common, args, Kind::Build, &Session::schedule)
+}
+
+pub(super) fn run_with(common: &Common, args: &Args, kind: Kind, drive: Drive) -> Result {
+    let (session, run) = open_and_run(common, args, kind, drive)?;
     let closed = session.close(&run);
     // The process is about to end, and freeing a large graph piece by piece would only delay that.
     std::mem::forget((run, session.project));
@@ -42,6 +49,10 @@ pub(super) fn run(common: &Common, args: &Args, kind: Kind) -> Result {
 }
 
 pub(super) fn bring_up_to_date(common: &Common, args: &Args, kind: Kind) -> Result<(Session, Run)> {
+    open_and_run(common, args, kind, &Session::schedule)
+}
+
+fn open_and_run(common: &Common, args: &Args, kind: Kind, drive: Drive) -> Result<(Session, Run)> {
     let (out, all) = (args.out.as_deref(), args.references.is_empty());
     args.reports.check(out)?;
     let (session, copies) = Session::open_with(common, |store, project| {
@@ -49,21 +60,31 @@ pub(super) fn bring_up_to_date(common: &Common, args: &Args, kind: Kind) -> Resu
         Ok(are_wanted.then(|| Copies::open(store, project, out, all)).transpose()?)
     })?;
     let session = session.reporting(&args.reports, args.run_id.as_deref())?;
-    let run = run_steps(&session, args, kind, copies).inspect_err(|it| session.share_error(it))?;
+    let run =
+        run_steps(&session, args, kind, copies, drive).inspect_err(|it| session.share_error(it))?;
     Ok((session, run))
 }
 
-fn run_steps(session: &Session, args: &Args, kind: Kind, copies: Option<Copies>) -> Result<Run> {
+fn run_steps(
+    session: &Session,
+    args: &Args,
+    kind: Kind,
+    copies: Option<Copies>,
+    drive: Drive,
+) -> Result<Run> {
     let targets = session::targets(&args.references, &[kind])?;
     if copies.is_none() {
         session::refuse_paths(&args.references)?;
     }
     session.with_context(&session.options(&args.running)?, session.pinning(), |cx| {
         let mut run = match copies {
-            Some(copies) => deliver(session, cx, &targets, copies)?,
-            None => session.schedule(cx, &targets, Goal::Results)?,
+            Some(copies) => deliver(session, cx, &targets, copies, drive)?,
+            None => drive(session, cx, &targets, Goal::Results)?,
         };
-        let recorded = crate::runs::add_to_history(cx, &run, &args.series);
+        // Before the history has this run, which must not be compared with itself.
+        let findings =
+            session.findings.get_or_init(|| Findings::compared(cx, &run, &session.common.set));
+        let recorded = crate::runs::add_to_history(cx, &run, findings, &args.series);
         run.faults.extend(recorded.err());
         if run.blame().is_none() {
             warn_of_nothing_done(cx, &run, args, kind);
@@ -87,9 +108,15 @@ fn warn_of_nothing_done(cx: &Context, run: &Run, args: &Args, kind: Kind) {
 }
 
 /// Runs the targets, and copies their outputs.
-fn deliver(session: &Session, cx: &Context, targets: &[Target], copies: Copies) -> Result<Run> {
+fn deliver(
+    session: &Session,
+    cx: &Context,
+    targets: &[Target],
+    copies: Copies,
+    drive: Drive,
+) -> Result<Run> {
     let goal = Goal::Bytes(&|node, path, part| copies.is_due(node, path, part));
-    let mut run = session.schedule(cx, targets, goal)?;
+    let mut run = drive(session, cx, targets, goal)?;
     if !cx.events.is_interrupted() {
         let copied = copies.write(cx.store, &run, cx.events);
         run.faults.extend(copied.err());

@@ -36,6 +36,8 @@ const EFFECTS: &[(&str, Effect, &str)] = &[
     (RUNS_STEPS, With("--farm"), "--farm-wait"),
     ("build test bench diff", Works, "REFERENCE --out --junit --markdown --trace --run-id --series"),
     ("build test bench diff run export publish", Works, "--rerun --check --fail-fast"),
+    ("test bisect", Works, "--case"),
+    ("test", Works, "--last-failed --accept"),
     ("run", Works, "REFERENCE COMMAND"),
     ("shell", Works, "REFERENCE COMMAND --failed --shard --fail-fast"),
     ("run shell", Works, "--with --mount"),

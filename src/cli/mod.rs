@@ -4,6 +4,7 @@ mod bench;
 mod bisect;
 mod build;
 mod cache_reader;
+mod cases;
 mod channel;
 mod compdb;
 mod diff;
@@ -35,6 +36,7 @@ mod serve;
 mod session;
 mod shell;
 mod step_sandbox;
+mod test;
 mod unused_flags;
 mod verify;
 mod why;
@@ -50,7 +52,6 @@ use tracing_subscriber::{filter, fmt};
 
 use crate::model::error::{Error, Result};
 use crate::model::fault::Fault;
-use crate::recipe::Kind;
 use crate::runs::Outcomes;
 
 /// A hermetic build and test runner: build each configuration once, and test it everywhere.
@@ -70,7 +71,7 @@ enum Command {
     /// Bring steps up to date, and copy their outputs to frit-out/
     Build(build::Args),
     /// Run tests whose results are not cached
-    Test(build::Args),
+    Test(test::Args),
     /// Measure benchmarks, alone on this machine
     Bench(build::Args),
     /// Compare a base with a head, and print the summary
@@ -150,8 +151,8 @@ pub(crate) fn main() -> ExitCode {
     }
     let result = match command {
         Command::Init(args) => init::run(&common, &args),
-        Command::Build(args) => build::run(&common, &args, Kind::Build),
-        Command::Test(args) => build::run(&common, &args, Kind::Test),
+        Command::Build(args) => build::run(&common, &args),
+        Command::Test(args) => test::run(&common, &args),
         Command::Bench(args) => bench::run(&common, &args),
         Command::Diff(args) => diff::run(&common, &args),
         Command::List(args) => list::run(&common, &args),

@@ -1,7 +1,7 @@
 //! Opens all that a command needs to run steps: settings, project, store, sources and caches.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use globset::{Glob, GlobSet};
@@ -20,7 +20,7 @@ use crate::plan::Target;
 use crate::realize::Realizer;
 use crate::recipe::{Kind, Project};
 use crate::report::{self, Progress};
-use crate::runs::{Outcomes, SavedRuns};
+use crate::runs::{Findings, Outcomes, SavedRuns};
 use crate::schedule::{self, Context, Goal, Run};
 use crate::settings::Settings;
 use crate::source::{self, Sources};
@@ -42,6 +42,8 @@ pub(super) struct Session {
     pub(super) progress: Arc<Progress>,
     /// From the flags and the environment.
     pub(super) channels: Vec<String>,
+    /// Set by a command that compares its run with the history.
+    pub(super) findings: OnceLock<Findings>,
     reports: Reports,
     run_id: Option<String>,
     /// The warnings that were given, since a command may have many runs.
@@ -116,8 +118,7 @@ pub(super) fn refuse_paths(references: &[String]) -> Result {
     for reference in references {
         if !Target::parse(reference)?.take_sub_path().is_empty() {
             let fault = Fault::user(format!("the path in `{reference}` would have no effect"));
-            let help =
-                "a step always runs whole, with all its cases; a path only says what to copy";
+            let help = "a path only says what to copy; `--case GLOB` chooses cases of a test";
             return Err(fault.help(help).into());
         }
     }
@@ -205,7 +206,7 @@ impl Session {
         let project = reader.read(&settings, &store, update)?;
         let keys = keys(common, &settings, Some(&project))?;
         let (channels, common) = (with_variable(&common.channel, "FRIT_CHANNEL"), common.clone());
-        let (reports, run_id, warned) = Default::default();
+        let (findings, reports, run_id, warned) = Default::default();
         let session = Self {
             common,
             settings,
@@ -215,6 +216,7 @@ impl Session {
             events,
             progress,
             channels,
+            findings,
             reports,
             run_id,
             warned,
@@ -375,7 +377,13 @@ impl Session {
     }
 
     pub(super) fn outcomes(&self, run: &Run) -> Outcomes {
-        Outcomes::of(run, &self.events, &self.store)
+        let mut outcomes = Outcomes::of(run, &self.events, &self.store);
+        match self.findings.get() {
+            Some(findings) => findings.add_to(&mut outcomes, run),
+            None => Findings::of(run, &self.project, &self.common.set, &self.events)
+                .add_to(&mut outcomes, run),
+        }
+        outcomes
     }
 
     /// Shows how a run ended, and fails if it did not end well.

@@ -59,7 +59,8 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
                 .map(IncrementalDir::inputs),
             ..entry
         };
-        script.root.extend(with);
+        script.env = with.env_beneath(script.env);
+ script.root.extend(with.trees);
         enter(cx, args, Job { derivation: Derivation::Script(script.into()).into(), ..job }, entry)
     })
 }

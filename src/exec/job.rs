@@ -8,7 +8,7 @@ use crate::model::derivation::{Derivation, Script, ScriptKind};
 use crate::model::digest::Digest;
 use crate::model::size::ByteSize;
 use crate::model::tree::Node;
-use crate::results::{Evidence, XfailList};
+use crate::results::{CaseFilter, Evidence, Judged, Report, XfailList, judge_some};
 use crate::store::Hit;
 
 #[derive(Clone)]
@@ -41,7 +41,15 @@ impl Job {
         self.script().is_some_and(|script| script.kind == ScriptKind::Test)
     }
 
-    pub(crate) fn evidence(&self) -> Evidence {
+    pub(crate) fn filter(&self) -> CaseFilter<'_> {
+        CaseFilter(self.script().map_or(&[], |script| &script.cases))
+    }
+
+    pub(crate) fn judge(&self, report: &Report, xfail: &XfailList) -> Judged {
+        judge_some(report, xfail, self.evidence(), self.filter())
+    }
+
+    fn evidence(&self) -> Evidence {
         match self.script().filter(|script| !script.results.is_empty()) {
             None => Evidence::Status,
             Some(script) if script.shard.is_some() => Evidence::Shard,

@@ -33,7 +33,7 @@ pub(super) fn run(
     run_once: impl Fn(&Path) -> Result<Try>,
 ) -> Result<Verdict> {
     let script = job.script().ok_or_else(|| Fault::machine("only a script has tries"))?;
-    let (xfail, evidence) = (job.limits.xfail_list(), job.evidence());
+    let xfail = job.limits.xfail_list();
     let (mut notes, log_path) = (Dir::default(), store.log_file()?);
     let (mut previous, mut seconds, mut tries) = (None, 0.0, 0);
     let (output, report, fault) = loop {
@@ -46,7 +46,7 @@ pub(super) fn run(
         if let Some(previous) = previous {
             report = report.after(previous);
         }
-        let fault = results::judge(&report, &xfail, evidence).fault;
+        let fault = job.judge(&report, &xfail).fault;
         if fault.is_none() || tries > job.limits.retries {
             notes.0.insert(Name::fixed(LOG), log);
             break (tried.output, report, fault);
@@ -70,6 +70,7 @@ fn read_reports(store: &Store, script: &Script, output: Digest, log: &Node) -> R
     let log = end_of(store, log)?;
     let is_empty_shard =
         script.shard.is_some() && script.results.len() == 1 && results::says_shard_is_empty(&log);
+    let chose_none = !script.cases.is_empty() && results::says_filter_matches_nothing(&log);
     let read = |path: &str| {
         let shown = format!("/out/{path}");
         Ok(match store.node_at(output, &TreePath::parse(path).map_err(Fault::user)?) {
@@ -81,7 +82,7 @@ fn read_reports(store: &Store, script: &Script, output: Digest, log: &Node) -> R
                     .unwrap_or_else(Report::unreadable)
             }
             Ok(_) => Report::unreadable(format!("its report {shown} is not a file")),
-            Err(crate::store::Error::Tree(_)) if is_empty_shard => Report::default(),
+            Err(crate::store::Error::Tree(_)) if is_empty_shard || chose_none => Report::default(),
             Err(crate::store::Error::Tree(_)) => {
                 Report::unreadable(format!("it wrote no report at {shown}"))
             }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
 
 use super::{Entry, Filter};
 use crate::model::digest::Digest;
@@ -23,12 +23,20 @@ CREATE TABLE pushed (
     project TEXT, cache TEXT, id BLOB, PRIMARY KEY (project, cache, id)) WITHOUT ROWID;
 ";
 
+/// Frit 0.1.0 lacks this table, and is not disturbed by it. A `list` is compressed.
+const CASE_LISTS: &str = "
+CREATE TABLE IF NOT EXISTS case_lists (
+    project TEXT, id BLOB, shareable INTEGER NOT NULL, list BLOB NOT NULL, UNIQUE (project, id));
+";
+
 #[derive(Debug, thiserror::Error)]
 enum Problem {
     #[error(transparent)]
     Database(#[from] rusqlite::Error),
     #[error("an entry is not readable: {0}")]
     Entry(#[from] serde_json::Error),
+    #[error("a list of cases is not readable: {0}")]
+    List(#[from] std::io::Error),
     #[error("it has format {0}, which a later frit wrote; upgrade frit")]
     Version(u32),
 }
@@ -85,6 +93,59 @@ impl History {
         })
     }
 
+    /// Gives `take` the test results of `series`, newest first, for as long as it returns true.
+    pub(crate) fn newest_tests(&self, series: &str, mut take: impl FnMut(Entry) -> bool) -> Result {
+        self.attempt(|| {
+            let mut query = self.connection.prepare(
+                "SELECT entry FROM entries WHERE project = ? AND entry ->> 'series' = ?
+                 AND entry -> 'test' IS NOT NULL ORDER BY date DESC, rowid DESC",
+            )?;
+            for text in query.query_map((&self.project, series), |row| row.get::<_, String>(0))? {
+                if !take(serde_json::from_str(&text?)?) {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Each is an encoded [`CaseList`](super::CaseList), and whether it may be pushed.
+    pub(crate) fn add_case_lists<'a>(
+        &self,
+        lists: impl Iterator<Item = (&'a [u8], bool)>,
+    ) -> Result {
+        self.attempt(|| {
+            let transaction = begin(&self.connection)?;
+            let sql = "INSERT INTO case_lists VALUES (?, ?, ?, ?)
+                       ON CONFLICT DO UPDATE SET shareable = 1 WHERE excluded.shareable > shareable";
+            for (list, shareable) in lists {
+                let row = (&self.project, Digest::of(list), shareable, zstd::encode_all(list, 1)?);
+                transaction.prepare_cached(sql)?.execute(row)?;
+            }
+            Ok(transaction.commit()?)
+        })
+    }
+
+    pub(crate) fn case_list(&self, id: Digest) -> Result<Option<Vec<u8>>> {
+        self.attempt(|| {
+            let sql = "SELECT list FROM case_lists WHERE project = ? AND id = ?";
+            let packed = self.connection.query_row(sql, (&self.project, id), |row| row.get(0));
+            Ok(packed.optional()?.map(|it: Vec<u8>| zstd::decode_all(&it[..])).transpose()?)
+        })
+    }
+
+    /// The digests of the lists that `cache` should get and has not got from here.
+    pub(crate) fn unpushed_case_lists(&self, cache: &str) -> Result<Vec<Digest>> {
+        self.attempt(|| {
+            let mut query = self.connection.prepare(
+                "SELECT id FROM case_lists WHERE project = ?1 AND shareable
+                 AND id NOT IN (SELECT id FROM pushed WHERE project = ?1 AND cache = ?2)",
+            )?;
+            let rows = query.query_map((&self.project, cache), |row| row.get(0))?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        })
+    }
+
     /// The identity and the text of each entry that `cache` should get and has not got from here.
     pub(crate) fn unpushed(&self, cache: &str) -> Result<Vec<(Digest, String)>> {
         self.attempt(|| {
@@ -127,8 +188,11 @@ fn connect(path: &Path) -> Result<Connection, Problem> {
         }
         transaction.commit()?;
     }
-    let found = version()?;
-    if found == VERSION { Ok(connection) } else { Err(Problem::Version(found)) }
+    match version()? {
+        VERSION => connection.execute_batch(CASE_LISTS)?,
+        found => return Err(Problem::Version(found)),
+    }
+    Ok(connection)
 }
 
 /// Takes the write lock at once: SQLite does not wait for a lock that it has to upgrade.

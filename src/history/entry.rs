@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Time;
+use super::{Tested, Time};
 use crate::model::digest::Digest;
 use crate::recipe::Cell;
 use crate::results::diff::Samples;
 use crate::results::{Counts, Outcome};
+
+/// The series that runs go into by default, and are compared with.
+pub(crate) const MAIN_SERIES: &str = "main";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Entry {
@@ -20,6 +23,8 @@ pub(crate) struct Entry {
     #[serde(default)]
     pub(crate) cell: Cell,
     pub(crate) commit: Option<Commit>,
+    #[serde(default, skip_serializing_if = "Tested::is_empty")]
+    pub(crate) tested: Tested,
     pub(crate) key: Option<Digest>,
     #[serde(default)]
     pub(crate) seconds: f64,
@@ -57,6 +62,19 @@ pub(crate) struct TestResult {
     /// The cases that failed, were flaky, or passed unexpectedly.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) cases: BTreeMap<String, Outcome>,
+    /// It failed for a reason that its cases do not show.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) cut_short: bool,
+    /// The digest of its [`CaseList`](super::CaseList), if its report had all cases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) list: Option<Digest>,
+}
+
+impl TestResult {
+    /// Whether its cases tell all of how it ended. Older entries lack `cut_short`.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.ok || !self.cut_short && self.cases.values().any(|it| *it != Outcome::Flaky)
+    }
 }
 
 impl Entry {

@@ -70,6 +70,9 @@ pub(crate) struct Script {
     /// Made in a kept build folder, or from something that was.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) tainted: bool,
+    /// For a partial run of a test, the patterns of the cases that are judged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) cases: Vec<String>,
 }
 
 impl Script {

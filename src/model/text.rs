@@ -57,3 +57,11 @@ pub(crate) fn lookalike(text: &str, line: usize) -> Option<String> {
 pub(crate) fn with_lookalike(message: &str, text: &str, line: usize) -> String {
     lookalike(text, line).map_or(message.to_owned(), |cause| format!("{message}; {cause}"))
 }
+
+/// Quoted if need be, so that the command can be pasted.
+pub(crate) fn shell_word(word: &str) -> String {
+    if word.chars().all(|c| c.is_alphanumeric() || "_-.,:=/%+@".contains(c)) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}

@@ -26,7 +26,6 @@ use crate::model::event::{Events, Status};
 use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::{Provenance, Record};
 use crate::model::tree::{Dir, Name};
-use crate::results::judge;
 use crate::source::Memo;
 use crate::store::{Finder, Hit, Store};
 use crate::sync::{CancelToken, locked};
@@ -482,16 +481,16 @@ impl<'a> Realizer<'a> {
         Ok(Realized::Failed(Arc::new(Failure { fault, record: Some(record), report, span })))
     }
 
-    /// Judges the failure of an equal job by this request's `xfail`. If that excuses it, the
+    /// Judges an earlier failure of the key by this request's `xfail`. If that excuses it, the
     /// failure's record becomes the key's.
     pub(crate) fn excuse(&self, request: &Request, failure: &Failure) -> Option<Stage> {
         let (record, report) = (failure.record.as_ref()?, failure.report.clone()?);
-        let judged = judge(&report, &request.job.limits.xfail_list(), request.job.evidence());
+        let judged = request.job.judge(&report, &request.job.limits.xfail_list());
         // An older worker records no ending, and its script may have crashed.
         if judged.fault.is_some() || report.ending.is_none() {
             return None;
         }
-        debug!(cell = request.job.label, key = %record.key, "an equal cell's failure is excused");
+        debug!(cell = request.job.label, key = %record.key, "its earlier failure is excused");
         let realized = self.store.add_record(record, None).map_err(Fault::from).map(|hit| {
             let (status, report) = (Status::Cached, Some(report));
             Realized::Passed(Pass { status, hit, report, span: None, own: None })

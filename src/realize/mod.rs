@@ -9,5 +9,5 @@ mod request;
 mod waiting;
 
 pub(crate) use life::{Realizer, Stage};
-pub(crate) use request::{Failure, Pass, Reads, Realized, Request, Sharing};
+pub(crate) use request::{Failure, Pass, Reads, Realized, Request, Sharing, report_in};
 pub(crate) use waiting::{Activity, Busy, Wait};

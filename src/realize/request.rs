@@ -101,6 +101,19 @@ pub(crate) struct Failure {
     pub(crate) span: Option<Range<Instant>>,
 }
 
+impl Failure {
+    /// The last try of `key` in this store, if it failed and what it left is still there.
+    pub(crate) fn stored(store: &Store, key: Digest) -> Result<Option<Self>> {
+        let Some(stored) = store.failure(key)? else { return Ok(None) };
+        let (record, reason) = (stored.record, stored.reason);
+        if !(store.holds(&Node::Dir(record.notes))? && store.holds(&Node::Dir(record.output))?) {
+            return Ok(None);
+        }
+        let report = report_in(store, record.notes)?;
+        Ok(Some(Self { fault: Fault::step(reason), record: Some(record), report, span: None }))
+    }
+}
+
 impl From<Fault> for Realized {
     fn from(fault: Fault) -> Self {
         let (record, report, span) = Default::default();
@@ -115,6 +128,14 @@ impl Realized {
             Self::Failed(failure) => failure.report.as_deref(),
             _ => None,
         }
+    }
+}
+
+/// Returns `None` if these notes have no report, or if the store lacks it.
+pub(crate) fn report_in(store: &Store, notes: Digest) -> Result<Option<Arc<Report>>> {
+    match store.dir(notes)?.and_then(|notes| notes.0.get(&Name::fixed(REPORT)).cloned()) {
+        Some(part) if store.holds(&part)? => stored_report(store, &part),
+        _ => Ok(None),
     }
 }
 

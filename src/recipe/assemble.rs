@@ -12,6 +12,7 @@ use super::include::{GetCommit, Includes};
 use super::load::Loader;
 use super::project::{Defaults, Project, absolute};
 use super::step::{Step, StepId};
+use super::xfail;
 use crate::model::diagnostic::{self, Span};
 use crate::model::error::Result;
 use crate::model::fault::Fault;
@@ -46,6 +47,12 @@ impl Project {
             ..Self::default()
         };
         add_steps(&mut project, &top.defaults, &mut definitions, wanted)?;
+        project.xfail_files = xfail::read_files(&project.dir, &project.steps, &project.vars)?;
+        for file in project.xfail_files.values() {
+            if let Some(included) = &file.source.included {
+                project.included[included.project].files.push(file.path.clone());
+            }
+        }
         Ok(project)
     }
 

@@ -8,16 +8,15 @@ use url::Url;
 use super::axis::AxisValue;
 use super::confine;
 use super::fields::{Fields, Text};
-use super::keys::XFAIL_KEYS;
 use super::link::{Link, Role};
-use super::matrix::Pattern;
 use super::project::Project;
 use super::reference::Reference;
 use super::repositories;
 use super::scope::Scope;
-use super::spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec, Xfail};
+use super::spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec};
 use super::step::Step;
 use super::value::{Data, Entry, Value};
+use super::xfail;
 use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::digest::Digest;
 use crate::model::included::Included;
@@ -56,7 +55,11 @@ impl Project {
                 },
                 Kind::Diff => Spec::Diff(Arc::new(fields.diff()?)),
                 Kind::Fetch | Kind::Build | Kind::Test | Kind::Bench => {
-                    Spec::Script(Arc::new(fields.script(system)?))
+                    let mut script = fields.script(system)?;
+                    if let Some(file) = self.xfail_files.get(&step.name) {
+                        script.xfail.extend(file.of_cell(fields)?);
+                    }
+                    Spec::Script(Arc::new(script))
                 }
             })
         })
@@ -183,7 +186,7 @@ impl<'a> Fields<'a> {
             results: self.list("results", Text::output_file)?,
             shards: self.one("shards", positive)?.unwrap_or(1),
             retries: self.one("retries", Text::count)?.unwrap_or(0),
-            xfail: self.xfail()?,
+            xfail: xfail::of_step(self)?,
             devices: self.set("devices", Text::word)?,
             rounds: self.one("rounds", positive)?.unwrap_or(DEFAULT_ROUNDS),
         })
@@ -291,38 +294,6 @@ impl<'a> Fields<'a> {
             table.insert(entry.key.clone(), Text::read(&self.scope, &entry.value, &read)?);
         }
         Ok(table)
-    }
-
-    fn xfail(&self) -> Result<Vec<Xfail>> {
-        let Some(list) = self.value("xfail") else { return Ok(Vec::new()) };
-        let mut matching = Vec::new();
-        for table in self.scope.items(list)? {
-            let help = "an entry is `{ tests = \"wave/*\", reason = \"...\" }`";
-            let entries = table.entries().map_err(|error| error.help(help))?;
-            let keys = || XFAIL_KEYS.iter().map(|known| known.name);
-            if let Some(Entry { key, key_span, .. }) =
-                entries.iter().find(|entry| keys().all(|known| known != entry.key))
-            {
-                let error = key_span.error(format!("an `xfail` entry has no key `{key}`"));
-                return Err(error.suggest(key, "keys", keys()));
-            }
-            let get =
-                |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
-            let tests = get("tests")
-                .ok_or_else(|| table.span.error("this `xfail` entry has no `tests`"))?;
-            if let Some(when) = get("when") {
-                let values = self.scope.values();
-                let pattern = Pattern::parse(&self.scope, when, &self.step.axes)?;
-                if !pattern.matches(|position| Some(&values[position].name)) {
-                    continue;
-                }
-            }
-            let reason = get("reason").map_or(Ok("".into()), |reason| self.scope.text(reason))?;
-            let globs = Text::read_list(&self.scope, tests, Text::glob)?;
-            matching
-                .extend(globs.into_iter().map(|tests| Xfail { tests, reason: reason.to_string() }));
-        }
-        Ok(matching)
     }
 }
 

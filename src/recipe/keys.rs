@@ -76,6 +76,7 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("shards", &[Test], Shape::Count, "Into how many parts the test is split. The default is 1."),
     key("retries", &[Test], Shape::Count, "How often a failure is tried again. The default is 0."),
     key("xfail", &[Test], Shape::Xfails, "Tests that are expected to fail."),
+    key("xfail_file", &[Test], Shape::Text, "A file of more such tests, as [[xfail]] tables, which `frit test --accept` rewrites."),
     key("devices", &[Test, Bench], Shape::Texts, "Devices of the host to pass into the sandbox."),
     key("rounds", &[Bench], Shape::Count, "How often the script is measured. The default is 10."),
     key("revision", &[Bench], Shape::Text, "A reference to the source whose commit the measurements belong to."),

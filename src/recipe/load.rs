@@ -18,6 +18,7 @@ use super::project::{Defaults, PROJECT_FILE};
 use super::scope::Scope;
 use super::spec::Kind;
 use super::value::{Data, Entry, Reader, Value, check_identifier};
+use super::xfail;
 use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::included::Included;
 use crate::model::recipe_format::RecipeFormat;
@@ -102,6 +103,8 @@ impl<'a> Loader<'a> {
         let mut reader = Reader { file: Arc::clone(&file), vars: recipes.vars.clone() };
         if is_top {
             recipes.defaults.format = read_format(document, &reader)?;
+        } else if xfail::is_xfail_file(document) {
+            return Ok(());
         }
         check_sections(document, &reader, is_top)?;
         if let Some(vars) = document.get("vars") {

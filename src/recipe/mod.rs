@@ -29,6 +29,7 @@ mod scope;
 mod spec;
 mod step;
 mod value;
+mod xfail;
 
 pub(crate) use axis::{Axis, AxisValue, AxisValues, Domain, MAX_CELLS, UNKNOWN, too_many_cells};
 pub(crate) use cell::{Cell, encode};
@@ -42,3 +43,4 @@ pub(crate) use schema::json_schema;
 pub(crate) use spec::{Conda, CondaChannel, DiffSpec, Kind, Origin, Packages, Repository, ScriptSpec, Source, Spec};
 pub(crate) use step::{Step, StepId};
 pub(crate) use value::Value;
+pub(crate) use xfail::XfailFile;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::step::{Step, StepId};
 use super::value::Value;
+use super::xfail::XfailFile;
 use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::included::CommitCopy;
 use crate::model::recipe_format::RecipeFormat;
@@ -34,6 +35,8 @@ pub(crate) struct Project {
     /// What each `include` of a git repository stands for, also in included projects.
     pub commits: Vec<Arc<CommitCopy>>,
     pub included: Vec<IncludedProject>,
+    /// By the name of each test that has one.
+    pub xfail_files: HashMap<Arc<str>, Arc<XfailFile>>,
     pub(super) vars: Vec<Value>,
     pub(super) steps: Vec<Step>,
     pub(super) names: HashMap<Arc<str>, StepId>,

@@ -237,6 +237,8 @@ pub(crate) struct Xfail {
     pub tests: String,
     /// Empty if the recipe gives none.
     pub reason: String,
+    /// Which table of the step's `xfail_file` it comes from, if it does.
+    pub table: Option<usize>,
 }
 
 /// A `diff` step, without the step that it compares.

@@ -104,6 +104,10 @@ impl Step {
         self.fields.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.field(key).is_some()
+    }
+
     /// Where the value of `key` stands, or else the step's name.
     pub(crate) fn span_of(&self, key: &str) -> &Span {
         self.field(key).map_or(&self.span, |value| &value.span)

@@ -5,9 +5,11 @@ use std::fmt::Write;
 use console::style;
 
 use super::grid;
+use super::triage::{self, Line};
 use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault};
 use crate::model::size::ByteSize;
+use crate::model::text::shell_word;
 use crate::recipe::Kind;
 use crate::results::{printable, printable_lines};
 use crate::runs::{CellOutcome, Outcomes};
@@ -68,6 +70,7 @@ pub(crate) fn closing(outcomes: &Outcomes) -> String {
         let line = format!("skipped {label}: its cells are not known without {list}");
         let _ = writeln!(text, "{}", printable(&line));
     }
+    text.extend(triage::of_run(outcomes).iter().map(|line| format!("{}\n", printable(line))));
     text.extend(not_run(outcomes).map(|line| describe_warning(&line)));
     for fault in &outcomes.errors {
         text += &describe_fault(fault);
@@ -130,17 +133,15 @@ fn describe_failure(entry: &CellOutcome, text: &mut String) {
         let _ = writeln!(text, "  {bar} {}", printable_lines(&console::strip_ansi_codes(line)));
     }
     *text += &help(fault);
+    for line in triage::of_cell(entry) {
+        let _ = match line {
+            Line::Heading(line) => writeln!(text, "  {}", printable(&line)),
+            Line::Detail(line) | Line::Command(line) => writeln!(text, "    {}", printable(&line)),
+        };
+    }
     if entry.output.is_some() && entry.status == Status::Failed && entry.kind != Kind::Diff {
         let _ = writeln!(text, "  frit log {}", shell_word(&printable(&label)));
     }
-}
-
-/// Quoted if need be, so that the command can be pasted.
-fn shell_word(word: &str) -> String {
-    if word.chars().all(|c| c.is_alphanumeric() || "_-.,:=/%+@".contains(c)) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 pub(super) fn totals(outcomes: &Outcomes) -> String {

@@ -35,6 +35,11 @@ pub(crate) fn grids(outcomes: &Outcomes) -> Vec<Grid<'_>> {
 
 /// A cell's result, in a few words.
 pub(crate) fn caption(entry: &CellOutcome) -> String {
+    verdict(entry)
+        + if entry.partial.is_empty() || entry.host.is_none() { "" } else { " (partial)" }
+}
+
+fn verdict(entry: &CellOutcome) -> String {
     let counts = entry.tests.filter(|_| !entry.cases.is_empty());
     match (entry.status, counts) {
         (Status::Unplaced, _) => format!("needs {}", entry.needs.join(", ")),

@@ -15,6 +15,7 @@ pub(crate) fn junit(outcomes: &Outcomes) -> io::Result<Vec<u8>> {
         name: entry.label(),
         seconds: entry.seconds,
         cases: &entry.cases,
+        properties: super::triage::properties(entry),
     };
     let mut suites: Vec<Suite> = entries.map(suite).collect();
     // A report must not be green when the run was not.
@@ -22,6 +23,7 @@ pub(crate) fn junit(outcomes: &Outcomes) -> io::Result<Vec<u8>> {
         name: "frit".into(),
         seconds: 0.0,
         cases: &[],
+        properties: Vec::new(),
         problem: Some(SuiteProblem::Error(fault.to_string())),
     }));
     let mut bytes = Vec::new();

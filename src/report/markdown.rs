@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::closing::{MOST_CASES, not_run, totals};
 use super::grid;
+use super::triage::{self, Line};
 use crate::results::markdown::{code_block, escape};
 use crate::runs::{CellOutcome, Outcomes};
 
@@ -24,12 +25,15 @@ pub(crate) fn markdown(outcomes: &Outcomes, room: usize) -> String {
     let failed = outcomes.steps.iter().filter(|entry| entry.error.is_some());
     let failures = fit(failed.map(describe_failure), room / 5 * 3, "failed");
     room = room.saturating_sub(failures.len());
+    let notes = triage::of_run(outcomes).into_iter().map(|line| escape(&line) + "\n\n");
+    let notes = fit(notes, room / 4, "lines are left out");
+    room = room.saturating_sub(notes.len());
     let grids: String = grid::grids(outcomes).iter().map(|it| it.to_markdown() + "\n").collect();
     let grids =
         fit(grids.split_inclusive('\n').map(str::to_owned), room, "lines of grids are left out");
     let diffs = diffs(outcomes, room.saturating_sub(grids.len()));
     let not_run = not_run(outcomes).map(|text| format!("**Warning:** {}\n\n", escape(&text)));
-    [diffs, grids, failures, errors, not_run.unwrap_or_default(), escape(&totals(outcomes))]
+    [diffs, grids, failures, errors, notes, not_run.unwrap_or_default(), escape(&totals(outcomes))]
         .concat()
         + "\n"
 }
@@ -69,6 +73,13 @@ fn describe_failure(entry: &CellOutcome) -> String {
     }
     if cases.len() > MOST_CASES {
         let _ = writeln!(text, "- and {} more", cases.len() - MOST_CASES);
+    }
+    for line in triage::of_cell(entry) {
+        text += &match line {
+            Line::Heading(line) => format!("\n{}\n", escape(&line)),
+            Line::Detail(line) => format!("({})\n", escape(&line)),
+            Line::Command(command) => code_block("sh", &command),
+        };
     }
     if !entry.log.is_empty() {
         let log = code_block("text", entry.last_lines());

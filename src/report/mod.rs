@@ -9,6 +9,7 @@ mod junit;
 mod markdown;
 mod progress;
 mod trace;
+mod triage;
 
 pub(crate) use closing::{closing, describe_fault, describe_warning, duration};
 pub(crate) use drawing::Drawing;

@@ -33,7 +33,13 @@ fn report(bytes: &[u8]) -> Result<(), Refusal> {
     for case in &judged.cases {
         assert!(is_plain(&case.name) && is_plain(&case.message), "{case:?}");
     }
-    let suite = Suite { name: "cell".into(), seconds: 1.0, cases: &judged.cases, problem: None };
+    let suite = Suite {
+        name: "cell".into(),
+        seconds: 1.0,
+        cases: &judged.cases,
+        problem: None,
+        properties: Vec::new(),
+    };
     let mut xml = Vec::new();
     write_junit(&[suite], &mut xml).unwrap();
     let again = judge(&read_report("merged", &xml, Default::default()).unwrap(), &none);

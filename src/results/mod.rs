@@ -19,8 +19,9 @@ pub(crate) use labels::Labels;
 pub(crate) use metrics::{Better, MAX_METRICS, Metrics, Scale, read_metrics};
 pub(crate) use number::{Number, median};
 pub(crate) use report::{
-    Counts, Ending, Evidence, Judged, JudgedCase, Outcome, Report, Suite, SuiteProblem, XfailList,
-    judge, read_report, says_shard_is_empty, write_junit,
+    CaseFilter, Counts, Ending, Evidence, Judged, JudgedCase, Outcome, Report, Suite, SuiteProblem,
+    WHOLE_STEP, XfailList, exact_pattern, judge, judge_some, read_report,
+    says_filter_matches_nothing, says_shard_is_empty, write_junit,
 };
 pub(crate) use stats::{Conclusion, Estimate};
 pub(crate) use text::{plain, printable, printable_lines};

@@ -98,7 +98,8 @@ impl Outcomes {
             merged.bytes_up += job.bytes_up;
             merged.seconds += job.seconds;
             merged.timelines.extend(job.timelines);
-            for entry in job.steps {
+            // A partial run never stands in for its cell.
+            for entry in job.steps.into_iter().filter(|entry| entry.partial.is_empty()) {
                 let known = cells.get(&entry.label());
                 if known.is_none_or(|(known, by)| supersedes(&entry, known, *by == job.job)) {
                     cells.insert(entry.label(), (entry, job.job));
@@ -106,6 +107,7 @@ impl Outcomes {
             }
         }
         merged.steps = cells.into_values().map(|(entry, _)| entry).collect();
+        merged.gather_tested();
         merged.ok = merged.merged_blame().is_none();
         merged
     }

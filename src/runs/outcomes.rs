@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::logs::end_of_log;
 use super::timeline::Timeline;
+use super::triage::Triage;
+use crate::history::Tested;
 use crate::model::digest::Digest;
 use crate::model::event::{Direction, Events, Status};
 use crate::model::fault::Fault;
@@ -27,6 +29,8 @@ pub(crate) struct Outcomes {
     pub(crate) bytes_down: u64,
     pub(crate) bytes_up: u64,
     pub(crate) seconds: f64,
+    #[serde(flatten)]
+    pub(crate) tested: Tested,
     pub(crate) steps: Vec<CellOutcome>,
     /// What went wrong that is no step's result.
     pub(crate) errors: Vec<Fault>,
@@ -51,6 +55,14 @@ pub(crate) struct CellOutcome {
     pub(crate) seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) tests: Option<Counts>,
+    /// For a partial run of a test, the patterns of its cases.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub(crate) partial: Box<[String]>,
+    /// Only for a test, a bench, a diff or a failure.
+    #[serde(flatten)]
+    pub(crate) tested: Option<Arc<Tested>>,
+    #[serde(flatten)]
+    pub(crate) triage: Option<Arc<Triage>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) error: Option<Fault>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -111,9 +123,15 @@ impl Outcomes {
             seconds: run.seconds,
             timelines: Timeline::of(run).into_iter().collect(),
             job: None,
+            tested: Tested::default(),
             steps,
             errors: recipe_error.chain(run.faults.iter().cloned()).collect(),
         }
+    }
+
+    /// For outcomes that are put together from several runs: names all that their cells tested.
+    pub(super) fn gather_tested(&mut self) {
+        self.steps.iter().flat_map(|it| &it.tested).for_each(|tested| self.tested.add(tested));
     }
 
     pub(crate) fn count(&self, status: Status) -> usize {
@@ -147,6 +165,9 @@ impl CellOutcome {
             host,
             seconds: 0.0,
             tests,
+            partial: Box::default(),
+            tested: None,
+            triage: None,
             error,
             needs,
             because,
@@ -159,10 +180,10 @@ impl CellOutcome {
     }
 
     fn of(run: &Run, node: &Node, result: &CellResult, store: &Store) -> Self {
-        let by_cases = result.tests.as_ref().is_some_and(|it| it.fault.is_some() && !it.cut_short);
         let log = (result.status == Status::Failed).then(|| end_of_log(store, result)).flatten();
         Self {
-            cut_short: result.fault.is_some() && !by_cases,
+            cut_short: result.is_cut_short(),
+            partial: result.partial.clone(),
             key: result.key,
             output: result.output,
             host: result.host().map(str::to_owned),
@@ -178,12 +199,17 @@ impl CellOutcome {
         }
     }
 
-    /// The cases that fail the cell, as a reader is told of them.
+    /// The cases that fail the cell, as a reader is told of them. New failures come first.
     pub(crate) fn unexpected(&self) -> impl Iterator<Item = String> {
-        self.cases.iter().filter_map(|case| match case.outcome {
-            Outcome::Failed => Some(case.name.clone()),
-            Outcome::Xpass => Some(format!("{} (passed, but is expected to fail)", case.name)),
-            _ => None,
+        let new = self.triage.iter().flat_map(|triage| &triage.changes.new_failures);
+        let new: foldhash::HashSet<&String> = new.collect();
+        let is_unexpected =
+            |case: &&JudgedCase| matches!(case.outcome, Outcome::Failed | Outcome::Xpass);
+        let mut cases = Vec::from_iter(self.cases.iter().filter(is_unexpected));
+        cases.sort_by_key(|case| !new.contains(&case.name));
+        cases.into_iter().map(|case| match case.outcome {
+            Outcome::Xpass => format!("{} (passed, but is expected to fail)", case.name),
+            _ => case.name.clone(),
         })
     }
 

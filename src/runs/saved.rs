@@ -28,6 +28,11 @@ impl SavedRuns {
     }
 
     pub(crate) fn add(&self, outcomes: &Outcomes) -> Result {
+        // A day of partial runs must not push out the last whole one.
+        let mut tests = outcomes.steps.iter().filter(|it| it.tests.is_some() && it.host.is_some());
+        if tests.clone().next().is_some() && tests.all(|entry| !entry.partial.is_empty()) {
+            return Ok(());
+        }
         let path = self.0.join(format!("{:016x}.{EXTENSION}", fingerprint(outcomes)));
         // The kernel's own time stamps are too coarse to order two quick runs.
         let touch = || std::fs::File::open(&path)?.set_modified(SystemTime::now());
@@ -60,7 +65,7 @@ impl SavedRuns {
                 events.warn(format!("the run in {} is left out: {fault}", path.display()));
                 Outcomes::empty()
             });
-            for entry in run.steps.into_iter().filter(&wanted) {
+            for entry in run.steps.into_iter().filter(|it| it.partial.is_empty() && wanted(it)) {
                 // A run that lacked a label must not hide an earlier run's result.
                 if entry.status != Status::Unplaced || !cells.contains_key(&entry.label()) {
                     cells.insert(entry.label(), entry);
@@ -75,6 +80,7 @@ impl SavedRuns {
         cells.retain(|_, entry| !entry.unlisted || !listed.contains(&entry.name));
         merged.timelines.sort_by_key(|timeline| timeline.ended);
         merged.steps = cells.into_values().collect();
+        merged.gather_tested();
         merged.ok = merged.merged_blame().is_none();
         merged
     }
@@ -105,6 +111,7 @@ fn fingerprint(outcomes: &Outcomes) -> u64 {
         let expected = entry.tests.map(|counts| counts.xfail);
         (&entry.name, &entry.cell, entry.key, entry.output, status, error, expected)
             .hash(&mut hasher);
+        (&entry.tested, entry.triage.as_ref().map(|triage| &triage.changes)).hash(&mut hasher);
     }
     outcomes.errors.iter().for_each(|fault| fault.message.hash(&mut hasher));
     hasher.finish()

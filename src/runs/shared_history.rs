@@ -4,17 +4,28 @@ use serde::Deserialize;
 
 use crate::cache::Caches;
 use crate::history::{Entry, History};
+use crate::model::digest::Digest;
 use crate::model::event::Events;
 use crate::model::fault::Result;
 
 const VERSION: u32 = 1;
 /// Well under a cache's limit for one document.
 const DOCUMENT_BYTES: usize = 8 << 20;
+/// How many lists of cases are in memory while they are pushed.
+const LISTS_AT_ONCE: usize = 32;
 
 /// Sends the first cache this store's own entries that it lacks. Those that came from a cache
 /// are never signed again.
 pub(crate) fn push_history(history: &History, caches: &Caches) -> Result {
     let cache = caches.first_url()?;
+    for ids in history.unpushed_case_lists(cache)?.chunks(LISTS_AT_ONCE) {
+        let mut lists = Vec::new();
+        for &id in ids {
+            lists.extend(history.case_list(id)?.map(|list| (list_collection(history, id), list)));
+        }
+        caches.append_once(&lists)?;
+        history.mark_pushed(cache, ids)?;
+    }
     let mut waiting = history.unpushed(cache)?.into_iter().peekable();
     while waiting.peek().is_some() {
         let mut bytes = 0;
@@ -48,8 +59,13 @@ pub(crate) fn pull_history(history: &History, caches: &Caches, events: &Events) 
     history.insert(&entries, false).map(drop)
 }
 
-fn collection(history: &History) -> String {
+pub(super) fn collection(history: &History) -> String {
     format!("history/{}", history.project)
+}
+
+/// A list of cases has a collection to itself, so that only those who need it read it.
+pub(super) fn list_collection(history: &History, id: Digest) -> String {
+    format!("cases/{id}/{}", history.project)
 }
 
 pub(crate) fn read_history(bytes: &[u8]) -> Result<Vec<Entry>, String> {

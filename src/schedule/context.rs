@@ -69,6 +69,39 @@ pub(crate) struct Options {
     pub(crate) reads_records: bool,
     /// For `frit bisect`: commits that stand for the `ref` of git sources, by the cell's reference.
     pub(crate) revisions: HashMap<String, String>,
+    pub(crate) cases: Cases,
+    pub(crate) stored_failures: StoredFailures,
+}
+
+/// Which cases of the selected tests are run and judged.
+#[derive(Clone, Default)]
+pub(crate) enum Cases {
+    #[default]
+    All,
+    Matching(Vec<String>),
+    /// Patterns by the cell's reference. Any other cell runs whole.
+    ByCell(HashMap<String, Vec<String>>),
+}
+
+impl Cases {
+    /// Empty for a whole run.
+    pub(super) fn of(&self, node: &plan::Node) -> Vec<String> {
+        match self {
+            Self::All => Vec::new(),
+            Self::Matching(patterns) => patterns.clone(),
+            Self::ByCell(cells) => cells.get(&node.label()).cloned().unwrap_or_default(),
+        }
+    }
+}
+
+/// For `--accept`: which stored failures are judged again, in place of a new run.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum StoredFailures {
+    #[default]
+    None,
+    /// Those of tests that listed all their cases.
+    Complete,
+    All,
 }
 
 /// How far the selected cells are taken.

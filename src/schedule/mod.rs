@@ -37,9 +37,9 @@ mod tests;
 mod verdict;
 mod view;
 
-pub(crate) use context::{Context, Goal, Options};
+pub(crate) use context::{Cases, Context, Goal, Options, StoredFailures};
 pub(crate) use diff::measured;
 pub(crate) use result::{CellResult, Run};
 pub(crate) use scheduler::run;
-pub(crate) use script::UNKNOWN;
+pub(crate) use script::{UNKNOWN, shard_suffix};
 pub(crate) use task::{SharedExecutor, limits, requirements};

@@ -33,6 +33,10 @@ pub(crate) struct CellResult {
     /// When this run's work on it began and ended, in seconds from the run's start.
     pub(crate) span: Option<(f64, f64)>,
     pub(crate) tests: Option<Judged>,
+    /// For a partial run of a test, the patterns of its cases.
+    pub(crate) partial: Box<[String]>,
+    /// Its report has no case that they match.
+    pub(crate) lacks_match: bool,
     /// A diff has one even if some of its partitions failed.
     pub(crate) summary: Option<Arc<Summary>>,
     /// A cell with a fault can still be usable, as a diff is whose gate has tripped.
@@ -123,6 +127,12 @@ impl CellResult {
             .filter(|_| matches!(self.status, Status::Ran | Status::Cached | Status::Fetched))
     }
 
+    /// It failed for a reason that no case shows, such as a timeout.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        let by_cases = self.tests.as_ref().is_some_and(|it| it.fault.is_some() && !it.cut_short);
+        self.fault.is_some() && !by_cases
+    }
+
     pub(crate) fn host(&self) -> Option<&str> {
         self.hits.first().map(|hit| hit.builder.as_str())
     }
@@ -160,6 +170,8 @@ pub(crate) struct Run {
     /// A mistake that showed only once an axis was listed.
     pub(crate) recipe_error: Option<Diagnostic>,
     pub(crate) seconds: f64,
+    /// The first nodes of the graph, which channels supplied.
+    pub(crate) published: Vec<plan::Published>,
 }
 
 impl Run {

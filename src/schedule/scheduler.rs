@@ -16,7 +16,7 @@ use super::past::Past;
 use super::pool::{Lane, Pool};
 use super::task::{Ended, Task};
 use super::view::{View, is_source};
-use super::{CellResult, Context, Goal, Run, bench, listings, script, source};
+use super::{CellResult, Context, Goal, Run, bench, listings, script, source, verdict};
 use crate::exec::{Policy, Resources};
 use crate::model::diagnostic::Diagnostic;
 use crate::model::digest::Digest;
@@ -317,6 +317,7 @@ impl<'a> Scheduler<'a> {
             {
                 return self.cannot_start(id, why);
             }
+            let stage = verdict::or_stored_failure(self.cx, &task, stage);
             ended.push(None);
             missed.push((task, stage));
         }
@@ -562,6 +563,7 @@ impl<'a> Scheduler<'a> {
             faults: faults.into_iter().collect(),
             recipe_error: error,
             seconds: self.began.elapsed().as_secs_f64(),
+            published: cx.options.published.clone(),
         }
     }
 }

@@ -19,10 +19,20 @@ use crate::model::tree::{Name, Node, TreePath};
 use crate::plan::{self, Edge, NodeId};
 use crate::realize::{Reads, Realized, Sharing};
 use crate::recipe::{Kind, ScriptSpec};
+use crate::results::CaseFilter;
 use crate::store::Store;
 
 /// In an outlined derivation, stands for an input that has no result yet.
 pub(crate) const UNKNOWN: Digest = Digest::from_bytes([0; 32]);
+
+/// Follows the cell's reference in the label of a partial run. So its last result, its log and its
+/// failed `/build` replace none of the whole run's.
+pub(crate) const PARTIAL: &str = " (partial)";
+
+/// Follows the cell's reference in the label of a shard.
+pub(crate) fn shard_suffix(Shard { index, of }: Shard) -> String {
+    format!(" (shard {} of {of})", index + 1)
+}
 
 /// A task for each shard. With `is_outline`, an input that has no result is [`UNKNOWN`].
 pub(super) fn tasks<'a>(
@@ -52,9 +62,11 @@ pub(super) fn tasks<'a>(
             (derivation.shard, node.kind == Kind::Fetch && !derivation.tainted);
         let mut task = view.task(id, Derivation::Script(Box::new(derivation)), executor.clone());
         let request = &mut task.request;
-        if let Some(Shard { index, of }) = shard {
-            request.job.label += &format!(" (shard {} of {of})", index + 1);
+        if request.job.filter().is_partial() {
+            request.job.label += PARTIAL;
+            request.sharing = Sharing::None;
         }
+        request.job.label.extend(shard.map(shard_suffix));
         if node.kind == Kind::Fetch && cx.sources.lock().is_updating(&node.name) {
             request.job.policy = Policy::Rerun;
         }
@@ -123,7 +135,9 @@ fn derive(
     };
     let mut env = root_env(&script.root, |layer| view.result(layer));
     env.extend(spec.env.clone());
-    let derivation = Script {
+    let is_chosen = kind == Kind::Test && view.cells[id].selected;
+    let cases = if is_chosen { view.cx.options.cases.of(&view.graph[id]) } else { Vec::new() };
+    let mut derivation = Script {
         kind: match kind {
             Kind::Fetch => ScriptKind::Fetch,
             Kind::Test => ScriptKind::Test,
@@ -146,7 +160,9 @@ fn derive(
         host,
         incremental: spec.incremental,
         tainted: edges(script).any(|edge| view.result(edge.node).is_some_and(|it| it.tainted)),
+        cases,
     };
+    derivation.env.extend(CaseFilter(&derivation.cases).variables().into_iter().flatten());
     Ok((derivation, attached))
 }
 
@@ -185,11 +201,13 @@ pub(super) fn conclude(
         Err(shards) => join(view.cx.store, shards).unwrap_or_else(CellResult::failed),
     };
     if let Some(tests) = tests.flatten() {
-        if result.usable().is_some() && tests.fault.is_some() {
+        if (result.usable().is_some() || tests.lacks_match) && tests.fault.is_some() {
             (result.status, result.fault) = (Status::Failed, tests.fault.clone());
         }
+        result.lacks_match = tests.lacks_match;
         result.tests = Some(tests).filter(|tests| !tests.cases.is_empty());
     }
+    result.partial = ended[0].0.request.job.filter().0.into();
     result.revision = script.revision.and_then(|source| view.result(source)?.revision.clone());
     if result.status == Status::Pending {
         result.needs = view.lacks(id);

@@ -63,7 +63,7 @@ pub(crate) struct Sources<'a> {
     conda: Conda,
     project: &'a Project,
     own_files: OwnFiles,
-    /// What a `git` source leaves out of a commit. Format 1 leaves out nothing.
+    /// What a `git` source leaves out of a commit. Format 1 leaves out only `xfail` files.
     own_files_in_commits: Option<OwnFiles>,
 }
 
@@ -100,9 +100,12 @@ impl<'a> Sources<'a> {
         options: Options,
     ) -> Result<Self> {
         let lock = Lock::of_project(project, &options, events.clone())?;
-        let recipes_and_lock = [&project.files[..], &[lock.path().to_owned()]].concat();
+        let xfail_files = Vec::from_iter(project.xfail_files.values().map(|it| it.path.clone()));
+        let recipes_and_lock = [&project.files[..], &xfail_files, &[lock.path().into()]].concat();
         let with_store = [&recipes_and_lock[..], &[store.path().to_owned()]].concat();
-        let in_commits = (project.format >= RecipeFormat::Two).then_some(recipes_and_lock);
+        let in_commits =
+            if project.format >= RecipeFormat::Two { recipes_and_lock } else { xfail_files };
+        let in_commits = Some(in_commits).filter(|files| !files.is_empty());
         let mut context = Context::new(store, memo, settings, events, lock, options.offline);
         context.reread = options.reread;
         context.copies = project.commits.iter().map(|copy| copy.top.clone()).collect();

@@ -84,8 +84,8 @@ fn what_works_and_what_a_variable_sets_get_no_warning() {
 fn what_would_mislead_is_refused_before_anything_runs() {
     let project = Project::new(RECIPE);
     for (line, error) in [
-        ("test plain/one.test", "a step always runs whole"),
-        ("bisect plain/one.test --source sh --good a --bad b", "a step always runs whole"),
+        ("test plain/one.test", "`--case GLOB` chooses cases"),
+        ("bisect plain/one.test --source sh --good a --bad b", "`--case GLOB` chooses cases"),
         ("test --junit report --markdown ./report", "is named twice"),
         ("report --trace page --out page", "is named twice"),
         ("lock --set word=bye", "cannot be used with --set"),

@@ -63,6 +63,7 @@ const CASES: &[Case] = &[
     ("test", "shards", "", ["2", "3"], Changes),
     ("test", "retries", "", ["", "2"], LeftOut),
     ("test", "xfail", "results = 'a.xml'", ["", "[{ tests = '*' }]"], LeftOut),
+    ("test", "xfail_file", "results = 'a.xml'", ["", "'files/xfail.toml'"], LeftOut),
     ("test bench", "devices", "", ["", "['null']"], Changes),
     ("bench", "rounds", "", ["", "3"], Changes),
     ("bench", "revision", "", ["", "'files'"], LeftOut),

@@ -125,6 +125,10 @@ impl Act<'_> {
             job.attached = self.host.attach(&wanted)?;
             job.derivation = step.completed(&job.attached.facts).into();
         }
+        if job.filter().is_partial() {
+            // Its record stays out of the cache, so the client needs a new one in a parcel.
+            return Ok(Request::new(Job { policy: Policy::Rerun, ..job }, Sharing::None));
+        }
         let mut request = Request::new(job, Sharing::Push);
         if request.job.policy == Policy::Rebuild {
             caches.mark_damaged(request.key)?;

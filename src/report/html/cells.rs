@@ -7,6 +7,7 @@ use crate::history::{self, Time};
 use crate::model::event::Status;
 use crate::recipe::Kind;
 use crate::report::grid;
+use crate::report::triage::{self, Line};
 use crate::results::diff::Summary;
 use crate::results::{JudgedCase, Outcome, plain};
 use crate::runs::{CellOutcome, Outcomes};
@@ -35,6 +36,7 @@ struct Diff<'a> {
     label: String,
     error: Option<&'a str>,
     summary: &'a Summary,
+    notes: Vec<Line>,
 }
 
 #[derive(Serialize)]
@@ -44,6 +46,7 @@ struct Cell<'a> {
     label: String,
     verdict: String,
     log: String,
+    notes: Vec<Line>,
     /// The cases that did not simply pass, bad news first.
     cases: Vec<&'a JudgedCase>,
     cases_left_out: usize,
@@ -76,7 +79,8 @@ impl<'a> Cells<'a> {
         });
         let diffs = outcomes.steps.iter().filter_map(|entry| {
             let error = entry.error.as_ref().map(|fault| fault.message.as_str());
-            Some(Diff { summary: entry.summary.as_deref()?, label: entry.label(), error })
+            let summary = entry.summary.as_deref()?;
+            Some(Diff { summary, label: entry.label(), error, notes: notes(entry) })
         });
         let failures = outcomes.steps.iter().filter(|entry| {
             entry.kind != Kind::Test && entry.summary.is_none() && entry.status == Status::Failed
@@ -109,9 +113,15 @@ impl<'a> Cell<'a> {
             label: entry.label(),
             verdict: grid::caption(entry),
             log: plain(&entry.log),
+            notes: notes(entry),
             cases,
             cases_left_out,
             earlier: earlier.collect(),
         }
     }
+}
+
+fn notes(entry: &CellOutcome) -> Vec<Line> {
+    let others = triage::other_changes(entry).map(Line::Heading);
+    triage::of_cell(entry).into_iter().chain(others).collect()
 }

@@ -3,12 +3,13 @@
 
 const VERDICT_MOODS = { improved: "good", regressed: "bad", same: "idle", not_enough_data: "shaky" };
 
-function diffView({ label, error, summary }) {
+function diffView({ label, error, summary, notes }) {
   return html(
     "article",
     html("h3", label),
     summary.notes.map((note) => html("p.quiet", note)),
     error && faultView({ message: error }),
+    notesView(notes),
     summary.failed.map((it) => faultView({ message: `${pairs(it.partition)} ${it.head}: ${it.reason}` })),
     comparisonsView(summary),
   );

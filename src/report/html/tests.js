@@ -36,6 +36,7 @@ const CASE_MOODS = { failed: "bad", xpass: "bad", flaky: "shaky", xfail: "idle",
 const CASE_COLUMNS = [
   { title: "Test", style: "name", value: (it) => it.name },
   { title: "Outcome", value: (it) => it.outcome, show: (it) => html(`span.pill.${CASE_MOODS[it.outcome]}`, it.outcome) },
+  { title: "Since main", value: (it) => it.change ?? "" },
   { title: "Reason", value: (it) => it.reason ?? "" },
   { title: "Time", style: "number", value: (it) => it.seconds || "", show: (it) => quantity(it.seconds, "s") },
 ];
@@ -52,6 +53,9 @@ function cellView(cell) {
     const title = `${minute(date)}, ${commitName(commit?.id, commit?.dirty)}: ${verdict}`;
     return html(`i.${ok ? "good" : "bad"}`, { title });
   });
+  const groups = cell.baseline ? (cell.failures ?? []) : [];
+  const changes = new Map(groups.flatMap((group) => group.cases.map((name) => [name, group.new ? "new" : "old"])));
+  const cases = cell.cases.map((it) => ({ ...it, change: changes.get(it.name) }));
   const more = (it) => it.message && (() => html("pre", it.message));
   return html(
     "div.detail",
@@ -59,10 +63,18 @@ function cellView(cell) {
     html("p.quiet", facts.filter(Boolean).join(" · ")),
     earlier.length > 1 && html("p.earlier.quiet", "Results so far ", earlier),
     cell.error && faultView(cell.error),
-    cell.cases.length > 0 && table(CASE_COLUMNS, cell.cases, { more }),
+    notesView(cell.notes),
+    cases.length > 0 && table(CASE_COLUMNS, cases, { more }),
     cell.cases_left_out > 0 && html("p.quiet", `${cell.cases_left_out} more are left out; --junit lists them all.`),
     cell.log !== "" && [html("h4", "The end of its log"), html("div.log", html("pre", cell.log))],
   );
+}
+
+/** What was tested, and since when it has failed. */
+function notesView(notes) {
+  const line = ({ heading, detail, command }) =>
+    command ? html("pre", command) : html(detail ? "p.quiet" : "p", heading ?? detail);
+  return notes.length > 0 && html("div.notes", notes.map(line));
 }
 
 function faultView({ message, help }) {

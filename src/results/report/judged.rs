@@ -10,7 +10,9 @@ use super::{Outcome, XfailList};
 use crate::model::fault::Fault;
 
 /// The case that stands for a script as a whole.
-pub(super) const WHOLE_STEP: &str = "(step)";
+pub(crate) const WHOLE_STEP: &str = "(step)";
+/// The case that stands for whatever an incomplete report leaves out.
+pub(super) const INCOMPLETE: &str = "(incomplete report)";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Judged {
@@ -20,12 +22,27 @@ pub(crate) struct Judged {
     pub(crate) cut_short: bool,
     pub(crate) counts: Counts,
     pub(crate) cases: Vec<JudgedCase>,
-    /// For each case: its suite, and how much of its name is the runner's own.
-    origins: Vec<(String, usize)>,
+    /// One for each case.
+    origins: Vec<Origin>,
+    /// The names and suites of the cases that a partial run does not judge.
+    pub(super) left_out: Vec<(String, String)>,
+    /// The patterns of a partial run that matched a case.
+    pub(crate) chosen_by: HashSet<usize>,
+    /// A partial run's report has none of the cases that were asked for.
+    pub(crate) lacks_match: bool,
     /// The `xfail` entries that matched a case.
     pub(super) matched: HashSet<usize>,
     /// Its runner ended as it should, and listed all of its cases.
-    pub(super) is_whole: bool,
+    pub(crate) is_whole: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Origin {
+    pub(super) suite: String,
+    /// How much of the case's name is the runner's own.
+    pub(super) own: usize,
+    /// The `xfail` entries that match it.
+    pub(super) entries: Vec<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -59,11 +76,14 @@ impl Judged {
     /// A cell's verdict from those of its shards. Cases of different suites that have the same name
     /// get their suites in front of it.
     pub(crate) fn join(shards: impl IntoIterator<Item = Self>) -> Self {
-        let mut cell = Self { is_whole: true, ..Self::default() };
+        let mut cell = Self { is_whole: true, lacks_match: true, ..Self::default() };
         for shard in shards {
-            for (case, (suite, own)) in shard.cases.into_iter().zip(shard.origins) {
-                cell.push(case, suite, own);
+            for (case, origin) in shard.cases.into_iter().zip(shard.origins) {
+                cell.push(case, origin);
             }
+            cell.left_out.extend(shard.left_out);
+            cell.chosen_by.extend(shard.chosen_by);
+            cell.lacks_match &= shard.lacks_match;
             cell.fault = cell.fault.or(shard.fault);
             cell.cut_short |= shard.cut_short;
             cell.matched.extend(shard.matched);
@@ -84,8 +104,13 @@ impl Judged {
         unmatched.map(|(_, pattern)| pattern).collect()
     }
 
-    /// `own` is the length of the name that the runner gave.
-    pub(super) fn push(&mut self, case: JudgedCase, suite: String, own: usize) {
+    /// The runner's own cases, each with the `xfail` entries that match it.
+    pub(crate) fn listed(&self) -> impl Iterator<Item = (&JudgedCase, &[usize])> {
+        let cases = self.cases.iter().zip(self.origins.iter().map(|origin| &origin.entries[..]));
+        cases.filter(|(case, _)| ![WHOLE_STEP, INCOMPLETE].contains(&case.name.as_str()))
+    }
+
+    pub(super) fn push(&mut self, case: JudgedCase, origin: Origin) {
         *match case.outcome {
             Outcome::Passed => &mut self.counts.passed,
             Outcome::Failed => &mut self.counts.failed,
@@ -95,23 +120,26 @@ impl Judged {
             Outcome::Flaky => &mut self.counts.flaky,
         } += 1;
         self.cases.push(case);
-        self.origins.push((suite, own));
+        self.origins.push(origin);
     }
 
     fn qualify_equal_names(&mut self) {
         let named = || {
             let cases = self.cases.iter().zip(&self.origins);
-            cases.map(|(case, (suite, own))| (&case.name[..*own], suite))
+            let cases = cases.map(|(case, origin)| (&case.name[..origin.own], &origin.suite));
+            cases.chain(self.left_out.iter().map(|(name, suite)| (name.as_str(), suite)))
         };
         let last_suites: HashMap<&str, &String> = named().collect();
         let shared = named().filter(|(name, suite)| last_suites[name] != *suite);
         let shared: HashSet<String> = shared.map(|(name, _)| name.to_owned()).collect();
-        for (case, (suite, own)) in self.cases.iter_mut().zip(&self.origins) {
-            if shared.contains(&case.name[..*own]) {
-                case.name = qualified(suite, &case.name);
+        for (case, origin) in self.cases.iter_mut().zip(&mut self.origins) {
+            let suite = std::mem::take(&mut origin.suite);
+            if shared.contains(&case.name[..origin.own]) {
+                case.name = qualified(&suite, &case.name);
             }
+            origin.own = case.name.len();
         }
-        self.origins = self.cases.iter().map(|case| (String::new(), case.name.len())).collect();
+        self.left_out = Vec::new();
     }
 }
 

@@ -30,6 +30,11 @@ pub(crate) fn says_shard_is_empty(log: &str) -> bool {
     log.lines().any(|line| line.starts_with("warning: shard does not contain any tests."))
 }
 
+/// Whether it has lit's error about a `--filter`, after which lit writes no report either.
+pub(crate) fn says_filter_matches_nothing(log: &str) -> bool {
+    log.lines().any(|line| line.starts_with("error: filter did not match any tests"))
+}
+
 impl Report {
     /// Under `--max-failures` and `--max-time`, only lit's log says that tests were left out.
     pub(crate) fn heed_log(&mut self, log: &str) {

@@ -19,6 +19,8 @@ pub(crate) struct Suite<'a> {
     /// Empty for a cell without a report, which then appears as a single case.
     pub(crate) cases: &'a [JudgedCase],
     pub(crate) problem: Option<SuiteProblem>,
+    /// Pairs of a name and a value.
+    pub(crate) properties: Vec<(String, String)>,
 }
 
 /// What happened to a cell that its cases do not tell. It becomes a case of its own, because CI
@@ -40,6 +42,9 @@ pub(crate) fn write_junit(suites: &[Suite<'_>], out: impl Write) -> io::Result<(
 fn test_suite(suite: &Suite<'_>) -> TestSuite {
     let mut written = TestSuite::new(printable(&suite.name));
     written.set_time(duration(suite.seconds));
+    written.add_properties(
+        suite.properties.iter().map(|(name, value)| (printable(name), printable(value))),
+    );
     let mut add = |name: &str, seconds, status| {
         let mut case = TestCase::new(printable(name), status);
         case.set_classname(printable(&suite.name)).set_time(duration(seconds));

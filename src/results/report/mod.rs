@@ -1,10 +1,12 @@
 //! A test runner's report: its cases, whatever format they came in, and the verdict on them.
 
 mod cases;
+mod filter;
 mod judged;
 mod junit;
 mod lit;
 mod merged;
+mod pattern;
 #[cfg(test)]
 mod properties;
 mod tap;
@@ -15,10 +17,12 @@ mod xfail;
 mod xml;
 
 pub(crate) use self::cases::{Ending, Outcome, Report};
-pub(crate) use self::judged::{Counts, Judged, JudgedCase};
-pub(crate) use self::lit::says_shard_is_empty;
+pub(crate) use self::filter::CaseFilter;
+pub(crate) use self::judged::{Counts, Judged, JudgedCase, WHOLE_STEP};
+pub(crate) use self::lit::{says_filter_matches_nothing, says_shard_is_empty};
 pub(crate) use self::merged::{Suite, SuiteProblem, write_junit};
-pub(crate) use self::verdict::{Evidence, judge};
+pub(crate) use self::pattern::exact_pattern;
+pub(crate) use self::verdict::{Evidence, judge, judge_some};
 pub(crate) use self::xfail::XfailList;
 use super::input::{Error, Input};
 use super::text::plain;

@@ -404,6 +404,7 @@ fn the_merged_report_keeps_text_as_text_and_shows_a_cells_own_error() {
     let report = Report::new(vec![Case::new(name, Failed, 1.5, "]]> <b>\n\x1b[31mred\tx")]);
     let judged = judged(&report, &[]);
     let suites = [Suite {
+        properties: Vec::new(),
         name: "t:x=<1>".to_owned(),
         seconds: 2.0,
         cases: &judged.cases,

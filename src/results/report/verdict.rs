@@ -7,12 +7,9 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::cases::Case;
-use super::judged::WHOLE_STEP;
-use super::{Counts, Ending, Judged, JudgedCase, Outcome, Report, XfailList};
+use super::judged::{INCOMPLETE, Origin, WHOLE_STEP};
+use super::{CaseFilter, Counts, Ending, Judged, JudgedCase, Outcome, Report, XfailList};
 use crate::model::fault::Fault;
-
-/// The case that stands for whatever an incomplete report leaves out.
-const INCOMPLETE: &str = "(incomplete report)";
 
 /// What a script must show in order to pass.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -28,11 +25,28 @@ pub(crate) enum Evidence {
 /// A script passes if its last try passes by itself, and no case that this try left out had an
 /// unexpected result in an earlier one.
 pub(crate) fn judge(last: &Report, xfail: &XfailList, evidence: Evidence) -> Judged {
-    judge_tries(&last.earlier, last, xfail, evidence)
+    judge_some(last, xfail, evidence, CaseFilter::default())
 }
 
-fn judge_tries(earlier: &[Report], last: &Report, xfail: &XfailList, evidence: Evidence) -> Judged {
-    let mut judged = judge_cases(earlier.iter().chain([last]), xfail);
+/// Like [`judge`], for the cases that `filter` matches. A failure of any other case counts only as
+/// the reason for the runner's exit status.
+pub(crate) fn judge_some(
+    last: &Report,
+    xfail: &XfailList,
+    evidence: Evidence,
+    filter: CaseFilter,
+) -> Judged {
+    judge_tries(&last.earlier, last, xfail, evidence, filter)
+}
+
+fn judge_tries(
+    earlier: &[Report],
+    last: &Report,
+    xfail: &XfailList,
+    evidence: Evidence,
+    filter: CaseFilter,
+) -> Judged {
+    let mut judged = judge_cases(earlier.iter().chain([last]), xfail, filter);
     // The first release recorded no ending, and made records only of passes.
     let status = match &last.ending {
         Some(Ending::Exited(status)) => *status,
@@ -45,10 +59,19 @@ fn judge_tries(earlier: &[Report], last: &Report, xfail: &XfailList, evidence: E
         false => Fault::step(format!("{exited}, and {why}")),
     };
     let has_run_none = || last.cases.iter().all(|case| case.status == Outcome::Skipped);
+    let is_empty = last.cases.is_empty() || last.empty_file.is_some();
+    let has_reported = !matches!(last.ending, Some(Ending::Stopped(_)))
+        && last.unreadable.is_none()
+        && last.incomplete.is_none();
+    judged.lacks_match =
+        filter.is_partial() && judged.cases.is_empty() && has_reported && status < 126;
 
     // Each row gives the fault, and whether the cases fail to show it.
     let failure = if let Some(Ending::Stopped(fault)) = &last.ending {
         Some((fault.clone(), true))
+    } else if judged.lacks_match && evidence != Evidence::Shard {
+        let fault = filter.no_match();
+        Some((Fault { help: fault.help, ..with_status(&fault.message) }, true))
     } else if evidence == Evidence::Status {
         (status != 0).then(|| (Fault::step(&exited), true))
     } else if let Some(why) = &last.unreadable {
@@ -56,7 +79,7 @@ fn judge_tries(earlier: &[Report], last: &Report, xfail: &XfailList, evidence: E
         Some((Fault::step(why), true))
     } else if let Some(why) = &last.incomplete {
         Some((with_status(why), !is_ordinary))
-    } else if evidence == Evidence::Cases && (last.cases.is_empty() || last.empty_file.is_some()) {
+    } else if evidence == Evidence::Cases && is_empty && !filter.is_partial() {
         let file = last.empty_file.as_ref().map(|file| format!(" {file}")).unwrap_or_default();
         Some((with_status(&format!("its report{file} lists no test")), true))
     } else if !earlier.is_empty() && has_run_none() {
@@ -81,7 +104,7 @@ fn judge_tries(earlier: &[Report], last: &Report, xfail: &XfailList, evidence: E
         (judged.fault, judged.cut_short) = (Some(fault), cut_short);
     } else if let Some(first) = earlier.first().filter(|_| judged.counts.flaky == 0) {
         // By this cell's `xfail` the first try may have passed, if an equal cell ran it.
-        let why = judge_tries(&[], first, xfail, evidence).fault.map(|fault| fault.message);
+        let why = judge_tries(&[], first, xfail, evidence, filter).fault.map(|fault| fault.message);
         add_own_case(&mut judged, WHOLE_STEP, Outcome::Flaky, why.unwrap_or_default());
     }
     judged
@@ -107,7 +130,7 @@ fn help_with_status(status: i32) -> String {
 
 fn add_own_case(judged: &mut Judged, name: &str, outcome: Outcome, message: String) {
     let case = JudgedCase { name: name.to_owned(), outcome, seconds: 0.0, message, reason: None };
-    judged.push(case, String::new(), name.len());
+    judged.push(case, Origin { own: name.len(), ..Origin::default() });
 }
 
 /// What the tries say of one case.
@@ -119,7 +142,11 @@ struct History<'a> {
 
 /// Applies `xfail` to the latest result of each case. Of several entries that match, the first
 /// gives the reason.
-fn judge_cases<'a>(tries: impl Iterator<Item = &'a Report>, xfail: &XfailList) -> Judged {
+fn judge_cases<'a>(
+    tries: impl Iterator<Item = &'a Report>,
+    xfail: &XfailList,
+    filter: CaseFilter,
+) -> Judged {
     // Cases with one suite and name are told apart by their order, from 1.
     let mut cases =
         IndexMap::<(&str, &str, usize), History, foldhash::fast::RandomState>::default();
@@ -138,13 +165,19 @@ fn judge_cases<'a>(tries: impl Iterator<Item = &'a Report>, xfail: &XfailList) -
             }
         }
     }
-    let mut judged = Judged::default();
+    let (mut judged, chosen) = (Judged::default(), filter.list());
     for (&(suite, name, number), &History { latest, latest_failure }) in &cases {
         let has_equals = number > 1 || cases.contains_key(&(suite, name, 2));
         let suffix = if has_equals { format!(" #{number}") } else { String::new() };
+        let chosen_by = chosen.matching(latest, &suffix);
+        if filter.is_partial() && chosen_by.is_empty() {
+            judged.left_out.push((name.to_owned(), suite.to_owned()));
+            continue;
+        }
+        judged.chosen_by.extend(chosen_by);
         let entries = xfail.matching(latest, &suffix);
         let reason = entries.iter().min().map(|&entry| xfail.reason(entry));
-        judged.matched.extend(entries);
+        judged.matched.extend(&entries);
         let (outcome, reason, told_by) = match (latest.status, reason, latest_failure) {
             (Outcome::Failed, Some(_), _) => (Outcome::Xfail, reason, latest),
             (Outcome::Passed, Some(_), _) => (Outcome::Xpass, reason, latest),
@@ -158,7 +191,7 @@ fn judge_cases<'a>(tries: impl Iterator<Item = &'a Report>, xfail: &XfailList) -
             message: told_by.message.clone(),
             reason: reason.map(str::to_owned),
         };
-        judged.push(case, suite.to_owned(), name.len());
+        judged.push(case, Origin { suite: suite.to_owned(), own: name.len(), entries });
     }
     judged
 }

@@ -1,5 +1,6 @@
 //! Finds the `xfail` patterns that match a case, without trying each of them.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
@@ -7,6 +8,7 @@ use foldhash::HashMap;
 use globset::{Glob, GlobSet};
 
 use super::cases::{Case, SEPARATOR, qualified};
+use super::pattern::{SPECIAL, exact_name};
 
 /// A cell's expected failures. A pattern is a glob whose `*` also crosses `/`, or a case's exact
 /// name: names such as `test_div[a]` then need no escaping.
@@ -14,7 +16,7 @@ use super::cases::{Case, SEPARATOR, qualified};
 pub(crate) struct XfailList<'a> {
     /// Pairs of a pattern and a reason. The other fields hold positions in it.
     entries: Vec<(&'a str, &'a str)>,
-    by_text: HashMap<&'a str, Vec<usize>>,
+    by_text: HashMap<Cow<'a, str>, Vec<usize>>,
     /// The globs, by their text before the first special character.
     by_prefix: HashMap<&'a str, Globs>,
     prefix_lengths: BTreeSet<usize>,
@@ -33,9 +35,12 @@ impl<'a> FromIterator<(&'a str, &'a str)> for XfailList<'a> {
     fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(entries: I) -> Self {
         let mut list = Self { entries: entries.into_iter().collect(), ..Self::default() };
         for (entry, &(pattern, _)) in list.entries.iter().enumerate() {
-            list.by_text.entry(pattern).or_default().push(entry);
+            list.by_text.entry(pattern.into()).or_default().push(entry);
             list.has_suites |= pattern.contains(SEPARATOR);
-            if let Some(length) = pattern.find(['*', '?', '[', '{', '}', '\\']) {
+            let Some(length) = pattern.find(SPECIAL) else { continue };
+            if let Some(name) = exact_name(pattern) {
+                list.by_text.entry(name.into()).or_default().push(entry);
+            } else {
                 list.by_prefix.entry(&pattern[..length]).or_default().entries.push(entry);
                 list.prefix_lengths.insert(length);
             }
