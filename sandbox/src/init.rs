@@ -15,7 +15,7 @@ use rustix::thread::CapabilitySet;
 use crate::error::{Context, Error, Need, Result};
 use crate::identity::{self, GID, UID};
 use crate::mounts::{Sources, Template};
-use crate::spec::{Exit, Network, Role, Spec};
+use crate::spec::{Ended, Network, Role, Spec};
 use crate::streams::{Streams, Wiring};
 use crate::{emulation, inherited, seccomp, supervisor, syscall, wire};
 
@@ -49,7 +49,7 @@ fn run(
     ((spec, role, wiring, mapped), mut fds): ((Spec, Role, Wiring, Vec<usize>), Vec<OwnedFd>),
     channel: &UnixStream,
     template: &Template,
-) -> Result<Exit> {
+) -> Result<Ended> {
     // A process group reaches across pid namespaces: `kill 0` must not find other steps in it.
     rustix::process::setpgid(None, None).to("start a process group (setpgid)")?;
 

@@ -6,17 +6,20 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{self, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use rustix::event::PollFlags;
+use rustix::event::{PollFlags, Timespec};
 use rustix::process::{Signal, pidfd_send_signal};
 
 use crate::cgroup::MemoryGroup;
 use crate::error::{Context, Error, Result};
 use crate::mapped::MappedFolder;
 use crate::pool::{self, InitPool, lock};
-use crate::spec::{Exit, Mount, Network, Role, Spec, Stdio};
+use crate::spec::{Ended, Exit, Mount, Network, Role, Spec, Stdio};
 use crate::streams::{self, BorrowedTerminal, Wiring};
 use crate::{identity, wire};
+
+const FIRST_WATCH: Duration = Duration::from_millis(100);
 
 /// Runs steps, any number at once. They all die with this process, however it ends.
 #[derive(Debug)]
@@ -44,19 +47,25 @@ impl Sandbox {
         self.run_mapped(spec, stdio, Vec::new())
     }
 
+    /// Like [`Self::run`], and calls `watch` on this thread while the step runs: first after 0.1 s,
+    /// and then after the time that it returns. The step does not wait for it.
+    pub fn run_watched(&self, spec: &Spec, stdio: Stdio, watch: &mut dyn FnMut() -> Duration) -> Result<Ended> {
+        self.run_as(Role::Step, spec, stdio, Vec::new(), watch)
+    }
+
     /// Like [`Self::run`]. Each of `folders` serves the next [`Mount::Bind`] that has its source.
     pub fn run_mapped(&self, spec: &Spec, stdio: Stdio, folders: Vec<MappedFolder>) -> Result<Exit> {
-        self.run_as(Role::Step, spec, stdio, folders)
+        Ok(self.run_as(Role::Step, spec, stdio, folders, &mut || Duration::MAX)?.exit)
     }
 
     /// Like [`Self::run`], for a package manager. [`Spec::root`] is writable, and the program sees
     /// itself as root. Changing a file's owner or its own ids succeeds and does nothing, and so does
     /// syncing. On the host it is the same user as any step.
     pub fn install(&self, spec: &Spec, stdio: Stdio) -> Result<Exit> {
-        self.run_as(Role::Installer, spec, stdio, Vec::new())
+        Ok(self.run_as(Role::Installer, spec, stdio, Vec::new(), &mut || Duration::MAX)?.exit)
     }
 
-    fn run_as(&self, role: Role, spec: &Spec, stdio: Stdio, folders: Vec<MappedFolder>) -> Result<Exit> {
+    fn run_as(&self, role: Role, spec: &Spec, stdio: Stdio, folders: Vec<MappedFolder>, watch: &mut dyn FnMut() -> Duration) -> Result<Ended> {
         let mapped = places_of(&folders, spec)?;
         let spec = with_absolute_sources(spec).to("find the current folder")?;
         let group = spec.memory.map(MemoryGroup::create).transpose()?.flatten();
@@ -66,24 +75,24 @@ impl Sandbox {
             _ => self.pool.start_init(spec.network)?,
         };
         let Some(init) = self.register(channel)? else {
-            return Ok(Exit::Cancelled);
+            return Ok(Exit::Cancelled.into());
         };
         if let Some(group) = &group {
             group.add(init.pid)?;
         }
 
-        let report = init.run(&spec, role, stdio, &mapped, &folders);
+        let report = init.run(&spec, role, stdio, (&mapped, &folders), watch);
         // An init reports once all other processes of its step are dead. Without a report, or to
         // remove its cgroup, wait for the init's own end: the kernel empties the namespace first.
         if report.is_err() || group.is_some() {
             init.kill_and_wait()?;
         }
         if group.is_some_and(|group| group.ran_out()) {
-            return Ok(Exit::OutOfMemory);
+            return Ok(Exit::OutOfMemory.into());
         }
         match report {
             Ok(outcome) => outcome,
-            Err(_) if lock(&self.steps).cancelled => Ok(Exit::Cancelled),
+            Err(_) if lock(&self.steps).cancelled => Ok(Exit::Cancelled.into()),
             Err(error) => Err(Error::lost("follow the step", "its first process", error)),
         }
     }
@@ -128,9 +137,9 @@ impl Init<'_> {
         spec: &Spec,
         role: Role,
         stdio: Stdio,
-        mapped: &[usize],
-        folders: &[MappedFolder],
-    ) -> io::Result<Result<Exit>> {
+        (mapped, folders): (&[usize], &[MappedFolder]),
+        watch: &mut dyn FnMut() -> Duration,
+    ) -> io::Result<Result<Ended>> {
         let send = |wiring: Wiring, streams: &[BorrowedFd]| {
             let mounts = Vec::from_iter(folders.iter().map(|folder| folder.mount.as_fd()));
             wire::send(&self.channel, &(spec, role, wiring, mapped), &[streams, &mounts].concat())
@@ -144,6 +153,10 @@ impl Init<'_> {
                 let (input, out, err) = (io::stdin(), io::stdout(), io::stderr());
                 send(wiring, &[input.as_fd(), out.as_fd(), err.as_fd()])?;
             }
+        }
+        let mut pause = Timespec::try_from(FIRST_WATCH).ok();
+        while !streams::wait_for(&self.channel, PollFlags::IN, pause.as_ref())? {
+            pause = Timespec::try_from(watch()).ok();
         }
         let (report, _) = wire::receive(&self.channel)?;
         if terminal.is_some() {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::processes::Process;
 use crate::wire::any_path;
 
 /// Everything that a step sees.
@@ -131,6 +132,21 @@ pub enum Stdio {
     Log(OwnedFd),
     /// The caller's own streams. On a terminal, the step gets a terminal of its own.
     Inherit,
+}
+
+/// How a step ended, and what it was doing if it ran out of time.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ended {
+    /// How it ended.
+    pub exit: Exit,
+    /// The processes that it had at its timeout, oldest first.
+    pub still_running: Vec<Process>,
+}
+
+impl From<Exit> for Ended {
+    fn from(exit: Exit) -> Self {
+        Self { exit, still_running: Vec::new() }
+    }
 }
 
 /// How a step ended.

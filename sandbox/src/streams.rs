@@ -9,7 +9,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 use std::thread;
+use std::time::Duration;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::signal::SigSet;
 use nix::sys::termios::{self, SetArg, Termios};
 use nix::unistd;
@@ -20,6 +22,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result};
 use crate::syscall;
+
+/// The most that is copied at once.
+const PIECE: usize = 64 << 10;
+/// Once a step has written this much, its pipe gets [`WIDE_PIPE`] bytes, and output gathers there
+/// for [`GATHER`]. The writer then seldom has to wake the init, which is most of a write's cost.
+const FLOOD: u64 = 4 << 20;
+const WIDE_PIPE: i32 = 1 << 20;
+const GATHER: Duration = Duration::from_micros(300);
 
 /// What the descriptors that frit sends with a step are for.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -69,6 +79,9 @@ struct Relay {
     inlet: OwnedFd,
     from: File,
     to: File,
+    buffer: Vec<u8>,
+    copied: u64,
+    is_wide: bool,
 }
 
 impl Streams {
@@ -127,7 +140,7 @@ impl Streams {
         self.follow_window_size();
         forward_keys(input, master.try_clone()?)?;
         let inlet = pty.slave.try_clone()?;
-        self.relays.push(Relay { inlet, from: master, to: out });
+        self.relays.push(Relay::new(inlet, master, out));
 
         let err = match err.is_terminal() {
             true => pty.slave.try_clone()?,
@@ -138,7 +151,7 @@ impl Streams {
 
     fn pipe_to(&mut self, to: File) -> io::Result<OwnedFd> {
         let (from, inlet) = io::pipe()?;
-        let relay = Relay { inlet: inlet.into(), from: OwnedFd::from(from).into(), to };
+        let relay = Relay::new(inlet.into(), OwnedFd::from(from).into(), to);
         let inlet = relay.inlet.try_clone()?;
         self.relays.push(relay);
         Ok(inlet)
@@ -176,13 +189,17 @@ impl Streams {
 }
 
 impl Relay {
+    fn new(inlet: OwnedFd, from: File, to: File) -> Self {
+        Self { inlet, from, to, buffer: Vec::new(), copied: 0, is_wide: false }
+    }
+
     fn pump(&mut self) -> io::Result<bool> {
         if !wait_for(&self.from, PollFlags::IN, Some(&Timespec::default()))? {
             return Ok(false);
         }
-        let mut buffer = vec![0; 64 << 10];
-        let length = self.from.read(&mut buffer)?;
-        let mut rest = &buffer[..length];
+        self.buffer.resize(if self.is_wide { 4 * PIECE } else { PIECE }, 0);
+        let length = self.from.read(&mut self.buffer)?;
+        let mut rest = &self.buffer[..length];
         while !rest.is_empty() {
             match self.to.write(rest) {
                 Ok(written) => rest = &rest[written..],
@@ -192,6 +209,14 @@ impl Relay {
                 }
                 Err(error) => return Err(error),
             }
+        }
+        let before = self.copied;
+        self.copied += length as u64;
+        if before < FLOOD && self.copied >= FLOOD {
+            // A terminal refuses, and so does a pipe of a user who has too many wide ones.
+            self.is_wide = fcntl(&self.from, FcntlArg::F_SETPIPE_SZ(WIDE_PIPE)).is_ok();
+        } else if self.is_wide && length < self.buffer.len() {
+            thread::sleep(GATHER);
         }
         Ok(length > 0)
     }

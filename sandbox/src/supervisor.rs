@@ -12,7 +12,8 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{WaitOptions, wait};
 
 use crate::error::{Context, Result};
-use crate::spec::{Exit, Spec};
+use crate::processes::{self, Process};
+use crate::spec::{Ended, Exit, Spec};
 use crate::streams::Streams;
 
 /// SIGWINCH goes to frit, whose signal handlers are not ours to set; so the init looks for itself.
@@ -27,14 +28,15 @@ pub(crate) fn watch(
     spec: &Spec,
     mut streams: Streams,
     channel: &UnixStream,
-) -> Result<Exit> {
-    let outcome = supervise(program, spec, &mut streams, channel);
+) -> Result<Ended> {
+    let mut still_running = Vec::new();
+    let outcome = supervise(program, spec, &mut streams, channel, &mut still_running);
     signal_all(Signal::SIGKILL);
     // Every orphan of the namespace comes to process 1, so no children means no processes.
     reap_all();
     let exit = outcome?;
     while streams.pump()? {}
-    Ok(exit)
+    Ok(Ended { exit, still_running })
 }
 
 /// Waits until this process has no children.
@@ -42,7 +44,13 @@ pub(crate) fn reap_all() {
     while retry_on_intr(|| wait(ANY_CHILD)).is_ok() {}
 }
 
-fn supervise(program: u32, spec: &Spec, streams: &mut Streams, frit: &UnixStream) -> Result<Exit> {
+fn supervise(
+    program: u32,
+    spec: &Spec,
+    streams: &mut Streams,
+    frit: &UnixStream,
+    still_running: &mut Vec<Process>,
+) -> Result<Exit> {
     // Blocked only now, or the program would inherit the mask. Reaping comes before the first wait.
     let children = watch_children().to("watch for child processes (signalfd)")?;
     let after = |delay| Instant::now().checked_add(delay);
@@ -67,6 +75,7 @@ fn supervise(program: u32, spec: &Spec, streams: &mut Streams, frit: &UnixStream
             if timed_out {
                 return Ok(Exit::TimedOut);
             }
+            *still_running = processes::list();
             signal_all(Signal::SIGTERM);
             signal_all(Signal::SIGCONT);
             (deadline, timed_out) = (after(spec.grace), true);

@@ -114,7 +114,7 @@ fn rewrite(cx: &Context, file: &XfailFile, edits: &Edits) -> std::result::Result
             Fault::user(format!("{name} was edited while the tests ran, and stays as it is"));
         return Err(fault.help("the results are stored, so a second `--accept` is quick"));
     }
-    if cx.store.path().canonicalize().is_ok_and(|store| file.path.starts_with(store)) {
+    if file.source.included.is_some() {
         let fault = Fault::user(format!("{name} belongs to an included repository"));
         return Err(fault.help("give the step an `xfail_file` in this project"));
     }

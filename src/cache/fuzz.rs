@@ -20,14 +20,14 @@ use crate::settings::Settings;
 use crate::store::{Hit, Store};
 
 /// A folder cache with one record, which a channel names.
-pub(super) struct Lab {
+pub(crate) struct Lab {
     folder: tempfile::TempDir,
     keys: Keys,
     hit: Hit,
 }
 
 impl Lab {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let keys = Keys::from_secret(&format!("frit-secret-1:{}", "A".repeat(43)), "").unwrap();
         let store = Store::open(&folder.path().join("builder")).unwrap();
@@ -65,7 +65,7 @@ impl Lab {
         self.folder.path().join("cache").join(layout::FORMAT).join(name)
     }
 
-    pub(super) fn caches<'a>(&self, store: &'a Store) -> Caches<'a> {
+    pub(crate) fn caches<'a>(&self, store: &'a Store) -> Caches<'a> {
         let (settings, events) = (Settings::default(), Events::new(|_| {}));
         Caches::open(store, &settings, &self.keys, &events, &[self.url()], Options::default())
             .unwrap()

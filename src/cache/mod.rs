@@ -15,7 +15,7 @@ mod entry;
 mod error;
 mod found;
 #[cfg(test)]
-mod fuzz;
+pub(crate) mod fuzz;
 pub(crate) mod gc;
 mod key_lease;
 mod keys;

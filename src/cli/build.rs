@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::Result;
+use super::job::OutcomesFile;
 use super::options::{Common, Running};
 use super::reports::Reports;
 use super::session::{self, Session};
@@ -31,6 +32,9 @@ pub(super) struct Args {
     /// Push the outcomes, failures too, for `frit report --run-id`
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
+    /// Write the outcomes, failures too, for `frit report --from`
+    #[arg(long, value_name = "FILE")]
+    outcomes: Option<PathBuf>,
     /// File measurements and test results under this name in the history, such as pr-1234
     #[arg(long, value_name = "NAME", env = "FRIT_SERIES", default_value = MAIN_SERIES)]
     series: String,
@@ -41,7 +45,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
 }
 
 pub(super) fn run_with(common: &Common, args: &Args, kind: Kind, drive: Drive) -> Result {
-    let (session, run) = open_and_run(common, args, kind, drive)?;
+    let (session, run) = run_to_outcomes(common, args, kind, drive)?;
     let closed = session.close(&run);
     // The process is about to end, and freeing a large graph piece by piece would only delay that.
     std::mem::forget((run, session.project));
@@ -49,12 +53,20 @@ pub(super) fn run_with(common: &Common, args: &Args, kind: Kind, drive: Drive) -
 }
 
 pub(super) fn bring_up_to_date(common: &Common, args: &Args, kind: Kind) -> Result<(Session, Run)> {
-    open_and_run(common, args, kind, &Session::schedule)
+    run_to_outcomes(common, args, kind, &Session::schedule)
+}
+
+fn run_to_outcomes(common: &Common, args: &Args, kind: Kind, drive: Drive) -> Result<(Session, Run)> {
+    args.reports.check(&[args.out.as_deref(), args.outcomes.as_deref()])?;
+    let file = args.outcomes.as_deref().map(OutcomesFile::begin).transpose()?;
+    let (mut session, run) = open_and_run(common, args, kind, drive)
+        .inspect_err(|error| file.iter().for_each(|file| file.write_error(error)))?;
+    session.outcomes_file = file;
+    Ok((session, run))
 }
 
 fn open_and_run(common: &Common, args: &Args, kind: Kind, drive: Drive) -> Result<(Session, Run)> {
     let (out, all) = (args.out.as_deref(), args.references.is_empty());
-    args.reports.check(out)?;
     let (session, copies) = Session::open_with(common, |store, project| {
         let are_wanted = kind != Kind::Test || out.is_some();
         Ok(are_wanted.then(|| Copies::open(store, project, out, all)).transpose()?)

@@ -17,7 +17,7 @@ enum Effect {
     Ignored,
     /// The command would do the opposite of what it asks for.
     Refused,
-    /// It works only together with this flag.
+    /// It works only together with one of these flags.
     With(&'static str),
     /// It works only without this flag.
     Without(&'static str),
@@ -34,6 +34,8 @@ const EFFECTS: &[(&str, Effect, &str)] = &[
     (RUNS_STEPS, Works, "-C --jobs --set --store --cache --trust --channel --label --locked --offline --json"),
     (RUNS_STEPS, Works, "--reread --push --no-build --incremental --emulate --reuse-base --require-all --farm"),
     (RUNS_STEPS, With("--farm"), "--farm-wait"),
+    (RUNS_STEPS, Works, "--verbose"),
+    ("build test bench diff", Works, "--outcomes"),
     ("build test bench diff", Works, "REFERENCE --out --junit --markdown --trace --run-id --series"),
     ("build test bench diff run export publish", Works, "--rerun --check --fail-fast"),
     ("test bisect", Works, "--case"),
@@ -56,6 +58,8 @@ const EFFECTS: &[(&str, Effect, &str)] = &[
     ("plan why log", Works, "REFERENCE -C --set --store --cache --trust --channel --label --locked --offline --json"),
     ("plan why log lock", Works, "--reread"),
     ("plan why log", Ignored, "--jobs"),
+    ("log", Without("--json"), "--follow"),
+    ("log", With("--follow"), "--farm"),
     ("why", Works, "--against --incremental --emulate"),
     ("why", Without("--json"), "--all"),
 
@@ -65,7 +69,8 @@ const EFFECTS: &[(&str, Effect, &str)] = &[
     ("history", Ignored, "--jobs --set --channel --label"),
     ("report", Works, "--out --run-id --require-all --junit --markdown --trace"),
     ("report", Works, "--prefer --series --machine --commit --since --until --name --metric"),
-    ("report", With("--run-id"), "--set --channel --reread"),
+    ("report", Works, "--from"),
+    ("report", With("--run-id --from"), "--set --channel --reread"),
     ("report", Ignored, "--jobs --label"),
 
     ("lock", Works, "--update -C --jobs --store --cache --trust --label --locked --offline --json"),
@@ -136,7 +141,9 @@ pub(super) fn check(cli: &clap::Command, matches: &ArgMatches) -> Result {
                 return Err(Fault::user(format!("{called} cannot be used with {flag}")));
             }
             Some(Ignored) => String::new(),
-            Some(With(other)) if !is_set(other) => format!(" without {other}"),
+            Some(With(other)) if !other.split(' ').any(is_set) => {
+                format!(" without {}", other.replace(' ', " or "))
+            }
             Some(Without(other)) if is_set(other) => format!(" with {other}"),
             _ => continue,
         };
@@ -183,7 +190,10 @@ pub(super) fn gaps(mut cli: clap::Command) -> Vec<String> {
         let other = if let With(other) | Without(other) = effect { Some(*other) } else { None };
         for command in commands.split(' ') {
             let is_absent = |flag: &&str| !all.contains(&(command.into(), (*flag).into()));
-            let absent = flags.split(' ').chain(other).filter(is_absent);
+            let absent = flags
+                .split(' ')
+                .chain(other.into_iter().flat_map(|it| it.split(' ')))
+                .filter(is_absent);
             gaps.extend(absent.map(|flag| format!("`{command}` has no `{flag}`")));
         }
     }

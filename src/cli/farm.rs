@@ -3,10 +3,11 @@
 use std::fmt::Write;
 
 use super::cache_reader::CacheReader;
+use super::log::printer::Printer;
 use super::options::Common;
 use super::{Result, output, session};
 use crate::cache::{Caches, Keys};
-use crate::farm::live::{self, Tail};
+use crate::farm::live::{self, Follower};
 use crate::farm::{self, Engine, Queued, Roster, WorkerInfo};
 use crate::model::event::Events;
 use crate::model::fault::Fault;
@@ -98,30 +99,15 @@ fn follow(engine: &Engine, caches: &Caches, reference: &str) -> Result {
             return Err(Fault::user(format!("name one of {}", steps.join(", "))).into());
         }
     };
-    let mut shown = 0;
+    let (mut follower, mut printer) = (Follower::default(), Printer::new(None));
     while queue(engine)?.iter().any(|step| step.request == request) {
-        if let Some(tail) = Tail::read(caches, request)? {
-            shown = show(&tail, shown)?;
-        }
+        follower.poll(caches, request, &mut |piece| printer.show(piece))?;
+        printer.go_on()?;
         std::thread::sleep(live::INTERVAL / 2);
     }
+    printer.finish()?;
     output::tell(&format!("it has ended; `frit log {}` has the whole log\n", printable(reference)));
     Ok(())
-}
-
-/// Prints what follows the first `shown` bytes of the log, and gives the new count.
-fn show(tail: &Tail, mut shown: u64) -> Result<u64> {
-    let end = tail.offset.saturating_add(tail.bytes.len() as u64);
-    if end < shown {
-        output::tell("[it has started again]\n");
-        shown = 0;
-    }
-    if shown < tail.offset {
-        output::tell(&format!("[{} bytes left out]\n", tail.offset - shown));
-    }
-    let new = &tail.bytes[shown.saturating_sub(tail.offset) as usize..];
-    output::data(|out| out.write_all(new))?;
-    Ok(end)
 }
 
 /// Whether `label` is a cell of the step that `reference` names, with each value that it gives.

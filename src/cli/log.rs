@@ -1,61 +1,47 @@
 //! `frit log`.
 
+mod follow;
+mod found;
+pub(super) mod printer;
+
+use std::io::Read;
+
 use super::options::Common;
 use super::session::{self, Session};
 use super::{Result, output};
-use crate::model::fault::Fault;
-use crate::report::duration;
-use crate::results::printable_lines;
-use crate::runs::{self, Log};
-use crate::store::Store;
+use found::Found;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// NAME[:axis=value,...]
     #[arg(value_name = "REFERENCE", required = true)]
     references: Vec<String>,
+    /// Go on printing until the step ends; wait for it if another frit may yet start it
+    #[arg(short, long)]
+    follow: bool,
+    /// Also follow steps that other machines have sent to this farm
+    #[arg(long, value_name = "URL", env = "FRIT_FARM", hide_env_values = true)]
+    farm: Option<String>,
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    let session = Session::open(common)?;
-    let mut found = session.look(&session::whole_targets(&args.references, &[])?, |cx, run| {
-        let found = runs::logs(cx, &run)?;
-        let of_cell = run.results().find_map(|(_, _, result)| result.fault.clone());
-        match of_cell.or(run.faults.first().cloned()) {
-            Some(fault) if found.is_empty() => Err(fault.into()),
-            _ => Ok(found),
-        }
-    })?;
-    if found.is_empty() {
-        let named = args.references.join(" ");
-        let text = format!("`{named}` has no log: it has not run here, and no cache has it");
-        return Err(Fault::step(text).into());
+    let mut session = Session::open(common)?;
+    let targets = session::whole_targets(&args.references, &[])?;
+    let named = args.references.join(" ");
+    if args.follow && !common.json {
+        let farm = args.farm.as_deref().filter(|url| !url.is_empty() && !common.offline);
+        return follow::run(&mut session, &targets, &named, farm);
     }
+    let mut logs = Found::look(&session, &targets)?.into_logs(&named)?;
     if !common.json {
-        return found.iter().try_for_each(|logged| print(&session.store, logged));
+        return logs.iter().try_for_each(|log| found::print(&session.store, log));
     }
-    for logged in &mut found {
-        for file in &logged.tries {
-            logged.logs.push(String::from_utf8_lossy(&session.store.read_file(file)?).into_owned());
+    for log in &mut logs {
+        for mut file in log.tries.open(&session.store)? {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            log.logs.push(String::from_utf8_lossy(&bytes).into_owned());
         }
     }
-    Ok(output::document(true, &serde_json::json!({ "runs": found }))?)
-}
-
-fn print(store: &Store, logged: &Log) -> Result {
-    let Log { step, host, finished, seconds, failure, current, tries, .. } = logged;
-    let ending =
-        failure.as_ref().map(|reason| format!(", and failed: {reason}")).unwrap_or_default();
-    let age = if *current { "" } else { " (the step has changed since)" };
-    let heading =
-        format!("{step} ran on {host} for {}, until {finished}{ending}{age}", duration(*seconds));
-    output::tell(&format!("{}\n", printable_lines(&heading)));
-    for (index, file) in tries.iter().enumerate() {
-        if tries.len() > 1 {
-            output::tell(&format!("try {} of {}:\n", index + 1, tries.len()));
-        }
-        let mut log = store.open_file(file)?;
-        output::data(|out| std::io::copy(&mut log, out).map(drop))?;
-    }
-    Ok(())
+    Ok(output::document(true, &serde_json::json!({ "runs": logs }))?)
 }

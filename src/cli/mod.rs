@@ -18,6 +18,7 @@ mod graph;
 mod history;
 mod includes;
 mod init;
+mod job;
 mod key;
 mod list;
 mod lock;
@@ -84,7 +85,7 @@ enum Command {
     Plan(plan::Args),
     /// Say why a step would run, or why it ran
     Why(why::Args),
-    /// Print the log of a step
+    /// Print the log of a step, or follow it as it runs
     Log(log::Args),
     /// Run a program from a step's output, in a sandbox
     Run(run::Args),
@@ -205,22 +206,51 @@ fn prepare() -> Result {
 /// Moves the command ahead of the options before it. Given a repeatable option on both sides of
 /// the command, as in `--set a=1 build --set b=2`, clap would keep only the later ones.
 fn command_first(cli: &clap::Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let takes_value = |word: &str| {
-        cli.get_arguments().filter(|option| option.get_action().takes_values()).any(|option| {
-            option.get_long().is_some_and(|long| word == format!("--{long}"))
-                || option.get_short().is_some_and(|short| word == format!("-{short}"))
-        })
-    };
     let mut at = 1;
     while let Some(word) = arguments.get(at).map(|word| word.to_string_lossy())
         && word.starts_with('-')
     {
-        at += if takes_value(&word) { 2 } else { 1 };
+        at += if takes_value(cli, &word) { 2 } else { 1 };
     }
     if arguments.get(at).is_some_and(|word| cli.find_subcommand(word).is_some()) {
         arguments[1..=at].rotate_right(1);
     }
+    leave_verbose_to_program(cli, &mut arguments);
     arguments
+}
+
+/// In `frit run gcc/bin/gcc -v`, a `-v` after the reference is the program's.
+fn leave_verbose_to_program(cli: &clap::Command, arguments: &mut Vec<OsString>) {
+    let is_run = arguments.get(1).is_some_and(|word| word == "run");
+    let Some(run) = cli.find_subcommand("run").filter(|_| is_run) else { return };
+    let (mut at, mut has_reference) = (2, false);
+    while let Some(word) = arguments.get(at).map(|word| word.to_string_lossy().into_owned()) {
+        if has_reference && (word.starts_with("-v") || word.starts_with("--verbose")) {
+            return arguments.insert(at, "--".into());
+        }
+        let is_option = word.starts_with('-');
+        let is_known = |it: &clap::Command| it.get_arguments().any(|flag| is_named(flag, &word));
+        if word == "--" || has_reference && !is_known(cli) && !is_known(run) {
+            return;
+        }
+        has_reference |= !is_option;
+        at += if takes_value(cli, &word) || takes_value(run, &word) { 2 } else { 1 };
+    }
+}
+
+/// Whether `word` is this option, with or without a value joined to it.
+fn is_named(option: &clap::Arg, word: &str) -> bool {
+    let name = word.split('=').next().unwrap_or(word);
+    option.get_long().is_some_and(|long| name == format!("--{long}"))
+        || option.get_short().is_some_and(|short| word.starts_with(&format!("-{short}")))
+}
+
+/// Whether the word after `word` is its value.
+fn takes_value(command: &clap::Command, word: &str) -> bool {
+    command.get_arguments().filter(|option| option.get_action().takes_values()).any(|option| {
+        option.get_long().is_some_and(|long| word == format!("--{long}"))
+            || option.get_short().is_some_and(|short| word == format!("-{short}"))
+    })
 }
 
 #[test]

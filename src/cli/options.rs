@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::farm;
+use crate::report::github;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -49,6 +50,9 @@ pub(super) struct Common {
 
 #[derive(Clone, Default, clap::Args)]
 pub(super) struct Running {
+    /// Print the logs of running steps, each line after its cell's name
+    #[arg(short, long)]
+    pub(super) verbose: bool,
     /// Push results to the first cache, also those built earlier
     #[arg(long)]
     pub(super) push: bool,
@@ -90,7 +94,8 @@ impl Running {
     pub(super) fn farm(&self) -> Option<farm::Options> {
         let url = self.farm.clone().filter(|url| !url.is_empty())?;
         let wait = self.farm_wait.unwrap_or(farm::Wait::For(Duration::from_secs(30)));
-        Some(farm::Options { url, wait, emulate: self.emulate })
+        let shows_logs = self.verbose || github::is_actions();
+        Some(farm::Options { url, wait, emulate: self.emulate, shows_logs })
     }
 }
 

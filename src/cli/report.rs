@@ -6,7 +6,7 @@ use super::history::{FilterArgs, warn_of_unmatched};
 use super::options::Common;
 use super::reports::{self, Reports};
 use super::session::{self, Session};
-use super::{Error, Result, output};
+use super::{Error, Result, job, output};
 use crate::history::{Filter, History};
 use crate::model::event::Status;
 use crate::model::fault::Fault;
@@ -18,11 +18,12 @@ use crate::runs::{Outcomes, SavedRuns, pull_history};
 const DEFAULT_PAGE: &str = "frit-out/report.html";
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("merged").args(["run_id", "from"]).multiple(true))]
 pub(super) struct Args {
-    /// The cells to show; with --run-id, those that some job should have reported
+    /// The cells to show; when merging jobs, those that some job should have reported
     #[arg(value_name = "REFERENCE")]
     references: Vec<String>,
-    /// The HTML file [default: frit-out/report.html; with --run-id, none]
+    /// The HTML file [default: frit-out/report.html; when merging jobs, none]
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     /// Plot one line, which takes the first of these values that a revision has
@@ -31,8 +32,11 @@ pub(super) struct Args {
     /// Merge the outcomes that jobs pushed under this id [default: show the last runs here]
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
+    /// Merge the files that jobs wrote with --outcomes
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    from: Vec<PathBuf>,
     /// Fail if no job could run some cell
-    #[arg(long, requires = "run_id")]
+    #[arg(long, requires = "merged")]
     require_all: bool,
     #[command(flatten)]
     reports: Reports,
@@ -41,11 +45,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
-    args.reports.check(args.out.as_deref())?;
+    args.reports.check(&[args.out.as_deref()])?;
+    for input in &args.from {
+        args.reports.check(&[args.out.as_deref(), Some(input)])?;
+    }
     let session = Session::open(common)?;
-    match &args.run_id {
-        Some(run_id) => of_jobs(&session, args, run_id),
-        None => of_last_runs(&session, args),
+    match args.run_id.is_some() || !args.from.is_empty() {
+        true => of_jobs(&session, args),
+        false => of_last_runs(&session, args),
     }
 }
 
@@ -62,19 +69,21 @@ fn of_last_runs(session: &Session, args: &Args) -> Result {
     write(session, args, &outcomes, Some((page, filter)))
 }
 
-fn of_jobs(session: &Session, args: &Args, run_id: &str) -> Result {
+fn of_jobs(session: &Session, args: &Args) -> Result {
     if args.out.is_none() && (args.prefer.is_some() || !args.history.is_empty()) {
-        output::warn(
-            "the options of the page have no effect with --run-id, unless --out names one",
-        );
+        let flag = if args.from.is_empty() { "--run-id" } else { "--from" };
+        output::warn(&format!(
+            "the options of the page have no effect with {flag}, unless --out names one"
+        ));
     }
-    let mut outcomes = merged(session, &args.references, run_id)?;
+    let mut outcomes = merged(session, args)?;
     let unplaced = outcomes.count(Status::Unplaced);
     if args.require_all && unplaced > 0 {
         let text = format!("no job could run {unplaced} of the cells, and --require-all was given");
         outcomes.fail(Fault::machine(text));
     }
     write(session, args, &outcomes, args.out.clone().zip(Some(args.history.filter(&[])?)))?;
+    job::annotate(&outcomes, None);
     output::tell(&report::closing(&outcomes));
     outcomes.merged_blame().map_or(Ok(()), |blame| Err(Error::Shown(blame)))
 }
@@ -118,8 +127,18 @@ fn html(session: &Session, args: &Args, outcomes: &Outcomes, filter: &Filter) ->
     Ok(report::html(&project.name, outcomes, &entries, args.prefer.as_ref()))
 }
 
-fn merged(session: &Session, references: &[String], run_id: &str) -> Result<Outcomes> {
-    let expected = expected_cells(session, &session::whole_targets(references, &[Kind::Test])?)?;
+fn merged(session: &Session, args: &Args) -> Result<Outcomes> {
+    let mut jobs = Outcomes::from_files(&args.from)?;
+    let targets = session::whole_targets(&args.references, &[Kind::Test])?;
+    let expected = expected_cells(session, &targets)?;
+    if let Some(run_id) = &args.run_id {
+        // Last, so that no unsigned file replaces a result that a trusted job has signed.
+        jobs.extend(pushed(session, run_id)?);
+    }
+    Ok(Outcomes::merge(jobs, expected))
+}
+
+fn pushed(session: &Session, run_id: &str) -> Result<Vec<Outcomes>> {
     let caches = session.caches(false)?;
     if caches.is_empty() {
         let fault = Fault::user("--run-id needs the cache that the jobs pushed to");
@@ -131,7 +150,7 @@ fn merged(session: &Session, references: &[String], run_id: &str) -> Result<Outc
             "no trusted job has reported under `{run_id}`; check `--cache` and `--trust`"
         ));
     }
-    Ok(Outcomes::merge(jobs, expected))
+    Ok(jobs)
 }
 
 /// The cells that the targets mean. Sources are read only if one of them lists an axis.

@@ -21,11 +21,11 @@ pub(super) struct Reports {
 }
 
 impl Reports {
-    /// Refuses two reports in one file. `other` is a further path that the command writes.
-    pub(super) fn check(&self, other: Option<&Path>) -> Result {
+    /// Refuses two reports in one file. `others` are further paths that the command writes.
+    pub(super) fn check(&self, others: &[Option<&Path>]) -> Result {
         let own = [&self.junit, &self.markdown, &self.trace].map(Option::as_deref);
         let mut seen = Vec::new();
-        for path in own.into_iter().chain([other]).flatten() {
+        for path in own.into_iter().chain(others.iter().copied()).flatten() {
             let whole = std::path::absolute(path).map_err(Fault::user)?;
             // A device, such as /dev/stdout, takes one after the other.
             if seen.contains(&whole) && (path.is_file() || !path.exists()) {

@@ -7,13 +7,13 @@ use std::time::Duration;
 use globset::{Glob, GlobSet};
 
 use super::includes::{ProjectReader, Update};
+use super::job::{self, OutcomesFile};
 use super::options::{Common, Running, with_variable};
 use super::reports::Reports;
 use super::{Error, Result, output, unused_flags};
 use crate::cache::{self, Caches, Keys};
 use crate::exec::{Host, SandboxExecutor};
 use crate::farm::Farm;
-use crate::model::digest::Digest;
 use crate::model::event::Events;
 use crate::model::fault::{Blame, Fault};
 use crate::plan::Target;
@@ -46,6 +46,7 @@ pub(super) struct Session {
     pub(super) findings: OnceLock<Findings>,
     reports: Reports,
     run_id: Option<String>,
+    pub(super) outcomes_file: Option<OutcomesFile>,
     /// The warnings that were given, since a command may have many runs.
     warned: Mutex<foldhash::HashSet<String>>,
 }
@@ -206,7 +207,7 @@ impl Session {
         let project = reader.read(&settings, &store, update)?;
         let keys = keys(common, &settings, Some(&project))?;
         let (channels, common) = (with_variable(&common.channel, "FRIT_CHANNEL"), common.clone());
-        let (findings, reports, run_id, warned) = Default::default();
+        let (findings, reports, run_id, outcomes_file, warned) = Default::default();
         let session = Self {
             common,
             settings,
@@ -219,6 +220,7 @@ impl Session {
             findings,
             reports,
             run_id,
+            outcomes_file,
             warned,
         };
         Ok((session, begun))
@@ -243,10 +245,15 @@ impl Session {
 
     /// For a command that goes on: reads the recipes anew, and lets `gc` have what the store held.
     pub(super) fn reopen(&mut self) -> Result {
-        self.store = Store::open(self.store.path())?;
+        self.reopen_store()?;
         let Self { common, events, project, .. } = &*self;
         let reader = ProjectReader { common, folder: &project.dir, events };
         self.project = reader.read(&self.settings, &self.store, &|_| false)?;
+        Ok(())
+    }
+
+    pub(super) fn reopen_store(&mut self) -> Result {
+        self.store = Store::open(self.store.path())?;
         Ok(())
     }
 
@@ -257,6 +264,9 @@ impl Session {
         {
             let fault = Fault::user(format!("`{flag}` does not work on a farm"));
             return Err(fault.help("`--farm=` undoes FRIT_FARM").into());
+        }
+        if running.verbose {
+            self.progress.stream_logs();
         }
         let mut no_build = GlobSet::builder();
         for pattern in &running.no_build {
@@ -397,6 +407,10 @@ impl Session {
         // In this order, so that the merged report knows of a report that could not be written.
         self.reports.write(&outcomes).unwrap_or_else(|fault| outcomes.fail(fault));
         self.share(&outcomes).unwrap_or_else(|fault| outcomes.fail(fault));
+        if let Some(file) = &self.outcomes_file {
+            file.write(&outcomes, &self.settings).unwrap_or_else(|fault| outcomes.fail(fault));
+        }
+        job::annotate(&outcomes, Some(run));
         let blame = outcomes.errors.iter().map(|fault| fault.blame).chain(run.blame()).max();
         if self.common.json {
             output::json(&outcomes)?;
@@ -411,27 +425,15 @@ impl Session {
 
     /// Under `--run-id`, tells the merged report of an error that left this job without a run.
     pub(super) fn share_error(&self, error: &Error) {
-        let fault = match error {
-            Error::Fault(fault) => fault.clone(),
-            Error::Recipe(diagnostic) => Fault::user(diagnostic),
-            Error::Shown(_) | Error::Status(_) => return,
-        };
-        if let Err(fault) = self.share(&Outcomes::refused(fault)) {
+        if let Some(Err(fault)) = job::refused(error).map(|outcomes| self.share(&outcomes)) {
             self.events.warn(format!("`frit report --run-id` will not know of this job: {fault}"));
         }
-    }
-
-    /// The same for a job that is run again: a digest of the arguments and the host's labels.
-    fn job_id(&self) -> Digest {
-        let labels = with_variable(&self.settings.labels, "FRIT_LABEL").into_iter().map(Into::into);
-        let words = Vec::from_iter(std::env::args_os().skip(1).chain(labels));
-        Digest::of(sys::bytes_of(&words.join("\0".as_ref())))
     }
 
     fn share(&self, outcomes: &Outcomes) -> std::result::Result<(), Fault> {
         let Some(run_id) = self.run_id.as_ref().filter(|_| !self.events.is_interrupted()) else {
             return Ok(());
         };
-        outcomes.push(&self.caches(true)?, &self.project.name, run_id, self.job_id())
+        outcomes.push(&self.caches(true)?, &self.project.name, run_id, job::id(&self.settings))
     }
 }

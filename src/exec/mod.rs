@@ -4,6 +4,7 @@ mod diff;
 mod executor;
 mod job;
 mod linux;
+mod log;
 pub(crate) mod machine_lock;
 mod needs;
 mod rounds;
@@ -16,4 +17,5 @@ pub(crate) use linux::{
     Attached, EMULATOR, Entry, FailedBuildDir, Host, IncrementalDir, MOUNT_POINTS, SandboxExecutor,
     SandboxInstaller, UserFolder,
 };
+pub(crate) use log::{LiveLog, Logs};
 pub(crate) use needs::{Requirements, Resources};

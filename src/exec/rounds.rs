@@ -1,20 +1,18 @@
 //! Measures benches in alternating rounds, on a machine that the caller holds alone.
 
-use std::path::Path;
-
 use super::diff::{DEFAULT_METRICS, read_metrics};
 use super::tries::Try;
-use super::{Job, OnPhase, Verdict};
+use super::{Job, LiveLog, Logs, OnPhase, Verdict};
 use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::LOG;
 use crate::model::tree::{Dir, Name, Node};
-use crate::store::{Scratch, Store};
+use crate::store::Store;
 use crate::sys;
 
 /// One bench's rounds so far.
-struct Series {
+struct Series<'a> {
     job: Job,
-    notes: Scratch,
+    log: LiveLog<'a>,
     /// Each round's output, named by its number from 0.
     outputs: Dir,
     seconds: f64,
@@ -24,11 +22,12 @@ struct Series {
 
 /// Gives a verdict for each job. `run_once` runs one on the given processors, with the given log.
 pub(super) fn run(
-    store: &Store,
+    logs: Logs,
     jobs: &[&Job],
     on_phase: OnPhase,
-    run_once: impl Fn(&Job, &[usize], &Path) -> Result<Try>,
+    run_once: impl Fn(&Job, &[usize], &mut LiveLog) -> Result<Try>,
 ) -> Result<Vec<Verdict>> {
+    let store = logs.store;
     let processors = sys::allowed_processors().map_err(|error| {
         Fault::machine(format!("cannot tell which processors frit may use: {error}"))
     })?;
@@ -36,7 +35,7 @@ pub(super) fn run(
         let mut job = job.clone();
         job.limits.cores = job.limits.cores.min(processors.len() as u32);
         let (outputs, seconds, fault) = Default::default();
-        Ok(Series { job, notes: store.scratch()?, outputs, seconds, fault })
+        Ok(Series { log: logs.begin(&job)?, job, outputs, seconds, fault })
     };
     let mut all = jobs.iter().map(start).collect::<Result<Vec<_>>>()?;
     let rounds = |job: &Job| job.script().and_then(|script| script.rounds).unwrap_or(1);
@@ -52,7 +51,7 @@ pub(super) fn run(
             store.flush()?;
             // From the top, because the first processor takes most of the interrupts.
             let cpus = &processors[processors.len() - series.job.limits.cores as usize..];
-            let tried = run_once(&series.job, cpus, &series.notes.path().join(LOG));
+            let tried = run_once(&series.job, cpus, &mut series.log);
             match tried.and_then(|tried| series.add(store, round, tried)) {
                 Err(fault) if fault.blame == Blame::Step => {
                     let message = format!("round {}: {fault}", round + 1);
@@ -65,13 +64,14 @@ pub(super) fn run(
         order.reverse();
     }
     let finish = |series: Series| {
-        let (output, notes) = (store.add_dir(series.outputs)?, store.ingest(series.notes.path())?);
+        let notes = Dir([(Name::fixed(LOG), series.log.store()?)].into());
+        let (output, notes) = (store.add_dir(series.outputs)?, store.add_dir(notes)?);
         Ok(Verdict { fault: series.fault, ..Verdict::new(output, notes, series.seconds) })
     };
     all.into_iter().map(finish).collect()
 }
 
-impl Series {
+impl Series<'_> {
     /// Adds a round, and fails if that round measured nothing.
     fn add(&mut self, store: &Store, round: u32, tried: Try) -> Result<()> {
         self.seconds += tried.seconds;

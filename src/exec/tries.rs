@@ -1,10 +1,9 @@
 //! Tries a script until it passes or its retries are spent, and gathers the notes for its record.
 
 use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
 use std::sync::Arc;
 
-use super::{Job, Verdict};
+use super::{Job, LiveLog, Logs, Verdict};
 use crate::model::derivation::Script;
 use crate::model::digest::Digest;
 use crate::model::fault::{Fault, Result};
@@ -26,21 +25,22 @@ pub(super) struct Try {
     pub(super) ending: Result<i32>,
 }
 
-/// `run_once` runs the script, and adds what it prints to the given file.
+/// `run_once` runs the script, and adds what it prints to the given log.
 pub(super) fn run(
-    store: &Store,
+    logs: Logs,
     job: &Job,
-    run_once: impl Fn(&Path) -> Result<Try>,
+    run_once: impl Fn(&mut LiveLog) -> Result<Try>,
 ) -> Result<Verdict> {
     let script = job.script().ok_or_else(|| Fault::machine("only a script has tries"))?;
     let xfail = job.limits.xfail_list();
-    let (mut notes, log_path) = (Dir::default(), store.log_file()?);
+    let (store, mut notes) = (logs.store, Dir::default());
     let (mut previous, mut seconds, mut tries) = (None, 0.0, 0);
     let (output, report, fault) = loop {
-        let tried = run_once(&log_path)?;
+        let mut log = logs.begin(job)?;
+        let tried = run_once(&mut log)?;
         seconds += tried.seconds;
         tries += 1;
-        let log = store.ingest_file(&log_path)?;
+        let log = log.store()?;
         let mut report = read_reports(store, script, tried.output, &log)?
             .ended(tried.ending.map_or_else(Ending::Stopped, Ending::Exited));
         if let Some(previous) = previous {

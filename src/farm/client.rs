@@ -13,6 +13,7 @@ use super::protocol::{Reply, WorkRequest};
 use super::roster::Roster;
 use super::wire;
 use crate::cache::{Caches, Keys};
+use crate::model::digest::Digest;
 use crate::model::event::Events;
 use crate::model::fault::{Fault, Result};
 use crate::results::printable_lines;
@@ -33,6 +34,8 @@ pub(crate) struct Options {
     pub(crate) url: String,
     pub(crate) wait: Wait,
     pub(crate) emulate: bool,
+    /// The logs of all steps are to be shown, also of those that are too quick to be followed.
+    pub(crate) shows_logs: bool,
 }
 
 /// How long a step waits for a worker that could run it to join.
@@ -47,7 +50,7 @@ pub(crate) struct Farm<'a> {
     engine: Engine,
     pub(super) caches: &'a Caches<'a>,
     keys: &'a Keys,
-    events: &'a Events,
+    pub(super) events: &'a Events,
     pub(crate) options: Options,
     /// Withdraws the requests that are out, and any that would go.
     stop: CancelToken,
@@ -131,18 +134,22 @@ impl<'a> Farm<'a> {
     }
 
     /// The reply, and where it was made. `None` if there is no worker for the request.
+    /// `while_running` is called several times a second, with the request's digest.
     pub(super) fn run(
         &self,
         request: &WorkRequest,
         wanted: &WorkerFilter,
         on_phase: &dyn Fn(Option<&str>),
+        while_running: &mut dyn FnMut(Digest),
     ) -> Result<Option<(Reply, WorkerFilter)>> {
         let label = request.label();
         let Some(filter) = self.await_worker(wanted, &label)? else { return Ok(None) };
         let packed = action::pack(request, &filter)?;
         let has_worker = || self.look_for_worker(wanted, &label).is_some() || self.may_get(wanted);
         self.take_room(&filter)?;
-        let followed = self.follow_through_outages(&packed, &has_worker, on_phase);
+        let (operation, heard, has_worker) = (None, Instant::now(), &has_worker);
+        let watch = Watch { operation, heard, has_worker, on_phase, while_running };
+        let followed = self.follow_through_outages(&packed, watch);
         *self.state().out.entry(filter.clone()).or_default() -= 1;
         self.room.notify_all();
         match followed? {
@@ -228,13 +235,7 @@ impl<'a> Farm<'a> {
         Err(Fault::interrupted())
     }
 
-    fn follow_through_outages(
-        &self,
-        packed: &Packed,
-        has_worker: &dyn Fn() -> bool,
-        on_phase: &dyn Fn(Option<&str>),
-    ) -> Result<Followed> {
-        let mut watch = Watch { operation: None, heard: Instant::now(), has_worker, on_phase };
+    fn follow_through_outages(&self, packed: &Packed, mut watch: Watch) -> Result<Followed> {
         let followed = loop {
             let status = match self.follow(packed, &mut watch) {
                 Ok(followed) => break followed,
@@ -288,6 +289,9 @@ impl<'a> Farm<'a> {
                 {
                     return Ok(Followed::Stopped);
                 }
+                if is_running {
+                    (watch.while_running)(packed.request);
+                }
                 if !is_running && watch.operation.is_some() && !(watch.has_worker)() {
                     return Ok(Followed::NoWorker);
                 }
@@ -331,4 +335,5 @@ struct Watch<'a> {
     heard: Instant,
     has_worker: &'a dyn Fn() -> bool,
     on_phase: &'a dyn Fn(Option<&str>),
+    while_running: &'a mut dyn FnMut(Digest),
 }

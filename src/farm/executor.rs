@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::mirror::Mirror;
 use super::protocol::{Answer, Step, WorkRequest, facts_of, parcel};
 use super::{Farm, WorkerFilter};
-use crate::exec::{EMULATOR, Execution, Executor, Job, OnPhase, Verdict};
+use crate::exec::{EMULATOR, Execution, Executor, Job, Logs, OnPhase, Verdict};
 use crate::model::digest::Digest;
 use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::Record;
@@ -29,7 +30,19 @@ impl Executor for FarmExecutor<'_> {
             Some(worker) => on_phase(&format!("{label} on {worker}"), "running"),
             None => on_phase(&label, "queued"),
         };
-        let Some((reply, chosen)) = self.farm.run(&request, &self.filter, &on_worker)? else {
+        let logs = Logs { store: self.store, project: self.project, events: self.farm.events };
+        let mut mirrors =
+            Vec::from_iter(jobs.iter().map(|job| Mirror::new(logs, self.farm.caches, job)));
+        // Benches that are measured together take turns, and their logs come only at the end.
+        let mut follow = |request| {
+            if let [only] = &mut mirrors[..] {
+                // The result does not depend on it, and has the whole log.
+                let _ = only.update(request);
+            }
+        };
+        let Some((reply, chosen)) =
+            self.farm.run(&request, &self.filter, &on_worker, &mut follow)?
+        else {
             return Ok(jobs.iter().map(|_| Execution::NoHost).collect());
         };
         let answers = reply.answers.map_err(|fault| match fault.blame {
@@ -39,8 +52,15 @@ impl Executor for FarmExecutor<'_> {
         if answers.len() != jobs.len() {
             return Err(Fault::machine(format!("the worker {} left steps out", reply.worker)));
         }
-        let each = request.steps.iter().zip(answers);
-        each.map(|(step, answer)| self.accept(&request, step, chosen.emulated, answer)).collect()
+        let each =
+            request.steps.iter().zip(answers).zip(mirrors).map(|((step, answer), mirror)| {
+                let execution = self.accept(&request, step, chosen.emulated, answer)?;
+                if let Err(fault) = mirror.finish(&execution, self.farm.options.shows_logs) {
+                    logs.events.warn(format!("the log of {} cannot be shown: {fault}", step.label));
+                }
+                Ok(execution)
+            });
+        each.collect()
     }
 
     fn is_remote(&self) -> bool {

@@ -9,6 +9,7 @@ mod engine;
 mod executor;
 mod filter;
 pub(crate) mod live;
+mod mirror;
 mod protocol;
 mod roster;
 mod wire;

@@ -59,6 +59,15 @@ pub(crate) enum Event<'a> {
     Ended {
         id: usize,
     },
+    /// More of a running job's log. While there is none, it comes with no bytes now and then.
+    Log {
+        label: &'a str,
+        bytes: &'a [u8],
+    },
+    /// A try or a round of the job has ended, and all of its log has come.
+    LogEnded {
+        label: &'a str,
+    },
     /// A cell ran, was fetched, or failed.
     Finished {
         label: &'a str,

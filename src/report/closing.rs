@@ -129,7 +129,7 @@ fn describe_failure(entry: &CellOutcome, text: &mut String) {
         let _ = writeln!(text, "  and {} more", count - MOST_CASES);
     }
     let bar = style("|").for_stderr().dim();
-    for line in entry.last_lines().lines() {
+    for line in entry.excerpt().lines() {
         let _ = writeln!(text, "  {bar} {}", printable_lines(&console::strip_ansi_codes(line)));
     }
     *text += &help(fault);

@@ -37,7 +37,11 @@ fn problem(entry: &CellOutcome) -> Option<SuiteProblem> {
     Some(match (entry.status, &entry.error, &entry.because) {
         (Status::Missing, ..) => Error("no job reported this cell".into()),
         (_, Some(_), _) if entry.unexpected().next().is_some() && !entry.cut_short => return None,
-        (_, Some(fault), _) => Error(format!("{fault}\n{}", entry.log).trim_end().into()),
+        (_, Some(fault), _) => {
+            let cause =
+                entry.excerpt_beside_log().map(|it| format!("{it}\n\nThe end of its log:\n"));
+            Error(format!("{fault}\n{}{}", cause.unwrap_or_default(), entry.log).trim_end().into())
+        }
         (Status::Unplaced, ..) => Skipped(format!("needs {}", entry.needs.join(", "))),
         (Status::Skipped | Status::Pending, _, Some(input)) => {
             Skipped(format!("`{input}` has no result"))

@@ -81,10 +81,10 @@ fn describe_failure(entry: &CellOutcome) -> String {
             Line::Command(command) => code_block("sh", &command),
         };
     }
-    if !entry.log.is_empty() {
-        let log = code_block("text", entry.last_lines());
+    if !entry.excerpt().is_empty() {
+        let log = code_block("text", entry.excerpt());
         let _ =
-            writeln!(text, "\n<details><summary>The end of its log</summary>\n\n{log}\n</details>");
+            writeln!(text, "\n<details><summary>From its log</summary>\n\n{log}\n</details>");
     }
     text + "\n"
 }

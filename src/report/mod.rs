@@ -2,12 +2,15 @@
 
 mod closing;
 mod drawing;
+pub(crate) mod github;
 mod grid;
 mod history;
 mod html;
 mod junit;
+mod lines;
 mod markdown;
 mod progress;
+mod streams;
 mod trace;
 mod triage;
 
@@ -16,6 +19,7 @@ pub(crate) use drawing::Drawing;
 pub(crate) use history::{history_csv, history_tables};
 pub(crate) use html::{Preference, html};
 pub(crate) use junit::junit;
+pub(crate) use lines::Lines;
 pub(crate) use markdown::{SUMMARY_BYTES, markdown};
 pub(crate) use progress::Progress;
 pub(crate) use trace::trace;

@@ -3,6 +3,7 @@
 //! All of it is pure: bytes in, values and text out.
 
 pub(crate) mod diff;
+mod excerpt;
 #[cfg(test)]
 mod fuzz;
 mod input;
@@ -14,6 +15,7 @@ mod report;
 mod stats;
 mod text;
 
+pub(crate) use excerpt::{Excerpt, error_location};
 pub(crate) use input::Error;
 pub(crate) use labels::Labels;
 pub(crate) use metrics::{Better, MAX_METRICS, Metrics, Scale, read_metrics};
@@ -24,4 +26,4 @@ pub(crate) use report::{
     says_filter_matches_nothing, says_shard_is_empty, write_junit,
 };
 pub(crate) use stats::{Conclusion, Estimate};
-pub(crate) use text::{plain, printable, printable_lines};
+pub(crate) use text::{plain, printable, printable_lines, shorten};

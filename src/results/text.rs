@@ -46,7 +46,7 @@ pub(crate) fn plain(text: &str) -> String {
 
 /// `text` cut to about `limit` bytes. The middle goes: a log's start says what ran, its end why
 /// it failed.
-pub(super) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+pub(crate) fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return Cow::Borrowed(text);
     }

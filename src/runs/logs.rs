@@ -1,59 +1,169 @@
-//! Finds the logs of cells, in the store or in a cache.
+//! Finds the logs of cells: in the store, in a cache, or where a running step writes them.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Seek, SeekFrom};
+use std::time::SystemTime;
 
 use serde::Serialize;
 
-use crate::history::timestamp;
+use crate::history::{Time, timestamp};
 use crate::model::digest::Digest;
+use crate::model::event::Status;
 use crate::model::fault::{Fault, Result};
-use crate::model::record::LOG;
 use crate::model::tree::{File, Node};
-use crate::schedule::{CellResult, Context, Run};
-use crate::store::{Hit, Store};
+use crate::plan::Work;
+use crate::schedule::{Context, Run};
+use crate::store::{LogName, Store, UnfinishedLog, stored_logs};
 
-const BYTES_OF_A_FAILURE: u64 = 32 * 1024;
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogState {
+    Ended,
+    Running,
+    /// It was stopped, or its frit was killed.
+    Interrupted,
+}
 
 /// The log of one run of a script, or of one of its shards.
 #[derive(Serialize)]
 pub(crate) struct Log {
     pub(crate) step: String,
     pub(crate) key: Digest,
-    pub(crate) host: String,
+    pub(crate) state: LogState,
+    /// Known once it has ended.
+    pub(crate) host: Option<String>,
+    /// For one that has not ended, when it last grew. It sorts as times do.
     pub(crate) finished: String,
     pub(crate) seconds: f64,
     pub(crate) failure: Option<String>,
     /// False if the step has changed since.
     pub(crate) current: bool,
-    /// The log of each try, in order.
     #[serde(skip)]
-    pub(crate) tries: Vec<File>,
+    pub(crate) tries: Tries,
     /// The texts of the tries, once a caller has read them.
     pub(crate) logs: Vec<String>,
 }
 
-/// The logs of the selected cells. A cell with none for its present key gets those of its last run here.
-pub(crate) fn logs(cx: &Context, run: &Run) -> Result<Vec<Log>> {
-    let (last, mut found) = (cx.store.last_results(&cx.project.dir)?, Vec::new());
-    for one in &run.selected {
-        let (label, result, before) =
-            (run.graph[one.node].label(), run.cell(one.node), found.len());
-        for (task, derivation) in result.iter().flat_map(|result| &result.derivations) {
-            found.extend(log_of(cx, task, derivation.key(), true)?);
-        }
-        if found.len() > before {
-            continue;
-        }
-        let is_part = |task: &str| {
-            task.strip_prefix(&label).is_some_and(|rest| rest.is_empty() || rest.starts_with(" ("))
-        };
-        let has_changed = result.is_some_and(|result| result.key.is_some());
-        for (task, last) in BTreeMap::from_iter(last.iter().filter(|(task, _)| is_part(task))) {
-            found.extend(log_of(cx, task, last.key, !has_changed)?);
+pub(crate) enum Tries {
+    Stored(Vec<File>),
+    /// The one try that has not ended. It is open, since it may move at any moment.
+    Open(std::fs::File),
+}
+
+impl Tries {
+    /// In order.
+    pub(crate) fn open(&self, store: &Store) -> Result<Vec<std::fs::File>> {
+        match self {
+            Self::Stored(files) => files.iter().map(|file| Ok(store.open_file(file)?)).collect(),
+            Self::Open(file) => Ok(vec![file.try_clone()?]),
         }
     }
-    Ok(found)
+}
+
+/// A selected cell, and the logs that it has now.
+pub(crate) struct CellLogs {
+    label: String,
+    id: Digest,
+    /// The label and the present key of each of its jobs, if its inputs are known.
+    jobs: Vec<(String, Digest)>,
+    /// How many logs a run of it here would write.
+    pub(crate) expected: usize,
+    pub(crate) logs: Vec<Log>,
+}
+
+impl CellLogs {
+    /// The label of the job of this cell that such a log belongs to. Of equal cells only one runs.
+    pub(crate) fn job_of(&self, name: &LogName) -> Option<String> {
+        let equal = || self.jobs.iter().find(|(_, key)| *key == name.key).map(|(it, _)| it.clone());
+        (name.cell == self.id).then(|| format!("{}{}", self.label, name.suffix)).or_else(equal)
+    }
+
+    pub(crate) fn has_job(&self, label: &str) -> bool {
+        label.strip_prefix(&self.label).is_some_and(|it| it.is_empty() || it.starts_with(" ("))
+    }
+
+    pub(crate) fn has_key(&self, key: Digest) -> bool {
+        self.jobs.iter().any(|(_, own)| *own == key)
+    }
+
+    /// Adds a log that has not ended, unless there is a better one of that job. `is_keyed` says
+    /// that the cell's present key is known.
+    fn add_unfinished(&mut self, log: &UnfinishedLog, is_keyed: bool) {
+        let Some(step) = self.job_of(&log.name) else { return };
+        let Some(new) = unfinished(step, log, !is_keyed || self.has_key(log.name.key)) else {
+            return;
+        };
+        let rank = |it: &Log| {
+            let is_known = it.current && is_keyed;
+            (is_known, it.state == LogState::Running, it.finished.clone())
+        };
+        let rivals = |old: &Log| old.step == new.step;
+        if self.logs.iter().any(|old| rivals(old) && rank(old) >= rank(&new)) {
+            return;
+        }
+        // The log of a pass that still counts stays, before that of the run after it.
+        let still_counts = |old: &Log| {
+            is_keyed && old.current && old.state == LogState::Ended && old.failure.is_none()
+        };
+        self.logs.retain(|old| !rivals(old) || still_counts(old));
+        self.logs.push(new);
+    }
+}
+
+/// The logs of the selected cells. A cell with none for its present key gets those of its last run here.
+pub(crate) fn logs(cx: &Context, run: &Run) -> Result<Vec<CellLogs>> {
+    let (last, unfinished) =
+        (cx.store.last_results(&cx.project.dir)?, UnfinishedLog::all(cx.store)?);
+    let mut cells = Vec::new();
+    for one in &run.selected {
+        let (node, result) = (&run.graph[one.node], run.cell(one.node));
+        let derivations = result.iter().flat_map(|result| &result.derivations);
+        let is_unplaced = result.is_some_and(|result| result.status == Status::Unplaced);
+        let mut cell = CellLogs {
+            id: LogName::cell(&cx.project.name, &node.label()),
+            label: node.label(),
+            jobs: derivations
+                .map(|(label, derivation)| (label.clone(), derivation.key()))
+                .collect(),
+            expected: match &node.work {
+                Work::Script(script) if !is_unplaced => script.spec.shards.max(1) as usize,
+                _ => 0,
+            },
+            logs: Vec::new(),
+        };
+        for (label, key) in &cell.jobs {
+            cell.logs.extend(log_of(cx, label, *key, true)?);
+        }
+        let is_keyed = result.is_some_and(|result| result.key.is_some());
+        if cell.logs.is_empty() {
+            for (label, last) in BTreeMap::from_iter(last.iter().filter(|it| cell.has_job(it.0))) {
+                cell.logs.extend(log_of(cx, label, last.key, !is_keyed)?);
+            }
+        }
+        unfinished.iter().for_each(|log| cell.add_unfinished(log, is_keyed));
+        cells.push(cell);
+    }
+    Ok(cells)
+}
+
+/// Returns `None` if it has just ended.
+fn unfinished(step: String, log: &UnfinishedLog, current: bool) -> Option<Log> {
+    let file = std::fs::File::open(&log.path).ok()?;
+    let metadata = file.metadata().ok()?;
+    let grown = metadata.modified().ok()?;
+    let end = if log.is_running { SystemTime::now() } else { grown };
+    let lasted = metadata.created().ok().and_then(|began| end.duration_since(began).ok());
+    Some(Log {
+        step,
+        key: log.name.key,
+        state: if log.is_running { LogState::Running } else { LogState::Interrupted },
+        host: None,
+        finished: Time::from(grown).to_second(),
+        seconds: lasted.unwrap_or_default().as_secs_f64(),
+        failure: (!log.is_running).then(|| Fault::interrupted().message),
+        current,
+        tries: Tries::Open(file),
+        logs: Vec::new(),
+    })
 }
 
 fn log_of(cx: &Context, label: &str, key: Digest, current: bool) -> Result<Option<Log>> {
@@ -75,38 +185,13 @@ fn log_of(cx: &Context, label: &str, key: Digest, current: bool) -> Result<Optio
     Ok(Some(Log {
         step: label.to_owned(),
         key,
-        tries: tries(cx.store, record.notes)?,
-        host: record.builder,
+        state: LogState::Ended,
+        tries: Tries::Stored(stored_logs(cx.store, record.notes)?),
+        host: Some(record.builder),
         finished: timestamp(record.finished),
         seconds: record.seconds,
         failure,
         current,
         logs: Vec::new(),
     }))
-}
-
-fn tries(store: &Store, notes: Digest) -> Result<Vec<File>> {
-    let dir = store.dir(notes)?.unwrap_or_default();
-    let numbered = dir.0.iter().filter_map(|(name, node)| {
-        let Node::File(file) = node else { return None };
-        match name.to_string().strip_prefix(LOG)? {
-            "" => Some((u32::MAX, *file)),
-            suffix => Some((suffix.strip_prefix('.')?.parse().ok()?, *file)),
-        }
-    });
-    Ok(numbered.collect::<BTreeMap<_, _>>().into_values().collect())
-}
-
-/// The last lines of the log of the shard that failed. Returns `None` if the store lacks it.
-pub(super) fn end_of_log(store: &Store, result: &CellResult) -> Option<String> {
-    let failed = |hit: &&Hit| store.failure(hit.key).is_ok_and(|failure| failure.is_some());
-    let hit = result.hits.iter().find(failed).or(result.hits.first())?;
-    let file = tries(store, hit.notes).ok()?.pop()?;
-    let (mut log, mut bytes) = (store.open_file(&file).ok()?, Vec::new());
-    log.seek(SeekFrom::Start(file.size.saturating_sub(BYTES_OF_A_FAILURE))).ok()?;
-    log.read_to_end(&mut bytes).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    // A line that was drawn over, as progress meters do, shows as it ended.
-    let lines: Vec<&str> = text.lines().filter_map(|line| line.rsplit('\r').next()).collect();
-    Some(lines.join("\n"))
 }

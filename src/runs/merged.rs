@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::timeline::Timeline;
 use super::{CellOutcome, Outcomes};
 use crate::cache::Caches;
+use crate::history::Time;
 use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault, Result};
 use crate::model::id::quoted;
+use crate::model::record::version_of;
 use crate::recipe::{Cell, Kind};
 use crate::results::JudgedCase;
 use crate::results::diff::Summary;
@@ -30,12 +32,16 @@ struct Stored<O, D, T> {
     /// Equal for a job and its later runs. The first release wrote none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     job: Option<Digest>,
+    /// In a file, which has no place in a list to tell its age by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ended: Option<Time>,
 }
 
 impl Outcomes {
     /// Adds these outcomes to those that the first cache has under `run_id`.
     pub(crate) fn push(&self, caches: &Caches, project: &str, run_id: &str, job: Digest) -> Result {
-        let bytes = serde_json::to_vec(&self.stored(Some(job))).expect("outcomes are plain data");
+        let bytes =
+            serde_json::to_vec(&self.stored(Some(job), None)).expect("outcomes are plain data");
         Ok(caches.append(&collection(project, run_id), &bytes)?)
     }
 
@@ -45,30 +51,40 @@ impl Outcomes {
         documents.iter().map(|bytes| Self::decode(bytes)).collect()
     }
 
-    pub(super) fn stored(&self, job: Option<Digest>) -> impl Serialize {
+    pub(super) fn stored(&self, job: Option<Digest>, ended: Option<Time>) -> impl Serialize {
         let details =
             self.steps.iter().map(|entry| (&entry.cases, &entry.log, entry.cut_short)).collect();
         let summaries = self.steps.iter().map(|entry| entry.summary.clone()).collect();
         let timelines = &self.timelines;
-        Stored { version: VERSION, outcomes: self, details, summaries, timelines, job }
+        Stored { version: VERSION, outcomes: self, details, summaries, timelines, job, ended }
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self> {
-        let unreadable = |cause: String| {
+        Self::parse(bytes).map_err(|cause| {
             Fault::machine(format!("the outcome of a run is not readable: {cause}"))
                 .help("was it written by a later frit?")
-        };
+        })
+    }
+
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
+        match version_of(bytes) {
+            _ if bytes.is_empty() => return Err("it is empty, so its job did not finish".into()),
+            Ok(VERSION) | Err(_) => {}
+            Ok(other) => {
+                return Err(format!("it has format {other}, and this frit reads format {VERSION}"));
+            }
+        }
         let stored: Stored<Self, (Vec<JudgedCase>, String, bool), Vec<Timeline>> =
-            serde_json::from_slice(bytes).map_err(|error| unreadable(error.to_string()))?;
-        let Stored { version: VERSION, mut outcomes, details, summaries, timelines, job } = stored
-        else {
-            return Err(unreadable(format!("it has format {}", stored.version)));
-        };
+            serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+        let Stored { mut outcomes, details, summaries, timelines, job, ended, .. } = stored;
+        if [details.len(), summaries.len()] != [outcomes.steps.len(); 2] {
+            return Err("its steps, details and summaries differ in number".into());
+        }
         for ((entry, details), summary) in outcomes.steps.iter_mut().zip(details).zip(summaries) {
             (entry.cases, entry.log, entry.cut_short) = details;
             entry.summary = summary;
         }
-        (outcomes.timelines, outcomes.job) = (timelines, job);
+        (outcomes.timelines, outcomes.job, outcomes.ended) = (timelines, job, ended);
         Ok(outcomes)
     }
 

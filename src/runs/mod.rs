@@ -2,6 +2,8 @@
 
 mod baseline;
 mod findings;
+mod excerpts;
+mod file;
 mod history;
 mod last_failed;
 mod logs;
@@ -13,10 +15,11 @@ mod tested;
 mod timeline;
 mod triage;
 
+pub(crate) use excerpts::locate_error;
 pub(crate) use findings::Findings;
 pub(crate) use history::add_to_history;
 pub(crate) use last_failed::last_failed;
-pub(crate) use logs::{Log, logs};
+pub(crate) use logs::{CellLogs, Log, LogState, logs};
 pub(crate) use outcomes::{CellOutcome, Outcomes};
 pub(crate) use saved::SavedRuns;
 pub(crate) use shared_history::{pull_history, push_history, read_history};

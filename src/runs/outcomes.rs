@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::logs::end_of_log;
+use super::excerpts;
 use super::timeline::Timeline;
 use super::triage::Triage;
-use crate::history::Tested;
+use crate::history::{Tested, Time};
 use crate::model::digest::Digest;
 use crate::model::event::{Direction, Events, Status};
 use crate::model::fault::Fault;
@@ -18,7 +18,7 @@ use crate::results::{Counts, JudgedCase, Outcome};
 use crate::schedule::{CellResult, Run};
 use crate::store::Store;
 
-/// How much of a log a terminal or a comment gets.
+/// How much is shown of a log that has no excerpt, as those of the first release have not.
 const LAST_LINES: usize = 20;
 const LAST_BYTES: usize = 8 * 1024;
 
@@ -40,6 +40,9 @@ pub(crate) struct Outcomes {
     /// For outcomes that a CI job pushed, what tells it from the other jobs.
     #[serde(skip)]
     pub(super) job: Option<Digest>,
+    /// For outcomes from a file, when that was written.
+    #[serde(skip)]
+    pub(super) ended: Option<Time>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,6 +76,9 @@ pub(crate) struct CellOutcome {
     /// It stands for cells that are not known, because the step that lists an axis has no result.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) unlisted: bool,
+    /// The part of a failure's log that shows its cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    excerpt: Option<String>,
     #[serde(skip)]
     pub(crate) cases: Vec<JudgedCase>,
     /// The end of a failure's log.
@@ -124,6 +130,7 @@ impl Outcomes {
             timelines: Timeline::of(run).into_iter().collect(),
             job: None,
             tested: Tested::default(),
+            ended: None,
             steps,
             errors: recipe_error.chain(run.faults.iter().cloned()).collect(),
         }
@@ -172,6 +179,7 @@ impl CellOutcome {
             needs,
             because,
             unlisted: false,
+            excerpt: None,
             cases,
             log,
             cut_short: false,
@@ -180,7 +188,9 @@ impl CellOutcome {
     }
 
     fn of(run: &Run, node: &Node, result: &CellResult, store: &Store) -> Self {
-        let log = (result.status == Status::Failed).then(|| end_of_log(store, result)).flatten();
+        let failure =
+            (result.status == Status::Failed).then(|| excerpts::of_failure(store, result));
+        let (log, excerpt) = failure.flatten().unzip();
         Self {
             cut_short: result.is_cut_short(),
             partial: result.partial.clone(),
@@ -195,6 +205,7 @@ impl CellOutcome {
             because: result.because.map(|input| run.graph[input].label()),
             cases: result.tests.as_ref().map(|judged| judged.cases.clone()).unwrap_or_default(),
             log: log.unwrap_or_default(),
+            excerpt,
             ..Self::bare(&node.name, node.cell.clone(), node.kind, result.status)
         }
     }
@@ -213,7 +224,16 @@ impl CellOutcome {
         })
     }
 
-    pub(crate) fn last_lines(&self) -> &str {
+    /// The excerpt, for a view that also has the end of the log. `None` if that holds it.
+    pub(crate) fn excerpt_beside_log(&self) -> Option<&str> {
+        self.excerpt.as_deref().filter(|excerpt| !self.log.contains(excerpt))
+    }
+
+    pub(crate) fn excerpt(&self) -> &str {
+        self.excerpt.as_deref().unwrap_or_else(|| self.last_lines())
+    }
+
+    fn last_lines(&self) -> &str {
         let end =
             &self.log[self.log.ceil_char_boundary(self.log.len().saturating_sub(LAST_BYTES))..];
         end.rmatch_indices('\n').nth(LAST_LINES - 1).map_or(end, |(at, _)| &end[at + 1..])

@@ -42,7 +42,8 @@ impl SavedRuns {
         fs_err::create_dir_all(&self.0)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
         let mut packed = BufWriter::new(zstd::Encoder::new(&mut file, 1)?);
-        serde_json::to_writer(&mut packed, &outcomes.stored(None)).map_err(std::io::Error::from)?;
+        serde_json::to_writer(&mut packed, &outcomes.stored(None, None))
+            .map_err(std::io::Error::from)?;
         packed.into_inner().map_err(std::io::Error::from)?.finish()?;
         file.persist(&path).map_err(|failed| failed.error)?;
         touch()?;

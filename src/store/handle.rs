@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use super::checkout::Checkouts;
 use super::commit::Committer;
 use super::database::Database;
+use super::files::Files;
 use super::layout::{Layout, Purpose};
 use super::session::Session;
 use super::trees::Trees;
@@ -59,6 +60,11 @@ impl Store {
         KeyLock::try_take(&self.key_locks, offset).at("lock a key in", &self.db.root)
     }
 
+    /// Whether another process is at work on this store.
+    pub(crate) fn is_used_by_others(&self) -> Result<bool> {
+        self.db.session.has_others()
+    }
+
     /// Unlocks once all that was added so far is committed, so that the next holder finds it.
     pub(crate) fn unlock_when_saved(&self, lock: impl Send + 'static) {
         self.db.committer.once_saved(move || drop(lock));
@@ -67,6 +73,10 @@ impl Store {
 
 /// Files.
 impl Store {
+    pub(super) fn files(&self) -> &Files {
+        &self.trees.files
+    }
+
     pub(crate) fn new_file(&self) -> Result<NewFile<'_>> {
         self.trees.files.new_file()
     }
@@ -164,11 +174,6 @@ impl Store {
         ingest::folder(&self.trees, folder)
     }
 
-    /// Like `ingest`, for one file. Afterwards nothing is at `path`.
-    pub(crate) fn ingest_file(&self, path: &Path) -> Result<Node> {
-        ingest::file(&self.trees, path)
-    }
-
     /// A path that holds each of `inputs`, for a read-only bind. No two files in them are one inode,
     /// and none is one with a file of a root that is made of `root`.
     pub(crate) fn checkout_inputs(&self, root: &[Node], inputs: &[&Node]) -> Result<Vec<PathBuf>> {
@@ -208,11 +213,6 @@ impl Store {
 
     fn layout(&self, purpose: Purpose) -> Layout<'_> {
         Layout::new(&self.trees, purpose)
-    }
-
-    /// A free path for a step's log. What is left there goes when the process ends.
-    pub(crate) fn log_file(&self) -> Result<PathBuf> {
-        self.db.session.new_path()
     }
 
     pub(crate) fn scratch(&self) -> Result<Scratch> {

@@ -1,10 +1,9 @@
 //! Takes a finished folder into the store, hashing on all cores and moving files rather than copying.
 
-use std::io::Seek;
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::{fs, io};
 
 use rayon::prelude::*;
 
@@ -23,15 +22,6 @@ pub(super) fn folder(trees: &Trees, top: &Path) -> Result<Digest> {
     let digest = walk.folder(FolderHandle::current(), top, &TreePath::default())?;
     trees.listings.add(std::mem::take(&mut locked(&walk.dirs)))?;
     Ok(digest)
-}
-
-pub(super) fn file(trees: &Trees, path: &Path) -> Result<Node> {
-    let walk = Walk { trees, top: path, dirs: Mutex::default(), entries: 0.into() };
-    let node = walk.entry(FolderHandle::current(), path, &TreePath::default())?;
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).at("remove", path),
-        _ => Ok(node),
-    }
 }
 
 struct Walk<'a> {

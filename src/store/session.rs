@@ -83,6 +83,11 @@ impl Session {
         Ok(false)
     }
 
+    pub(super) fn has_others(&self) -> Result<bool> {
+        let folders = paths::entries(&self.root.join("tmp"))?;
+        Ok(folders.iter().any(|folder| self.folder.get() != Some(folder) && is_alive(folder)))
+    }
+
     /// A path that nothing has yet, on the store's file system.
     pub(super) fn new_path(&self) -> Result<PathBuf> {
         let name = self.names.fetch_add(1, Ordering::Relaxed).to_string();
@@ -119,6 +124,11 @@ impl Drop for Session {
             let _ = remove_tree(&open.folder);
         }
     }
+}
+
+/// Whether the process that owns `folder` still runs.
+pub(super) fn is_alive(folder: &Path) -> bool {
+    File::open(folder.join(PINS)).is_ok_and(|pins| pins.try_lock_shared().is_err())
 }
 
 /// The pins of the process that owns `folder`, or `None` if it has ended.

@@ -11,7 +11,8 @@ pub(crate) use metadata::{Kind, Metadata};
 pub(crate) use stamp::Stamp;
 pub(crate) use unix::files::{
     create_private_file, create_private_folders, has_extended_attributes, is_public,
-    open_without_waiting, reserve_space, sync_file_system, temporary_file,
+    open_without_waiting, reserve_space, start_writeback, stdout_is_file, sync_file_system,
+    temporary_file,
 };
 pub(crate) use unix::folder::FolderHandle;
 pub(crate) use unix::host::{

@@ -2,11 +2,11 @@
 
 use std::ffi::OsString;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Once, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use frit_sandbox::{Exit, MappedFolder, Sandbox, Spec, Stdio};
+use frit_sandbox::{Ended, Exit, MappedFolder, Sandbox, Spec, Stdio};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::ending::{exit_status, sandbox_fault};
@@ -14,12 +14,15 @@ use super::linker_cache::LinkerCaches;
 use super::stage::Stage;
 use super::{Entry, FailedBuildDir, UserFolder};
 use crate::exec::tries::{self, Try};
-use crate::exec::{Execution, Executor, Job, OnPhase, Persistence, Policy, rounds};
+use crate::exec::{Execution, Executor, Job, LiveLog, Logs, OnPhase, Persistence, Policy, rounds};
 use crate::model::derivation::Script;
 use crate::model::event::Events;
 use crate::model::fault::{Blame, Fault, Result};
-use crate::store::{At, Store};
+use crate::store::Store;
 use crate::sync::{CancelToken, locked};
+
+/// How seldom a bench's log is looked at, so that showing it does not disturb the measurement.
+const BENCH_PAUSE: Duration = Duration::from_secs(1);
 
 /// With the task that cancels its scripts.
 type Started = (Arc<Sandbox>, AbortOnDropHandle<()>);
@@ -39,13 +42,14 @@ pub(crate) struct SandboxExecutor<'a> {
 
 impl Executor for SandboxExecutor<'_> {
     fn execute(&self, jobs: &[&Job], on_phase: OnPhase) -> Result<Vec<Execution>> {
+        let logs = Logs { store: self.store, project: self.project, events: self.events };
         let verdicts = match jobs {
             [job] if job.policy != Policy::Measure => {
-                vec![tries::run(self.store, job, |log| self.run(job, None, log))?]
+                vec![tries::run(logs, job, |log| self.run(job, None, log))?]
             }
-            _ => rounds::run(self.store, jobs, on_phase, |job, cpus, log| {
-                self.run(job, Some(cpus), log)
-            })?,
+            _ => {
+                rounds::run(logs, jobs, on_phase, |job, cpus, log| self.run(job, Some(cpus), log))?
+            }
         };
         Ok(verdicts.into_iter().map(Execution::Local).collect())
     }
@@ -118,8 +122,8 @@ impl<'a> SandboxExecutor<'a> {
         }
     }
 
-    /// Runs the script once, on `cpus` alone if given, and adds what it prints to the file `log`.
-    fn run(&self, job: &Job, cpus: Option<&[usize]>, log: &Path) -> Result<Try> {
+    /// Runs the script once, on `cpus` alone if given, and adds what it prints to `log`.
+    fn run(&self, job: &Job, cpus: Option<&[usize]>, log: &mut LiveLog) -> Result<Try> {
         let script = self.script_of(job)?;
         let mut stage = Stage::new(self.store, self.project, job, script)?;
         self.linker_caches.add_to(&mut stage.spec, script, self.store, self.sandbox()?)?;
@@ -127,13 +131,14 @@ impl<'a> SandboxExecutor<'a> {
             self.events.note(format!("{} starts from an empty /build: {reason}", job.label));
         }
         stage.spec.cpus = cpus.map(<[usize]>::to_vec);
-        *locked(&self.newest_log) = Some(log.to_owned());
-        let log = std::fs::File::options().create(true).append(true).open(log).at("create", log)?;
-        let began = Instant::now();
-        let exit = self.run_spec(&stage.spec, Stdio::Log(log.into()));
+        *locked(&self.newest_log) = Some(log.path().to_owned());
+        let stdio = Stdio::Log(log.writer().try_clone()?.into());
+        let (began, pause) = (Instant::now(), cpus.map_or(Duration::ZERO, |_| BENCH_PAUSE));
+        let exit = self.run_spec(&stage.spec, stdio, &mut || log.show_more().max(pause));
         let seconds = began.elapsed().as_secs_f64();
+        log.show_end();
         job.attached.check_unchanged()?;
-        let ending = match exit.and_then(|exit| exit_status(exit, &job.limits)) {
+        let ending = match exit.and_then(|ended| exit_status(ended.exit, &ended.still_running, &job.limits)) {
             Err(fault) if fault.blame != Blame::Step => return Err(fault),
             ending => ending,
         };
@@ -173,8 +178,13 @@ impl<'a> SandboxExecutor<'a> {
         job.script().ok_or_else(|| Fault::machine("a sandbox runs only scripts"))
     }
 
-    fn run_spec(&self, spec: &Spec, stdio: Stdio) -> Result<Exit> {
-        self.sandbox()?.run(spec, stdio).map_err(|error| sandbox_fault(&error))
+    fn run_spec(
+        &self,
+        spec: &Spec,
+        stdio: Stdio,
+        watch: &mut dyn FnMut() -> Duration,
+    ) -> Result<Ended> {
+        self.sandbox()?.run_watched(spec, stdio, watch).map_err(|error| sandbox_fault(&error))
     }
 
     fn sandbox(&self) -> Result<&Sandbox> {

@@ -41,7 +41,7 @@ impl Installer for SandboxInstaller<'_> {
             exit = sandbox.install(&spec, open(log)?);
         }
         let exit = exit.map_err(|error| sandbox_fault(&error))?;
-        Ok(exit_status(exit, &Limits::default())? == 0)
+        Ok(exit_status(exit, &[], &Limits::default())? == 0)
     }
 }
 

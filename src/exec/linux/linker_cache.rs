@@ -65,7 +65,7 @@ fn make(step: &Spec, store: &Store, sandbox: &Sandbox) -> Made {
         Err(error) if error.is_exec() => return Ok(None),
         exit => exit.map_err(|error| sandbox_fault(&error))?,
     };
-    if exit_status(exit, &Limits::default())? != 0 {
+    if exit_status(exit, &[], &Limits::default())? != 0 {
         return Err(failure(&log));
     }
     match store.ingest_file(&out.path().join("cache"))? {

@@ -13,6 +13,7 @@ mod linker_cache;
 mod root;
 mod stage;
 mod sysfs;
+mod timeout;
 mod user_folder;
 
 pub(crate) use entry::Entry;

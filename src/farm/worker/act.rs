@@ -7,7 +7,7 @@ use crate::cache::{Caches, Keys};
 use crate::exec::{
     Compare, Executor, Host, InProcess, Job, Persistence, Policy, Requirements, SandboxExecutor,
 };
-use crate::farm::live::{self, Tail};
+use crate::farm::live::{self, Poster};
 use crate::farm::protocol::{Answer, Reply, Step, WorkRequest, facts_of, parcel};
 use crate::model::derivation::{Builtin, Derivation, ScriptKind};
 use crate::model::digest::Digest;
@@ -212,7 +212,7 @@ fn comparison(work: &WorkRequest, builtin: &Builtin) -> Result<Compare> {
     })
 }
 
-/// Does `work`, and meanwhile keeps the end of the running script's log in the cache.
+/// Does `work`, and meanwhile keeps the running script's log in the cache.
 fn posting_log<T>(
     sandbox: &SandboxExecutor,
     caches: &Caches,
@@ -221,15 +221,12 @@ fn posting_log<T>(
 ) -> T {
     let (working, ended) = mpsc::channel::<()>();
     let post = move || {
-        let mut posted = Tail::default();
+        let mut poster = Poster::new(request);
+        // The whole log comes with the result, whatever happens to these.
         while ended.recv_timeout(live::INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let tail = sandbox.newest_log().and_then(|log| Tail::of(&log).ok());
-            if let Some(tail) = tail.filter(|tail| !tail.bytes.is_empty() && *tail != posted) {
-                // The whole log comes with the result, whatever happens to this.
-                let _ = tail.post(caches, request);
-                posted = tail;
-            }
+            let _ = sandbox.newest_log().map(|log| poster.post(caches, &log));
         }
+        let _ = poster.withdraw(caches);
     };
     std::thread::scope(|scope| {
         scope.spawn(post);

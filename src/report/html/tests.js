@@ -66,6 +66,7 @@ function cellView(cell) {
     notesView(cell.notes),
     cases.length > 0 && table(CASE_COLUMNS, cases, { more }),
     cell.cases_left_out > 0 && html("p.quiet", `${cell.cases_left_out} more are left out; --junit lists them all.`),
+    cell.excerpt && !cell.log.includes(cell.excerpt) && [html("h4", "From its log"), html("pre.excerpt", cell.excerpt)],
     cell.log !== "" && [html("h4", "The end of its log"), html("div.log", html("pre", cell.log))],
   );
 }

@@ -2,10 +2,12 @@
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::io;
+use std::num::NonZeroU64;
+use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{FallocateFlags, OFlags};
+use rustix::fs::{Advice, FallocateFlags, FileType, OFlags};
 use tempfile::NamedTempFile;
 
 /// Creates a file that only its owner can read. Fails if the path exists.
@@ -47,6 +49,18 @@ pub(crate) fn has_extended_attributes(file: &File) -> bool {
 /// Takes `bytes` of the disk for the file, without writing them.
 pub(crate) fn reserve_space(file: &File, bytes: u64) -> io::Result<()> {
     Ok(rustix::fs::fallocate(file, FallocateFlags::empty(), 0, bytes)?)
+}
+
+/// Has the disk begin to write a part of the file, and does not wait for it.
+pub(crate) fn start_writeback(file: &File, part: Range<u64>) {
+    // Linux does so for this advice. It promises nothing: only a later sync does.
+    let length = NonZeroU64::new(part.end - part.start);
+    let _ = rustix::fs::fadvise(file, part.start, length, Advice::DontNeed);
+}
+
+/// Whether standard output is a regular file, and no pipe or terminal.
+pub(crate) fn stdout_is_file() -> bool {
+    rustix::fs::fstat(io::stdout()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file())
 }
 
 /// Makes all that was written to the file system of `file` durable, by any program.

@@ -1,0 +1,86 @@
+//! What is shown of a failed cell's log, and the place in the checkout that it names.
+
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::path::{Component, Path, PathBuf};
+
+use crate::model::tree::File;
+use crate::plan::{Input, Node, Work};
+use crate::recipe::Origin;
+use crate::results::{Excerpt, Outcome, error_location};
+use crate::schedule::{CellResult, Run};
+use crate::store::{Hit, Store, stored_logs};
+
+const END_BYTES: u64 = 32 * 1024;
+
+/// The end and the excerpt of the log of the shard that failed. `None` if the store lacks it.
+pub(super) fn of_failure(store: &Store, result: &CellResult) -> Option<(String, String)> {
+    let failed = |hit: &&Hit| store.failure(hit.key).is_ok_and(|failure| failure.is_some());
+    let hit = result.hits.iter().find(failed).or(result.hits.first())?;
+    let file = stored_logs(store, hit.notes).ok()?.pop()?;
+    let end = end_of(store, &file)?;
+    let excerpt = excerpt(store, result, &file, &end)?;
+    Some((end, excerpt))
+}
+
+fn end_of(store: &Store, file: &File) -> Option<String> {
+    let (mut log, mut bytes) = (store.open_file(file).ok()?, Vec::new());
+    log.seek(SeekFrom::Start(file.size.saturating_sub(END_BYTES))).ok()?;
+    log.read_to_end(&mut bytes).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    // A line that was drawn over, as progress meters do, shows as it ended.
+    let lines: Vec<&str> = text.lines().filter_map(|line| line.rsplit('\r').next()).collect();
+    Some(lines.join("\n"))
+}
+
+/// A suite's log also has the errors of cases that pass or are expected to fail. So what the first
+/// failed case itself printed comes first.
+fn excerpt(store: &Store, result: &CellResult, log: &File, end: &str) -> Option<String> {
+    let tests = result.tests.as_ref();
+    let cases = tests.iter().filter(|tests| !tests.cut_short).flat_map(|tests| &tests.cases);
+    let mut failed = cases.filter(|case| case.outcome == Outcome::Failed);
+    if let Some(case) = failed.next() {
+        let own = Excerpt::of(case.message.as_bytes()).ok()?;
+        if own.has_cause || own.text.contains('\n') {
+            return Some(own.text);
+        }
+    }
+    let excerpt = match tests.is_some_and(|tests| tests.counts.xfail > 0) {
+        true => Excerpt::end_of(end.as_bytes()),
+        false => Excerpt::of(BufReader::with_capacity(1 << 16, store.open_file(log).ok()?)),
+    };
+    Some(excerpt.ok()?.text)
+}
+
+/// The file of a local source, and its line, that the first error in the excerpt of `node` names.
+pub(crate) fn locate_error(run: &Run, node: &Node, excerpt: &str) -> Option<(PathBuf, u32)> {
+    let (Work::Script(script), (named, line)) = (&node.work, error_location(excerpt)?) else {
+        return None;
+    };
+    let mut seen = Vec::new();
+    for part in Path::new("/build").join(named).components() {
+        match part {
+            Component::Normal(name) => seen.push(name.to_str()?.to_owned()),
+            Component::ParentDir => drop(seen.pop()),
+            _ => {}
+        }
+    }
+    let (name, rest) = match &seen[..] {
+        [top, name, rest @ ..] if top == "in" => (name.as_bytes(), rest),
+        [top, rest @ ..] if top == "build" => (script.spec.workdir.as_ref()?.as_bytes(), rest),
+        _ => return None,
+    };
+    let (_, Input::One(edge)) = script.inputs.iter().find(|(it, _)| it.as_bytes() == name)? else {
+        return None;
+    };
+    let Work::Source(source) = &run.graph[edge.node].work else { return None };
+    let mut path = match &source.origin {
+        _ if source.strip > 0 => return None,
+        Origin::Path(folder) => folder.clone(),
+        Origin::Git { url, .. } if Path::new(url).is_absolute() => url.into(),
+        _ => return None,
+    };
+    path.extend([source.subdir.to_path_buf(), edge.sub_path.to_path_buf()]);
+    path.extend(rest);
+    let path = path.components().as_path().canonicalize().ok()?;
+    path.is_file().then_some((path, line))
+}
