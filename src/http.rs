@@ -8,6 +8,8 @@ use reqwest::{Client, ClientBuilder};
 
 use crate::sync::STACK_SIZE;
 
+pub(crate) const USER_AGENT: &str = concat!("frit/", env!("CARGO_PKG_VERSION"));
+
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs only cc to build")]
 pub(crate) fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
@@ -22,8 +24,7 @@ pub(crate) fn choose_tls() {
 /// A machine without certificates gets a client too, which can then speak plain HTTP only.
 pub(crate) fn client(adjust: impl Fn(ClientBuilder) -> ClientBuilder) -> reqwest::Result<Client> {
     choose_tls();
-    let agent = concat!("frit/", env!("CARGO_PKG_VERSION"));
-    let builder = || adjust(Client::builder().user_agent(agent));
+    let builder = || adjust(Client::builder().user_agent(USER_AGENT));
     builder().build().or_else(|_| builder().tls_certs_only([]).build())
 }
 

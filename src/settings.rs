@@ -26,6 +26,8 @@ pub(crate) struct Settings {
     max_unpacked: Option<ByteSize>,
     pub(crate) debian: Debian,
     pub(crate) conda: Conda,
+    /// For a registry of images, the URL to ask in its place.
+    pub(crate) registries: BTreeMap<String, String>,
     pub(crate) devices: BTreeMap<String, DeviceProfile>,
     /// For `--emulate`: a static qemu for each architecture, if it is not on `PATH`.
     pub(crate) emulators: BTreeMap<String, PathBuf>,

@@ -69,7 +69,12 @@ fn run(
 }
 
 /// Takes away all that the step may not have. The result must be kept while the step runs.
-fn confine(spec: &Spec, role: Role, sources: Sources, template: &Template) -> Result<Option<OwnedFd>> {
+fn confine(
+    spec: &Spec,
+    role: Role,
+    sources: Sources,
+    template: &Template,
+) -> Result<Option<OwnedFd>> {
     let emulator = spec.emulator.as_ref().map(emulation::open).transpose()?;
 
     // Before mounting, so that the folders made on the way belong to the step.

@@ -124,7 +124,11 @@ pub(crate) struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     /// `mapped` has the mounts that frit has made itself, by their places among those of `spec`.
-    pub(crate) fn open(spec: &'a Spec, role: Role, mut mapped: BTreeMap<usize, OwnedFd>) -> Result<Self> {
+    pub(crate) fn open(
+        spec: &'a Spec,
+        role: Role,
+        mut mapped: BTreeMap<usize, OwnedFd>,
+    ) -> Result<Self> {
         let mut sources = Self {
             root: detach(&spec.root, if role == Role::Installer { WRITABLE } else { READ_ONLY })?,
             mounts: Vec::new(),

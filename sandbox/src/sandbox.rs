@@ -49,12 +49,22 @@ impl Sandbox {
 
     /// Like [`Self::run`], and calls `watch` on this thread while the step runs: first after 0.1 s,
     /// and then after the time that it returns. The step does not wait for it.
-    pub fn run_watched(&self, spec: &Spec, stdio: Stdio, watch: &mut dyn FnMut() -> Duration) -> Result<Ended> {
+    pub fn run_watched(
+        &self,
+        spec: &Spec,
+        stdio: Stdio,
+        watch: &mut dyn FnMut() -> Duration,
+    ) -> Result<Ended> {
         self.run_as(Role::Step, spec, stdio, Vec::new(), watch)
     }
 
     /// Like [`Self::run`]. Each of `folders` serves the next [`Mount::Bind`] that has its source.
-    pub fn run_mapped(&self, spec: &Spec, stdio: Stdio, folders: Vec<MappedFolder>) -> Result<Exit> {
+    pub fn run_mapped(
+        &self,
+        spec: &Spec,
+        stdio: Stdio,
+        folders: Vec<MappedFolder>,
+    ) -> Result<Exit> {
         Ok(self.run_as(Role::Step, spec, stdio, folders, &mut || Duration::MAX)?.exit)
     }
 
@@ -65,7 +75,14 @@ impl Sandbox {
         Ok(self.run_as(Role::Installer, spec, stdio, Vec::new(), &mut || Duration::MAX)?.exit)
     }
 
-    fn run_as(&self, role: Role, spec: &Spec, stdio: Stdio, folders: Vec<MappedFolder>, watch: &mut dyn FnMut() -> Duration) -> Result<Ended> {
+    fn run_as(
+        &self,
+        role: Role,
+        spec: &Spec,
+        stdio: Stdio,
+        folders: Vec<MappedFolder>,
+        watch: &mut dyn FnMut() -> Duration,
+    ) -> Result<Ended> {
         let mapped = places_of(&folders, spec)?;
         let spec = with_absolute_sources(spec).to("find the current folder")?;
         let group = spec.memory.map(MemoryGroup::create).transpose()?.flatten();

@@ -56,7 +56,12 @@ pub(super) fn bring_up_to_date(common: &Common, args: &Args, kind: Kind) -> Resu
     run_to_outcomes(common, args, kind, &Session::schedule)
 }
 
-fn run_to_outcomes(common: &Common, args: &Args, kind: Kind, drive: Drive) -> Result<(Session, Run)> {
+fn run_to_outcomes(
+    common: &Common,
+    args: &Args,
+    kind: Kind,
+    drive: Drive,
+) -> Result<(Session, Run)> {
     args.reports.check(&[args.out.as_deref(), args.outcomes.as_deref()])?;
     let file = args.outcomes.as_deref().map(OutcomesFile::begin).transpose()?;
     let (mut session, run) = open_and_run(common, args, kind, drive)

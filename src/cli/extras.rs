@@ -32,7 +32,10 @@ pub(super) struct Layers {
 
 impl Layers {
     /// Adds the layers' variables where `variables` has none of that name, and their programs to `PATH`.
-    pub(super) fn env_beneath(&self, variables: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    pub(super) fn env_beneath(
+        &self,
+        variables: BTreeMap<String, String>,
+    ) -> BTreeMap<String, String> {
         let own = RootEnv { variables, programs: None };
         RootEnv::merge(self.env.iter().map(Arc::as_ref).chain([&own]))
     }
@@ -68,7 +71,7 @@ impl Extras {
             let own = Input::One(Edge { node: selected.node, sub_path: selected.sub_path.clone() });
             for layer in run.graph[selected.node].runtime().iter().chain([&own]) {
                 layers.trees.push(run.layer(cx.store, layer)?);
- layers.env.extend(run.layer_env(layer).cloned());
+                layers.env.extend(run.layer_env(layer).cloned());
             }
         }
         Ok(layers)

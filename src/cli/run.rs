@@ -60,13 +60,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
 
 /// The root is the output over its runtime, or over the root that built it if it has no runtime.
 /// The layers of `with` lie between the two.
-fn enter(
-    cx: &Context,
-    run: &Run,
-    selected: &Selected,
-    with: Layers,
-    entry: Entry,
-) -> Result<u8> {
+fn enter(cx: &Context, run: &Run, selected: &Selected, with: Layers, entry: Entry) -> Result<u8> {
     let mut script = Script::default();
     let mut beneath: &[Input] = &[];
     if let Work::Script(planned) = &run.graph[selected.node].work {

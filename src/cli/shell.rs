@@ -60,7 +60,7 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
             ..entry
         };
         script.env = with.env_beneath(script.env);
- script.root.extend(with.trees);
+        script.root.extend(with.trees);
         enter(cx, args, Job { derivation: Derivation::Script(script.into()).into(), ..job }, entry)
     })
 }

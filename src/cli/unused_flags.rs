@@ -83,7 +83,7 @@ pub(super) fn of_update<'a>(run: &Run, names: impl Iterator<Item = &'a String>) 
     let has_pin = |node: &Node| match &node.work {
         Work::Source(source) => match &source.origin {
             Origin::Git { url, .. } => !url.starts_with('/'),
-            Origin::Debian { .. } | Origin::Conda(_) => true,
+            Origin::Debian { .. } | Origin::Conda(_) | Origin::Image(_) => true,
             Origin::Path(_) | Origin::Url { .. } => false,
         },
         _ => matches!(node.kind, Kind::Packages | Kind::Fetch),

@@ -69,6 +69,7 @@ fn describe(path: &[&str], old: &Value, new: &Value) -> Reason {
     let mut diff = Vec::new();
     let text = match (path, old, new) {
         (["parameters", "patches"], ..) => "the patches changed".to_owned(),
+        (["parameters", "layers"], ..) => "the image's layers changed".to_owned(),
         (["parameters", "packages", _], ..) => match (version(old), version(new)) {
             (None, new) => format!("{subject} {} is new", new.unwrap_or_default()),
             (Some(old), None) => format!("{subject} {old} is gone"),
@@ -102,6 +103,8 @@ fn subject(path: &[&str]) -> String {
         ["version"] => "the version of frit's built-in step".into(),
         ["host", fact @ ..] => format!("the host's {}", fact.join(" ")),
         ["parameters", "packages", name] => format!("the package {name}"),
+        ["parameters", "image"] => "the image's digest".into(),
+        ["parameters", "env", name] => format!("the image's variable {name}"),
         ["parameters", "commit"] => "the commit".into(),
         ["parameters", "time"] => "the commit's time".into(),
         ["parameters", "sha256"] => "the download's SHA-256".into(),

@@ -12,7 +12,7 @@ use crate::model::fault::{Fault, Result};
 use crate::model::included::CommitCopy;
 use crate::model::record::Record;
 use crate::plan::{self, NodeId, Work};
-use crate::recipe::Origin;
+use crate::recipe::{ImagePlace, Origin};
 use crate::schedule::{CellResult, Context, Run};
 use crate::source::{CondaFile, without_passwords};
 
@@ -118,7 +118,7 @@ fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<M
         Work::Source(source) => source,
         Work::Packages(root) => {
             let packages = builtin.parameters.get("packages").and_then(Value::as_object);
-            let (pins, suite) = (cx.sources.lock().used(), root.suite.as_deref());
+            let (pins, suite) = (cx.sources.lock().used(&node.name), root.suite.as_deref());
             let origin = |sha256| pins.repository_of(sha256).or(Some((DEBIAN, suite?)));
             let each = |(name, described): (&String, _)| package(name, described, origin);
             return Ok(packages.into_iter().flatten().filter_map(each).collect());
@@ -141,6 +141,10 @@ fn of_cell(cx: &Context, node: &plan::Node, result: &CellResult) -> Result<Vec<M
             material.version.clone_from(&material.commit);
             let place = public(url).zip(material.commit.as_ref());
             material.location = place.map(|(url, commit)| format!("git+{url}@{commit}"));
+        }
+        Origin::Image(image) => {
+            material.version = text("image").map(str::to_owned);
+            material.purl = text("image").and_then(|digest| image_purl(&image.place, digest));
         }
         Origin::Conda(_) => {
             let pins = cx.sources.lock().used(&node.name);
@@ -177,6 +181,19 @@ fn package<'a>(
         sha256,
         ..Material::default()
     })
+}
+
+/// An image on this disk has no name that a reader could look up.
+fn image_purl(place: &ImagePlace, digest: &str) -> Option<String> {
+    let ImagePlace::Registry(reference) = place else { return None };
+    let name = escaped(reference.repository().rsplit('/').next()?);
+    let repository = format!("{}/{}", reference.registry(), reference.repository());
+    let repository = public(&format!("https://{repository}")).map(|_| repository);
+    let qualifiers = [("repository_url", repository.as_deref()), ("tag", reference.tag())];
+    let qualifiers =
+        qualifiers.iter().filter_map(|(key, it)| Some(format!("{key}={}", escaped((*it)?))));
+    let purl = format!("pkg:oci/{name}@{digest}?{}", Vec::from_iter(qualifiers).join("&"));
+    Some(purl.trim_end_matches('?').to_owned())
 }
 
 fn conda_package(file: &CondaFile) -> Material {

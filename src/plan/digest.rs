@@ -40,6 +40,7 @@ pub(crate) fn recipe_digest(project: &Project, label: &str) -> Option<Digest> {
             Origin::Url { sha256, .. } => sha256.to_string(),
             Origin::Git { written, reference, .. } => format!("{written} {reference}"),
             Origin::Debian { package, suite, .. } => format!("{package} {suite}"),
+            Origin::Image(image) => quoted(&image.written).to_string(),
             Origin::Conda(conda) => list(conda.specs.iter().map(quoted)),
         },
         Spec::Diff(_) => String::new(),

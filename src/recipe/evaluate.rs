@@ -48,7 +48,7 @@ impl Project {
         let system = home.map_or(&self.system, |home| &home.defaults.system);
         self.evaluate(step, values, &step.shared_spec, |fields| {
             Ok(match step.kind {
-                Kind::Source => Spec::Source(Arc::new(fields.source()?)),
+                Kind::Source => Spec::Source(Arc::new(fields.source(system)?)),
                 Kind::Packages => match fields.conda(system)? {
                     Some(conda) => Spec::Source(Arc::new(conda)),
                     None => Spec::Packages(Arc::new(fields.packages(system)?)),
@@ -103,8 +103,8 @@ impl Project {
 }
 
 impl<'a> Fields<'a> {
-    fn source(&self) -> Result<Source> {
-        let origin = self.origin()?;
+    fn source(&self, system: &System) -> Result<Source> {
+        let origin = self.origin(system)?;
         let is_debian = matches!(origin, Origin::Debian { .. });
         Ok(Source {
             unpack: self.one("unpack", Text::boolean)?.unwrap_or(true),
@@ -126,7 +126,11 @@ impl<'a> Fields<'a> {
         Ok(self.one("path", |path| Ok(path.included()))?.or(local).flatten())
     }
 
-    fn origin(&self) -> Result<Origin> {
+    fn origin(&self, system: &System) -> Result<Origin> {
+        let system = self.one("system", Text::parse)?.unwrap_or_else(|| system.clone());
+        if let Some(image) = self.one("image", |text| super::image::read(text, system.clone()))? {
+            return Ok(Origin::Image(image));
+        }
         if let Some(path) = self.one("path", Text::host_path)? {
             return Ok(Origin::Path(path));
         }

@@ -62,7 +62,7 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("extends", &Kind::ALL, Shape::Texts, "Templates, or steps of the same kind, to take keys from. `env` and `inputs` merge, and other keys replace."),
     key("shell", SCRIPTS, Shape::Texts, "The command that is given the script's file. The default is /bin/sh -eu."),
     key("workdir", SCRIPTS, Shape::Text, "The input that /build starts as a writable copy of."),
-    key("system", &[Packages, Fetch, Build, Test, Bench], Shape::Text, "Such as x86_64-linux. The default is the project's."),
+    key("system", &[Source, Packages, Fetch, Build, Test, Bench], Shape::Text, "Such as x86_64-linux. The default is the project's."),
     key("requires", SCRIPTS, Shape::Texts, "Labels that the host must offer."),
     key("host", SCRIPTS, Shape::Texts, "Facts of the host that shape the result, and so join the key: \"cpu\"."),
     key("metrics", SCRIPTS, Shape::Text, "The file in /out that a diff reads. The default is metrics.jsonl."),
@@ -90,6 +90,7 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("debian", &[Source], Shape::Text, "A Debian source package."),
     key("suite", &[Source], Shape::Text, "A Debian suite, such as trixie."),
     key("version", &[Source], Shape::Text, "The version of the Debian source package. The default is the suite's newest."),
+    key("image", &[Source], Shape::Text, "An OCI or Docker image: its name in a registry, oci:FOLDER, or a saved tar file."),
     key("unpack", &[Source], Shape::Boolean, "Whether an archive is unpacked. The default is true."),
     key("strip", &[Source], Shape::Count, "Leading name parts to drop. The default is 1 for `debian`, else 0."),
     key("subdir", &[Source], Shape::Text, "The folder to keep, as the new top."),
@@ -139,6 +140,7 @@ pub(super) const ORIGINS: &[(&str, &[&str], &[&str])] = &[
     ("url", &["sha256"], &[]),
     ("git", &[], &["ref", "submodules", "commit_file"]),
     ("debian", &["suite"], &["version"]),
+    ("image", &[], &["system"]),
 ];
 
 /// The keys of `kind`.

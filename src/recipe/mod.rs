@@ -14,6 +14,7 @@ mod extends;
 mod fields;
 mod file;
 mod git_include;
+mod image;
 mod include;
 mod keys;
 mod link;
@@ -40,7 +41,10 @@ pub(crate) use listing::MAX_LISTING_BYTES;
 pub(crate) use project::{IncludedProject, LOCK_FILE, PROJECT_FILE, Project};
 pub(crate) use reference::{Pick, Reference};
 pub(crate) use schema::json_schema;
-pub(crate) use spec::{Conda, CondaChannel, DiffSpec, Kind, Origin, Packages, Repository, ScriptSpec, Source, Spec};
+pub(crate) use spec::{
+    Conda, CondaChannel, DiffSpec, Image, ImagePlace, Kind, Origin, Packages, Repository,
+    ScriptSpec, Source, Spec,
+};
 pub(crate) use step::{Step, StepId};
 pub(crate) use value::Value;
 pub(crate) use xfail::XfailFile;

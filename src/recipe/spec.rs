@@ -106,6 +106,7 @@ pub(crate) enum Origin {
         suite: String,
         version: Option<String>,
     },
+    Image(Image),
     /// Written as a `packages` step.
     Conda(Conda),
 }
@@ -114,16 +115,45 @@ impl Source {
     /// All that `origin` has, as it is.
     pub(super) fn whole(origin: Origin) -> Self {
         let (subdir, only, skip, patches) = Default::default();
-        Self { origin, unpack: true, strip: 0, subdir, only, skip, patches }
+        Self {
+            origin,
+            unpack: true,
+            strip: 0,
+            subdir,
+            only,
+            skip,
+            patches,
+            commit_file: None,
+            included: None,
+        }
     }
 
     /// The system that the files are for, if the origin has them for several.
     pub(crate) fn system(&self) -> Option<&System> {
         match &self.origin {
-            Origin::Conda(Conda { system, .. }) => Some(system),
+            Origin::Conda(Conda { system, .. }) | Origin::Image(Image { system, .. }) => {
+                Some(system)
+            }
             _ => None,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Image {
+    pub written: String,
+    pub place: ImagePlace,
+    pub system: System,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum ImagePlace {
+    Registry(oci_client::Reference),
+    /// An OCI layout folder, or a tar file. The path is absolute.
+    Local {
+        path: PathBuf,
+        tag: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

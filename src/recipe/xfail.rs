@@ -93,10 +93,19 @@ impl XfailFile {
         Ok(Self { path, source, steps: Vec::new(), tables })
     }
 
-    fn read_source(project: &Path, path: &Path, included: Option<Included>) -> Result<Arc<SourceFile>> {
+    fn read_source(
+        project: &Path,
+        path: &Path,
+        included: Option<Included>,
+    ) -> Result<Arc<SourceFile>> {
         if path.try_exists().is_ok_and(|exists| !exists) {
             let name = path.strip_prefix(project).unwrap_or(path).display().to_string();
-            return Ok(Arc::new(SourceFile { name, dir: project.into(), text: String::new(), included }));
+            return Ok(Arc::new(SourceFile {
+                name,
+                dir: project.into(),
+                text: String::new(),
+                included,
+            }));
         }
         file::read(project, path, included)
     }

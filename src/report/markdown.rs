@@ -83,8 +83,7 @@ fn describe_failure(entry: &CellOutcome) -> String {
     }
     if !entry.excerpt().is_empty() {
         let log = code_block("text", entry.excerpt());
-        let _ =
-            writeln!(text, "\n<details><summary>From its log</summary>\n\n{log}\n</details>");
+        let _ = writeln!(text, "\n<details><summary>From its log</summary>\n\n{log}\n</details>");
     }
     text + "\n"
 }

@@ -1,9 +1,9 @@
 //! What is kept of a finished run: its outcomes, its logs, and its entries in the history.
 
 mod baseline;
-mod findings;
 mod excerpts;
 mod file;
+mod findings;
 mod history;
 mod last_failed;
 mod logs;

@@ -2,33 +2,26 @@
 //!
 //! No name from an archive is ever used as a path on the host, so no entry can touch anything.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use tar::EntryType;
 
 use super::compression::{decompressed, is_rare};
+use super::entries::{Budget, Header, damaged, for_each_tar_entry, inside, link, refused};
 use super::error::shown;
 use super::select::{Leaf, Selected, Selection};
-use super::sparse::Sparse;
 use super::{Context, Error, Result, VERSION};
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::recipe_format::RecipeFormat;
-use crate::model::tree::{self, File, LinkTarget, MAX_ENTRIES, Name, Tree, TreePath};
-use crate::store;
+use crate::model::tree::{File, LinkTarget, Name, Tree, TreePath};
 use crate::sys;
 
 const SUFFIXES: &str = ".tar .tar.gz .tgz .tar.xz .txz .tar.bz2 .tbz2 .tbz .tar.zst .tzst .zip";
 /// In recipe format 1, a source with such a name is a tree of that one file.
 const SUFFIXES_FROM_FORMAT_2: &str = ".tz2 .tar.lzma .tlz .tar.lz .tar.z .taz";
-
-/// The tar reader keeps long names and extended headers in memory, whatever size they claim.
-const MAX_HEADER: u64 = 4 << 20;
-
-const MAX_PADDING: u64 = 64 << 20;
 
 /// Two are enough for what `tar` writes, where a hard link never names another.
 const MAX_PASSES: usize = 4;
@@ -175,7 +168,8 @@ fn unpack_zip(context: &Context, selection: &Selection, file: impl Read + Seek) 
         // Old Windows tools write their own separator.
         let name = entry.name().map_err(damaged)?.replace('\\', "/");
         let (size, mode) = (entry.size(), entry.unix_mode().unwrap_or(0));
-        let path = unpacking.admit(name.as_bytes(), size)?;
+        unpacking.budget.admit(size)?;
+        let path = inside(name.as_bytes()).map_err(|reason| refused(name.as_bytes(), reason))?;
         if !unpacking.selected.wants(path.names(), entry.is_dir()) {
             continue;
         }
@@ -186,7 +180,7 @@ fn unpack_zip(context: &Context, selection: &Selection, file: impl Read + Seek) 
             entry.by_ref().take(4096).read_to_end(&mut target).map_err(damaged)?;
             link(name.as_bytes(), &target)?
         } else {
-            unpacking.file(&mut entry, size, mode)?
+            unpacking.budget.file(&mut entry, size, mode)?
         };
         unpacking.add(name.as_bytes(), &path, leaf)?;
     }
@@ -197,33 +191,18 @@ fn unpack_zip(context: &Context, selection: &Selection, file: impl Read + Seek) 
 type Linked = BTreeMap<TreePath, Option<Leaf>>;
 
 struct Unpacking<'a> {
-    context: &'a Context<'a>,
+    budget: Budget<'a>,
     selected: Selected<'a>,
-    entries: usize,
-    bytes: u64,
 }
 
 impl<'a> Unpacking<'a> {
     fn new(context: &'a Context, selection: &'a Selection) -> Self {
-        Self { context, selected: Selected::new(selection), entries: 0, bytes: 0 }
+        Self { budget: Budget::new(context), selected: Selected::new(selection) }
     }
 
     fn read_tar(&mut self, file: impl Read, linked: &mut Linked) -> Result {
-        let allowance = Cell::new(MAX_HEADER);
-        let inner = decompressed(file).and_then(without_label).map_err(damaged)?;
-        let inner = BufReader::with_capacity(128 << 10, inner);
-        let mut archive = tar::Archive::new(Rationed { inner, allowance: &allowance });
         let earlier = linked.keys().cloned().collect::<Vec<_>>();
-        for entry in archive.entries().map_err(damaged)? {
-            let mut entry = entry.map_err(damaged)?;
-            allowance.set(u64::MAX);
-            self.tar_entry(&mut entry, linked, &earlier)?;
-            io::copy(&mut entry, &mut io::sink()).map_err(damaged)?;
-            allowance.set(MAX_HEADER);
-        }
-        // The compression's checksum comes after the last entry, and the padding.
-        let mut rest = archive.into_inner().inner.take(MAX_PADDING);
-        io::copy(&mut rest, &mut io::sink()).map(drop).map_err(damaged)
+        for_each_tar_entry(file, |entry| self.tar_entry(entry, linked, &earlier))
     }
 
     /// `earlier` are the keys that `linked` had when this pass began.
@@ -233,35 +212,17 @@ impl<'a> Unpacking<'a> {
         linked: &mut Linked,
         earlier: &[TreePath],
     ) -> Result {
-        let (kind, stored) = (entry.header().entry_type(), entry.size());
-        // Global headers and volume labels describe the archive, and their names mean nothing.
-        if matches!(kind.as_byte(), b'g' | b'V') {
-            return self.admit(b"", stored).map(drop);
-        }
-        let mut sparse = if kind.is_file() { Sparse::of(entry).map_err(damaged)? } else { None };
-        let name = sparse.as_mut().and_then(|sparse| sparse.name.take());
-        let name = name.unwrap_or_else(|| entry.path_bytes().into_owned());
-        let size = sparse.as_ref().map_or(stored, |sparse| sparse.size);
-        let path = self.admit(&name, size.max(stored))?;
-        // `D` is a folder of an incremental archive, with a list of its names for contents.
-        let is_folder =
-            kind.is_dir() || kind.as_byte() == b'D' || kind.is_file() && name.ends_with(b"/");
+        let Some(header) = Header::read(entry, &mut self.budget)? else { return Ok(()) };
+        let (name, is_folder) = (header.name.clone(), header.is_folder);
+        let path = inside(&name).map_err(|reason| refused(&name, reason))?;
         let is_wanted = self.selected.wants(path.names(), is_folder);
         if !is_wanted && !linked.contains_key(&path) {
             return Ok(());
         }
         let target = entry.link_name_bytes().unwrap_or_default().into_owned();
-        let leaf = match kind {
+        let leaf = match entry.header().entry_type() {
             _ if is_folder => Leaf::Folder,
-            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                let mode = entry.header().mode().map_err(damaged)?;
-                match sparse {
-                    Some(sparse) => {
-                        self.file(sparse.expand(entry, stored).map_err(damaged)?, size, mode)?
-                    }
-                    None => self.file(entry, size, mode)?,
-                }
-            }
+            _ if header.is_file => header.store_file(entry, &self.budget)?,
             EntryType::Symlink => link(&name, &target)?,
             EntryType::Link => {
                 let leads_to =
@@ -289,79 +250,7 @@ impl<'a> Unpacking<'a> {
         if is_wanted { self.add(&name, &path, leaf) } else { Ok(()) }
     }
 
-    /// Counts an entry against the limits before any of it is read, and checks its name.
-    fn admit(&mut self, name: &[u8], size: u64) -> Result<TreePath> {
-        self.context.check_interrupt()?;
-        self.entries += 1;
-        self.bytes = self.bytes.saturating_add(size);
-        if self.entries > MAX_ENTRIES {
-            return Err(tree::Error::TooManyEntries.into());
-        }
-        if self.bytes > self.context.max_unpacked.0 {
-            return Err(Error::TooLarge(self.context.max_unpacked));
-        }
-        inside(name).map_err(|reason| refused(name, reason))
-    }
-
-    fn file(&self, contents: impl Read, size: u64, mode: u32) -> Result<Leaf> {
-        let contents = contents.take(size.saturating_add(1));
-        match self.context.store.add_reader(contents, mode & 0o100 != 0) {
-            Ok(file) if file.size == size => Ok(Leaf::File(file)),
-            Ok(_) => Err(damaged("an entry is not the size that it claims")),
-            Err(store::Error::Reading(cause)) => Err(damaged(cause)),
-            Err(other) => Err(other.into()),
-        }
-    }
-
     fn add(&mut self, name: &[u8], path: &TreePath, leaf: Leaf) -> Result {
         self.selected.add(path.names(), leaf).map_err(|reason| refused(name, reason))
-    }
-}
-
-/// GNU tar leaves the size of a volume label blank, which the tar reader takes for damage.
-fn without_label(mut tar: impl Read) -> io::Result<impl Read> {
-    let mut first = Vec::new();
-    tar.by_ref().take(512).read_to_end(&mut first)?;
-    if first.len() == 512 {
-        let header = tar::Header::from_byte_slice(&first).as_old();
-        if header.linkflag == *b"V" && header.size == [0; 12] {
-            first.clear();
-        }
-    }
-    Ok(io::Cursor::new(first).chain(tar))
-}
-
-fn inside(name: &[u8]) -> Result<TreePath, String> {
-    if name.starts_with(b"/") || name.split(|&byte| byte == b'/').any(|part| part == b"..") {
-        return Err("it leads out of the tree".to_owned());
-    }
-    TreePath::parse(name).map_err(|error| error.to_string())
-}
-
-fn link(name: &[u8], target: &[u8]) -> Result<Leaf> {
-    LinkTarget::new(target).map(Leaf::Link).map_err(|reason| refused(name, reason))
-}
-
-/// The libraries' messages quote the archive.
-pub(super) fn damaged(cause: impl ToString) -> Error {
-    Error::Archive(io::Error::other(shown(cause.to_string().as_bytes())))
-}
-
-fn refused(name: &[u8], reason: impl ToString) -> Error {
-    Error::Entry { entry: shown(&name[..name.len().min(300)]), reason: reason.to_string() }
-}
-
-/// A reader that fails once it has given more than its allowance.
-struct Rationed<'a, R> {
-    inner: R,
-    allowance: &'a Cell<u64>,
-}
-
-impl<R: Read> Read for Rationed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        let left = self.allowance.get().checked_sub(count as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("a header is longer than 4 MiB"))?);
-        Ok(count)
     }
 }

@@ -27,38 +27,47 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// An `http:`, `https:` or `file:` URL. It is shown without its password and its query.
 #[derive(Clone)]
-pub(super) struct Location(Url);
+pub(super) struct Location {
+    url: Url,
+    bearer_token: Option<String>,
+}
 
 impl Location {
     pub(super) fn parse(text: &str) -> Result<Self> {
         let url =
             Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https" | "file"));
         let expected = "an `http:`, `https:` or `file:` URL";
-        url.map(Self).ok_or_else(|| Error::invalid(text, expected))
+        url.map(|url| Self { url, bearer_token: None })
+            .ok_or_else(|| Error::invalid(text, expected))
     }
 
     /// The file at `path` inside this folder.
     pub(super) fn join(&self, path: &str) -> Self {
-        let mut url = self.0.clone();
+        let mut url = self.url.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path.split('/'));
         }
-        Self(url)
+        Self { url, ..self.clone() }
+    }
+
+    /// The token goes to this server alone, and not to one that it redirects to.
+    pub(super) fn with_bearer_token(self, token: Option<String>) -> Self {
+        Self { bearer_token: token, ..self }
     }
 
     pub(super) fn url(&self) -> &Url {
-        &self.0
+        &self.url
     }
 
     pub(super) fn file_name(&self) -> Vec<u8> {
-        percent_decode_str(self.0.path().rsplit('/').next().unwrap_or_default()).collect()
+        percent_decode_str(self.url.path().rsplit('/').next().unwrap_or_default()).collect()
     }
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use url::Position::{AfterPath, BeforeHost};
-        write!(f, "{}://{}", self.0.scheme(), &self.0[BeforeHost..AfterPath])
+        write!(f, "{}://{}", self.url.scheme(), &self.url[BeforeHost..AfterPath])
     }
 }
 
@@ -80,10 +89,15 @@ pub(super) struct Download<'a> {
 impl Download<'_> {
     /// The file stays in the store, so steps that share it download it once.
     pub(super) fn from(&self, mirrors: &[Location]) -> Result<File> {
+        self.locating(|| Ok(mirrors.to_vec()))
+    }
+
+    /// Asks for the mirrors only if the store lacks the file.
+    pub(super) fn locating(&self, mirrors: impl Fn() -> Result<Vec<Location>>) -> Result<File> {
         let store = self.context.store;
         let work = Builtin::new("download", VERSION).with("sha256", self.sha256.to_string());
         let holder = self.context.once(work, || {
-            let entry = (Name::fixed("file"), Node::File(self.try_each(mirrors)?));
+            let entry = (Name::fixed("file"), Node::File(self.try_each(&mirrors()?)?));
             Ok(store.add_dir(Dir([entry].into()))?)
         })?;
         let file = store.tree(holder)?.files().pop();
@@ -93,7 +107,7 @@ impl Download<'_> {
     fn try_each(&self, mirrors: &[Location]) -> Result<File> {
         let name = mirrors.first().map(Location::file_name).unwrap_or_default();
         let name = super::error::shown(&name);
-        let usable = |mirror: &&Location| !self.context.offline || mirror.0.scheme() == "file";
+        let usable = |mirror: &&Location| !self.context.offline || mirror.url.scheme() == "file";
         let mut unserved = Unserved { name, sha256: self.sha256, answers: Vec::new() };
         for mirror in mirrors.iter().filter(usable) {
             match self.try_one(mirror, &unserved.name) {
@@ -117,7 +131,7 @@ impl Download<'_> {
 
     fn try_one(&self, mirror: &Location, name: &str) -> Result<File, Failure> {
         let mut file = self.new_file()?;
-        if mirror.0.scheme() == "file" {
+        if mirror.url.scheme() == "file" {
             self.copy(mirror, &mut file)?;
         } else {
             self.get_with_retries(mirror, name, &mut file)?;
@@ -133,7 +147,7 @@ impl Download<'_> {
             io::ErrorKind::NotFound => Refusal::Absent("no such file".to_owned()),
             _ => Refusal::Failed(error.to_string()),
         };
-        let path = mirror.0.to_file_path();
+        let path = mirror.url.to_file_path();
         let path = path.map_err(|()| Refusal::Failed("it is not on this machine".to_owned()))?;
         let mut source = std::fs::File::open(path).map_err(refusal)?;
         let mut buffer = vec![0; 256 << 10];
@@ -153,7 +167,7 @@ impl Download<'_> {
     ) -> Result<(), Failure> {
         let (mut waits, mut furthest) = (RETRIES.iter(), 0);
         loop {
-            match self.web.pause_left(&mirror.0) {
+            match self.web.pause_left(&mirror.url) {
                 Duration::ZERO => {}
                 left if left > MAX_RETRY_AFTER => {
                     return Err(Refusal::Busy(Duration::from_secs(left.as_secs())).into());
@@ -179,7 +193,10 @@ impl Download<'_> {
         name: &str,
         file: &mut NewFile<'s>,
     ) -> Result<(), Failure> {
-        let mut request = self.web.client().map_err(Refusal::Failed)?.get(mirror.0.clone());
+        let mut request = self.web.client().map_err(Refusal::Failed)?.get(mirror.url.clone());
+        if let Some(token) = &mirror.bearer_token {
+            request = request.bearer_auth(token);
+        }
         if file.len() > 0 {
             request = request.header(RANGE, format!("bytes={}-", file.len()));
         }
@@ -198,7 +215,7 @@ impl Download<'_> {
             status => {
                 let refusal = refusal_of(status);
                 if let (Refusal::Transient(_), Some(wait)) = (&refusal, retry_after(&response)) {
-                    self.web.pause(&mirror.0, wait);
+                    self.web.pause(&mirror.url, wait);
                 }
                 return Err(refusal.into());
             }

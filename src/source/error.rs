@@ -39,6 +39,8 @@ pub(crate) enum Error {
     Unresolvable { what: String, said: String },
     #[error("micromamba cannot solve {what}:\n{said}")]
     Unsolvable { what: String, said: String },
+    #[error("the image {name} {reason}")]
+    NoSuchImage { name: String, reason: String },
 
     // The step failed: what it names is not what it should be.
     #[error("{0}")]
@@ -101,6 +103,8 @@ pub(crate) enum Error {
     IncludedGone { cause: Box<Error>, project: String },
     #[error("{repository} no longer has the commit {commit}")]
     NoSuchCommit { repository: String, commit: String },
+    #[error("{0} is no longer the image that frit.lock pins")]
+    OtherImage(String),
     #[error("{0} needs the network, and --offline forbids it")]
     Offline(String),
     #[error("cannot run {program}: {cause}; {remedy}")]
@@ -152,6 +156,10 @@ impl Error {
         Self::Malformed(shown(text.as_bytes()))
     }
 
+    pub(super) fn no_such_image(name: &str, reason: String) -> Self {
+        Self::NoSuchImage { name: name.to_owned(), reason: shown(reason.as_bytes()) }
+    }
+
     /// Resolving the step again will give something else, which may work.
     pub(crate) fn is_stale(&self) -> bool {
         matches!(self, Self::Changed(_) | Self::Expired(_))
@@ -198,6 +206,7 @@ impl From<Error> for Fault {
             | Error::Unreadable { .. }
             | Error::Invalid { .. }
             | Error::Unsolvable { .. }
+            | Error::NoSuchImage { .. }
             | Error::NoSuchRef { .. }
             | Error::OnlyRemoteRef { .. }
             | Error::NotRepository { .. }

@@ -1,4 +1,4 @@
-//! Gets trees in from outside: folders, downloads, git, Debian's archive, and conda's channels.
+//! Gets trees in from outside: folders, downloads, git, apt repositories, conda channels, and images.
 //!
 //! Each takes two moves. Resolving finds out exactly what is meant, and gives a derivation; with a
 //! pin in the lock it needs no network. Storing gets the bytes, and is left out when a record of
@@ -10,10 +10,12 @@ mod conda;
 mod context;
 mod debian;
 mod download;
+mod entries;
 mod error;
 #[cfg(test)]
 mod fuzz;
 mod git;
+mod image;
 mod included;
 mod lock;
 mod lzw;
@@ -38,6 +40,7 @@ use download::{Download, Location};
 pub(crate) use error::Error;
 use error::Result;
 pub(crate) use git::{Ancestor, Revision, checked_out, uncommitted};
+use image::Images;
 pub(crate) use included::IncludedCommits;
 pub(crate) use lock::{CondaFile, Lock, Options};
 pub(crate) use network::host_network;
@@ -61,6 +64,7 @@ pub(crate) struct Sources<'a> {
     context: Context<'a>,
     debian: Debian,
     conda: Conda,
+    images: Images,
     project: &'a Project,
     own_files: OwnFiles,
     /// What a `git` source leaves out of a commit. Format 1 leaves out only `xfail` files.
@@ -85,6 +89,7 @@ enum Work {
     LocalArchive(Packed, Snapshot),
     Git(git::Export),
     Conda(conda::Pinned),
+    Image(image::Pinned),
     DebianSource(Packed, lock::SourcePin),
     Packages(debian::Root),
 }
@@ -115,6 +120,7 @@ impl<'a> Sources<'a> {
             project,
             debian: Debian::new(settings),
             conda: Conda::new(settings),
+            images: Images::new(settings),
             context,
         })
     }
@@ -168,6 +174,7 @@ impl<'a> Sources<'a> {
                 export.commit_file.clone_from(&source.commit_file);
                 Work::Git(export)
             }
+            Origin::Image(image) => Work::Image(self.images.pin(context, step, image, selection)?),
             Origin::Conda(wanted) => Work::Conda(self.conda.pin(context, step, wanted)?),
             Origin::Debian { package, suite, version } => {
                 let pin = debian.pin_source(context, step, package, suite, version.as_deref())?;
@@ -203,6 +210,7 @@ impl<'a> Sources<'a> {
                 packed.unpack(context, snapshot.only_file().expect("resolving found the file"))
             }
             Work::Git(export) => export.store(context),
+            Work::Image(pinned) => self.images.store(context, pinned),
             Work::Conda(pinned) => self.conda.install(context, pinned),
             Work::DebianSource(packed, pin) => {
                 packed.unpack(context, debian.download_source(context, pin)?)
@@ -258,6 +266,7 @@ impl Work {
             | Self::LocalArchive(packed, _)
             | Self::DebianSource(packed, _) => packed.builtin(),
             Self::Git(export) => export.builtin(),
+            Self::Image(pinned) => pinned.builtin(),
             Self::Conda(pinned) => pinned.builtin(),
             Self::Packages(root) => root.builtin(),
         }

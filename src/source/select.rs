@@ -57,6 +57,13 @@ impl Selection {
         builtin
     }
 
+    pub(super) fn is_whole(&self) -> bool {
+        self.strip == 0
+            && self.subdir.is_empty()
+            && self.only.written.is_empty()
+            && self.skip.written.is_empty()
+    }
+
     /// What the globs say of the top folder.
     pub(super) fn top(&self) -> Choice {
         if self.only.written.is_empty() { Choice::Kept } else { Choice::Entered }

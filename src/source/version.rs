@@ -11,3 +11,6 @@ pub(super) const INSTALLED_ROOT_VERSION: u32 = 2;
 
 /// Raise this when the same conda packages would give another tree.
 pub(super) const CONDA_VERSION: u32 = 1;
+
+/// Raise this when the same layers of an image would give another tree.
+pub(super) const IMAGE_VERSION: u32 = 1;

@@ -141,7 +141,7 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    fn start(folder: &Path, port: u16, program: &str, arguments: &[String]) -> Self {
+    pub fn start(folder: &Path, port: u16, program: &str, arguments: &[String]) -> Self {
         let script = r#""$@" > log 2>&1 & read -r _; kill -9 $!; wait; rm -rf "$PWD""#;
         let mut command = Command::new("sh");
         command.args(["-c", script, "sh"]).arg(tool(program)).args(arguments).current_dir(folder);
@@ -155,7 +155,7 @@ impl Daemon {
 }
 
 /// From below the range that the kernel hands out, so that nothing takes it in the meantime.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     let first = std::process::id() as usize * 50;
     let next = || (20_000 + (first + NEXT.fetch_add(1, Ordering::Relaxed)) % 10_000) as u16;

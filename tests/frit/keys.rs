@@ -27,6 +27,7 @@ const VENDOR: &str = "[{ url = 'https://one.test', suite = 'stable', key = 'vend
 /// It starts as an OpenPGP key does.
 const VENDOR_KEY: &[u8] = b"\x98key";
 const CONDA: &str = "conda = ['lit']";
+const IMAGE: &str = "image = 'one.test/ci:1'";
 const DEBIAN: &str = "debian = 'zlib'\nsuite = 'trixie'";
 
 #[rustfmt::skip]
@@ -88,6 +89,9 @@ const CASES: &[Case] = &[
     ("source", "suite", DEBIAN, ["", "'forky'"], Changes),
     ("source", "version", DEBIAN, ["", "'0.9'"], Changes),
     ("source", "strip", DEBIAN, ["", "0"], Changes),
+    ("source", "image", IMAGE, ["", "'one.test/ci:2'"], Changes),
+    ("source", "system", IMAGE, ["", "'aarch64-linux'"], Changes),
+    ("source", "skip", IMAGE, ["", "['usr']"], Changes),
     ("packages", "suite", "", ["", "'forky'"], Changes),
     ("packages", "repositories", "", ["", VENDOR], Changes),
     ("packages", "install", "", ["", "['make']"], Changes),
@@ -192,6 +196,12 @@ fn lock() -> String {
          architecture = 'amd64'\nbase = true\ninstall = []"
     );
     writeln!(lock, "[[packages]]\n{question}\n{date}\nfiles = [{}]", file(roots.len())).unwrap();
+    for (number, (tag, cpu)) in [(1, "amd64"), (2, "amd64"), (1, "arm64")].into_iter().enumerate() {
+        let question = format!("name = 'one.test/ci:{tag}'\nplatform = 'linux/{cpu}'");
+        let layer = format!("{{ sha256 = '{number:064}', size = 1 }}");
+        writeln!(lock, "[[image]]\n{question}\nsha256 = '{:064}'\nenv = []\nlayers = [{layer}]", 0)
+            .unwrap();
+    }
     let conda = [
         ("conda-forge", "linux-64", "lit", true),
         ("conda-forge", "linux-64", "cmake", true),

@@ -36,6 +36,7 @@ mod grid;
 mod harness;
 mod history;
 mod html_report;
+mod images;
 mod includes;
 mod incremental;
 mod keys;

@@ -138,7 +138,9 @@ impl<'a> SandboxExecutor<'a> {
         let seconds = began.elapsed().as_secs_f64();
         log.show_end();
         job.attached.check_unchanged()?;
-        let ending = match exit.and_then(|ended| exit_status(ended.exit, &ended.still_running, &job.limits)) {
+        let ending = match exit
+            .and_then(|ended| exit_status(ended.exit, &ended.still_running, &job.limits))
+        {
             Err(fault) if fault.blame != Blame::Step => return Err(fault),
             ending => ending,
         };

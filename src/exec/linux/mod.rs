@@ -21,6 +21,6 @@ pub(crate) use executor::SandboxExecutor;
 pub(crate) use failed_build::FailedBuildDir;
 pub(crate) use host::{Attached, EMULATOR, Host};
 pub(crate) use incremental::IncrementalDir;
+pub(crate) use installer::SandboxInstaller;
 pub(crate) use root::MOUNT_POINTS;
 pub(crate) use user_folder::UserFolder;
-pub(crate) use installer::SandboxInstaller;

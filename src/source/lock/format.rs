@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::conda::{CondaFile, CondaPin, CondaQuestion};
+use super::image::ImagePin;
 use crate::model::digest::Digest;
 use crate::model::text;
 use crate::source::{Error, Result};
@@ -40,6 +41,10 @@ pub(in crate::source) enum Question {
         install: Vec<String>,
     },
     Conda(CondaQuestion),
+    Image {
+        name: String,
+        platform: String,
+    },
     Fetch(Digest),
 }
 
@@ -49,6 +54,7 @@ pub(in crate::source) enum Pin {
     Source(SourcePin),
     Packages(PackagesPin),
     Conda(CondaPin),
+    Image(ImagePin),
     Fetch(FetchPin),
 }
 
@@ -128,7 +134,7 @@ pub(in crate::source) struct PoolFile {
 }
 
 /// The TOML library reads numbers of 64 bits, and writes only those of 63.
-fn writable<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+pub(super) fn writable<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     let number = u64::deserialize(deserializer)?;
     i64::try_from(number).map(|_| number).map_err(|_| serde::de::Error::custom("it is too large"))
 }
@@ -261,6 +267,9 @@ impl Pin {
                 install: pin.install.clone(),
             },
             Self::Conda(pin) => Question::Conda(pin.question()),
+            Self::Image(ImagePin { name, platform, .. }) => {
+                Question::Image { name: name.clone(), platform: platform.clone() }
+            }
             Self::Fetch(pin) => Question::Fetch(pin.key),
         }
     }
@@ -277,6 +286,7 @@ impl Pin {
             Self::Conda(pin) => (pin.files.iter())
                 .map(|file| (&*file.name, (file.version_and_build(), Some(file.sha256))))
                 .collect(),
+            Self::Image(pin) => [(&*pin.name, (pin.sha256.short(), Some(pin.sha256)))].into(),
             Self::Fetch(pin) => [("output", (pin.output.short(), Some(pin.output)))].into(),
         }
     }
@@ -295,6 +305,8 @@ struct Lists {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     conda: Vec<CondaPin>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    image: Vec<ImagePin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     fetch: Vec<FetchPin>,
 }
 
@@ -307,6 +319,7 @@ impl From<Pins> for Lists {
                 Pin::Source(pin) => lists.debian.push(pin),
                 Pin::Packages(pin) => lists.packages.push(pin),
                 Pin::Conda(pin) => lists.conda.push(pin),
+                Pin::Image(pin) => lists.image.push(pin),
                 Pin::Fetch(pin) => lists.fetch.push(pin),
             }
         }
@@ -340,6 +353,7 @@ impl TryFrom<Lists> for Pins {
             .chain(lists.debian.into_iter().map(Pin::Source))
             .chain(lists.packages.into_iter().map(Pin::Packages))
             .chain(lists.conda.into_iter().map(Pin::Conda))
+            .chain(lists.image.into_iter().map(Pin::Image))
             .chain(lists.fetch.into_iter().map(Pin::Fetch));
         let mut pins = BTreeMap::new();
         for pin in all {
@@ -367,6 +381,7 @@ impl fmt::Display for Question {
             Self::Conda(CondaQuestion { specs, platform, .. }) => {
                 write!(f, "the conda packages [{}] for {platform}", specs.join(", "))
             }
+            Self::Image { name, platform } => write!(f, "the image {name} for {platform}"),
             Self::Fetch(key) => write!(f, "the fetch with key {key}"),
         }
     }
@@ -408,7 +423,7 @@ impl Pins {
             for pin in pins.as_array().into_iter().flatten().filter_map(toml::Value::as_table) {
                 let _ = writeln!(text, "\n[[{kind}]]");
                 for (key, value) in pin {
-                    let _ = match value.as_array().filter(|_| key == "files") {
+                    let _ = match value.as_array().filter(|_| key == "files" || key == "layers") {
                         Some(files) => {
                             let lines: String =
                                 files.iter().map(|file| format!("  {file},\n")).collect();

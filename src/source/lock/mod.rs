@@ -4,6 +4,7 @@ mod conda;
 mod format;
 #[cfg(test)]
 mod fuzz;
+mod image;
 mod inherited;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,7 @@ pub(crate) use format::Pins;
 pub(super) use format::{
     Commit, Date, GitPin, PackagesPin, Pin, PoolFile, Question, RepositoryPin, SourcePin,
 };
-
+pub(super) use image::{Blob, ImagePin};
 use inherited::{Inherited, step_of};
 
 use super::{Error, Result};
