@@ -77,7 +77,7 @@ pub(crate) fn history_csv(entries: &[Entry], out: &mut dyn Write) -> io::Result<
     csv.flush()
 }
 
-fn test_rows(TestResult { ok, counts, cases }: &TestResult) -> Vec<[String; 6]> {
+fn test_rows(TestResult { ok, counts, cases, .. }: &TestResult) -> Vec<[String; 6]> {
     let row = |name: &str, metric: &str, value: usize| {
         [name, "", metric, &value.to_string(), "", ""].map(as_text)
     };

@@ -413,7 +413,7 @@ runtime = ["sh"]
 run = "mkdir /out/bin; printf '#!/bin/sh\\necho hello' > /out/bin/greet; chmod +x /out/bin/greet"
 "#;
     let project = Project::new(tool);
-    project.frit(&["export", "tool", "--oci", "--out", "tool.tar"]).ok();
+    project.frit(&["export", "tool", "--format", "oci", "--out", "tool.tar"]).ok();
     project.recipe("[source.tool]\nimage = 'tool.tar'\n[build.user]\nroot = ['tool']\nrun = 'greet > /out/text'");
     assert_eq!(tree_of(&project.machine("other"), "user"), ["text: hello"]);
 }

@@ -15,7 +15,6 @@ use crate::exec::Limits;
 use crate::model::derivation::Script;
 use crate::model::fault::{Fault, Result};
 use crate::model::recipe_format::RecipeFormat;
-use crate::model::tree::Node;
 use crate::store::{At, Store};
 use crate::sync::locked;
 
@@ -49,7 +48,8 @@ impl LinkerCaches {
 }
 
 fn make(step: &Spec, store: &Store, sandbox: &Sandbox) -> Made {
-    let (out, log) = (store.step_folder()?, store.log_file()?);
+    let (out, scratch) = (store.step_folder()?, store.scratch()?);
+ let log = scratch.path().join("log");
     let spec = Spec {
         root: step.root.clone(),
         mounts: vec![bind(out.path(), "/out", true)],
@@ -68,10 +68,8 @@ fn make(step: &Spec, store: &Store, sandbox: &Sandbox) -> Made {
     if exit_status(exit, &[], &Limits::default())? != 0 {
         return Err(failure(&log));
     }
-    match store.ingest_file(&out.path().join("cache"))? {
-        Node::File(file) => Ok(Some(store.file_path(&file)?)),
-        _ => Err(failure(&log)),
-    }
+    let cache = store.add_reader(fs_err::File::open(out.path().join("cache"))?, false)?;
+    Ok(Some(store.file_path(&cache)?))
 }
 
 fn failure(log: &Path) -> Fault {
