@@ -203,7 +203,7 @@ fn an_included_recipe_names_files_of_its_own_commit_only() {
     let project = Project::new("");
     let (repository, private) =
         (Repository::new(&project, "repo"), Repository::new(&project, "own"));
-    private.commit("secret.toml", "");
+    private.commit("secret.toml", "# private");
     symlink(&private.0, repository.0.join("link")).unwrap();
     repository.git(&["submodule", "add", &private.url(), "sub"]);
     let (folder, url, zeros) = (private.0.display(), private.url(), "0".repeat(64));

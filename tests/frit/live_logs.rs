@@ -35,7 +35,7 @@ fn the_lines_of_steps_that_run_together_stay_whole_and_in_order() {
     // Long enough for a wide pipe, and for the log to be hashed as it grows.
     let project = Project::new(
         "[axes]\nn = ['1', '2']\n[build.count]\nmatrix = ['n']\nroot = ['sh']\n\
-         run = 'seq -w ${{ n }}000001 ${{ n }}700000'",
+         env.N = '${{ n }}'\nrun = 'seq -w ${N}000001 ${N}700000'",
     );
     let ran = project.frit(&["build", "-v", "-j2"]).ok();
     for n in [1, 2] {

@@ -14,7 +14,8 @@ broken = "none"
 [test.suite]
 matrix = ["tier"]
 root = ["sh"]
-run = "[ ${{ tier }} != ${{ vars.broken }} ] || { echo 'a.c:1:1: error: the cause'; seq 99; exit 1; }"
+env = { TIER = "${{ tier }}", BROKEN = "${{ vars.broken }}" }
+run = "[ $TIER != $BROKEN ] || { echo 'a.c:1:1: error: the cause'; seq 99; exit 1; }"
 "#;
 
 fn frit(project: &Project, line: &str) -> Ran {

@@ -165,6 +165,7 @@ fn a_password_reaches_the_server_and_no_key_log_or_file() {
         (ran.exits(status).step("root")["key"].clone(), project.read("frit.lock"))
     };
     let netrc = format!("machine {} login me password {SECRET}\n", vendor.web.url);
+    fs::create_dir_all(project.machine("netrc").home).unwrap();
     fs::write(project.machine("netrc").home.join(".netrc"), netrc).unwrap();
     let first = build("netrc", 0);
     let login = |user: &str| vendor.web.url.replace("://", &format!("://{user}:{SECRET}@"));

@@ -8,20 +8,8 @@ cp -r --no-preserve=mode /in/suite/pyperf .
 export PYTHONPATH=$PWD
 
 # The loop counts are fixed, so that every build does the same work.
-while read -r name loops; do
-    python3 "/in/suite/benchmarks/bm_$name/run_benchmark.py" --worker --quiet \
-        --loops "$loops" --warmups 1 --values "$VALUES" --append /out/pyperf.json </dev/null
-done <<'BENCHMARKS'
-chaos           1
-comprehensions  1024
-deltablue       8
-fannkuch        1
-float           1
-generators      1
-hexiom          4
-json_loads      64
-nbody           1
-nqueens         1
-richards        1
-spectral_norm   1
-BENCHMARKS
+for pair in chaos=1 comprehensions=1024 deltablue=8 fannkuch=1 float=1 generators=1 hexiom=4 \
+    json_loads=64 nbody=1 nqueens=1 richards=1 spectral_norm=1; do
+    python3 "/in/suite/benchmarks/bm_${pair%=*}/run_benchmark.py" --worker --quiet \
+        --loops "${pair#*=}" --warmups 1 --values "$VALUES" --append /out/pyperf.json
+done

@@ -6,10 +6,7 @@ set -euo pipefail
 # ccache stands in under the compilers' own names, so that sysconfig does not record it and the
 # output is the same without it.
 if [[ -d /cache/ccache ]]; then
-    mkdir /tmp/ccache-bin
-    ln -s /usr/bin/ccache /tmp/ccache-bin/gcc
-    ln -s /usr/bin/ccache /tmp/ccache-bin/clang-18
-    export PATH=/tmp/ccache-bin:$PATH CCACHE_DIR=/cache/ccache CCACHE_TEMPDIR=/tmp/ccache
+    export PATH=/usr/lib/ccache:$PATH CCACHE_DIR=/cache/ccache CCACHE_TEMPDIR=/tmp/ccache
     # File times are fixed and inode numbers mean nothing: only bytes tell two files apart.
     export CCACHE_COMPILERCHECK=content CCACHE_NOINODECACHE=1
 fi
