@@ -1,5 +1,6 @@
 //! Tests that drive the real `frit` program: a file for each behaviour.
 
+mod accept;
 mod archive_tools;
 mod archives;
 mod bench_tools;
@@ -11,6 +12,7 @@ mod cache;
 mod cache_faults;
 mod cache_proxies;
 mod cache_servers;
+mod cases;
 mod channels;
 mod checkouts;
 mod commands;
@@ -66,6 +68,7 @@ mod sources;
 mod store;
 mod test_results;
 mod trees;
+mod triage;
 mod tutorial;
 mod users_files;
 mod verdicts;

@@ -49,7 +49,7 @@ impl LinkerCaches {
 
 fn make(step: &Spec, store: &Store, sandbox: &Sandbox) -> Made {
     let (out, scratch) = (store.step_folder()?, store.scratch()?);
- let log = scratch.path().join("log");
+    let log = scratch.path().join("log");
     let spec = Spec {
         root: step.root.clone(),
         mounts: vec![bind(out.path(), "/out", true)],

@@ -94,8 +94,9 @@ impl Dpkg<'_> {
     /// Carries out `plan` on a copy of `root`, with each package as `/in/NUMBER.deb`.
     fn run(&self, root: Digest, packages: &[(usize, Digest)], plan: &str) -> Result<Digest> {
         let (context, store) = (self.context, self.context.store);
-        let (inputs, folder, scratch) = (store.step_folder()?, store.step_folder()?, store.scratch()?);
- let log = scratch.path().join("log");
+        let (inputs, folder, scratch) =
+            (store.step_folder()?, store.step_folder()?, store.scratch()?);
+        let log = scratch.path().join("log");
         let write = |&(number, package): &(usize, Digest)| {
             let path = inputs.path().join(format!("{number}.deb"));
             write_deb(context, &store.tree(package)?, &path)?;
