@@ -90,7 +90,7 @@ fn cells_and_cases_that_did_not_run_keep_their_entries() {
 #[test]
 fn a_crash_is_never_accepted() {
     let project = grid();
-    project.recipe(&project.read("frit.toml").replace("exit $status", "kill -SEGV $$"));
+    project.write("frit.toml", project.read("frit.toml").replace("exit $status", "kill -SEGV $$"));
     failing(&project, ["a"; 4]);
     project.frit(&["test", "--accept"]).exits(1).says("--accept cannot mend");
     assert!(!project.path("xfail.toml").exists());
@@ -111,6 +111,6 @@ fn a_damaged_file_is_named_and_stays_as_it_was() {
         project.frit(&["test", "--accept"]).exits(2).says(message);
         assert_eq!(project.read("xfail.toml"), text);
     }
-    project.recipe(&project.read("frit.toml").replace("xfail_file", "# "));
+    project.write("frit.toml", project.read("frit.toml").replace("xfail_file", "# "));
     project.frit(&["test", "--accept"]).exits(2).says("has no `xfail_file`");
 }

@@ -67,10 +67,10 @@ fn a_pass_of_the_suite_survives_a_partial_run() {
 #[test]
 fn only_matching_cases_are_judged_if_the_script_runs_them_all() {
     let project = suite("a ok\nb not ok\n", "");
-    project.recipe(&project.read("frit.toml").replace("${FRIT_CASES_REGEX:-.}", "."));
+    project.write("frit.toml", project.read("frit.toml").replace("${FRIT_CASES_REGEX:-.}", "."));
     assert_eq!(counts(&project.json(&["test", "--case", "a"]).ok()), [1, 0]);
     assert_eq!(counts(&project.json(&["test", "--case", "b"]).exits(1)), [0, 1]);
-    project.recipe(&project.read("frit.toml").replace("exit $status", "kill -SEGV $$"));
+    project.write("frit.toml", project.read("frit.toml").replace("exit $status", "kill -SEGV $$"));
     project.frit(&["test", "--case", "a"]).exits(1);
 }
 
@@ -108,8 +108,9 @@ fn documented(heading: &str) -> &'static str {
 #[test]
 fn real_runners_choose_cases_as_the_manual_says() {
     let project = suite("", "");
-    project.recipe(
-        &project.read("frit.toml").replace("count=0", "echo \"$FRIT_CASES_REGEX\" >&2; count=0"),
+    project.write(
+        "frit.toml",
+        project.read("frit.toml").replace("count=0", "echo \"$FRIT_CASES_REGEX\" >&2; count=0"),
     );
     let lit = "import lit.formats\nconfig.name = 's'\nconfig.suffixes = ['.test']\nconfig.test_format = lit.formats.ShTest()";
     let cmake = "project(p NONE)\nenable_testing()\nadd_test(a.b+ true)\nadd_test(axbb false)";

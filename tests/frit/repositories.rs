@@ -155,14 +155,16 @@ fn a_password_reaches_the_server_and_no_key_log_or_file() {
     project.frit(&["lock"]).exits(3).says("401");
     let build = |name: &str, status| {
         let machine = project.machine(name);
-        let arguments = ["--json", "build", "root", "--update", "root"];
-        let ran = Ran::from(machine.command(&arguments).env("FRIT_LOG", "debug").output().unwrap());
-        assert!(!ran.to_string().contains(SECRET), "{ran}");
+        let [_, ran] = [["lock", "--update", "root"], ["--json", "build", "root"]].map(|words| {
+            let ran = Ran::from(machine.command(&words).env("FRIT_LOG", "debug").output().unwrap());
+            assert!(!ran.to_string().contains(SECRET), "{ran}");
+            ran.exits(status)
+        });
         for path in files_under(&machine.store()).into_iter().chain([project.path("frit.lock")]) {
             let text = String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned();
             assert!(!text.contains(SECRET), "{}", path.display());
         }
-        (ran.exits(status).step("root")["key"].clone(), project.read("frit.lock"))
+        (ran.step("root")["key"].clone(), project.read("frit.lock"))
     };
     let netrc = format!("machine {} login me password {SECRET}\n", vendor.web.url);
     fs::create_dir_all(project.machine("netrc").home).unwrap();
