@@ -230,7 +230,8 @@ impl<'a> Realizer<'a> {
 
     fn blocked(&self, request: &Request, busy: Busy) -> Stage {
         debug!(cell = request.job.label, key = %request.key, on = ?busy, "waiting");
-        Stage::Blocked(self.go_on(&request.job.label, Wait::new(busy)))
+        let wait = if request.is_part { Wait::silent(busy) } else { Wait::new(busy) };
+        Stage::Blocked(self.go_on(&request.job.label, wait))
     }
 
     fn go_on(&self, label: &str, wait: Wait) -> Wait {

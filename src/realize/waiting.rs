@@ -34,11 +34,17 @@ pub(crate) struct Wait {
     since: Instant,
     pause: Duration,
     shown: Option<Activity>,
+    is_silent: bool,
 }
 
 impl Wait {
     pub(super) fn new(busy: Busy) -> Self {
-        Self { busy, since: Instant::now(), pause: FIRST_PAUSE, shown: None }
+        Self { busy, since: Instant::now(), pause: FIRST_PAUSE, shown: None, is_silent: false }
+    }
+
+    /// For a part of a step, such as one package of a root. The step itself is shown as running.
+    pub(super) fn silent(busy: Busy) -> Self {
+        Self { is_silent: true, ..Self::new(busy) }
     }
 
     /// How long to let pass before the next try.
@@ -50,7 +56,8 @@ impl Wait {
     pub(super) fn go_on(mut self, label: &str, events: &Events, lease_time: Duration) -> Self {
         let is_lease = matches!(self.busy, Busy::Lease(..));
         self.pause = (self.pause * 2).min(if is_lease { lease_time / 15 } else { LOCK_PAUSE });
-        if self.shown.is_none() && (is_lease || self.since.elapsed() >= LONG) {
+        let is_due = !self.is_silent && (is_lease || self.since.elapsed() >= LONG);
+        if is_due && self.shown.is_none() {
             self.shown.insert(Activity::new(events, None)).show(label, "waiting");
             let waits_for = |whom: &str| format!("{label} is waiting for {whom}");
             events.note(match &self.busy {
