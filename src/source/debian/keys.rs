@@ -31,7 +31,7 @@ impl Keys {
         if starts_with_a_key(bytes) {
             return Ok(Self(bytes.to_vec()));
         }
-        let text = text::decode(bytes).map_or_else(|error| error.lossy.into(), |text| text);
+        let text = text::decode(bytes).unwrap_or_else(|error| error.lossy.into());
         if text.contains("PRIVATE KEY BLOCK") {
             return Err("it holds a private key, which must stay secret");
         }
