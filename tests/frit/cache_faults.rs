@@ -360,7 +360,10 @@ fn a_look_up_is_one_request_and_offline_is_none() {
     };
     run("offline", &["--offline"]).has("tool", "ran");
     run("online", &[]).has("check", "fetched");
-    assert_eq!(server.requests().len(), 2);
+    // The others read the history, once for the whole run, to tell new failures from old.
+    let requests = server.requests();
+    let of_history = requests.iter().filter(|it| !it.contains("/records/")).count();
+    assert!(requests.len() - of_history == 2 && of_history <= 4, "{requests:?}");
 }
 
 #[test]

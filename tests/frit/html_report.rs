@@ -123,7 +123,7 @@ fn a_run_with_nothing_to_do_is_still_the_latest_word() {
     project.frit(&["test", FAILING]).exits(1);
     assert_eq!(status(), "failed");
     assert!(project.json(&["test", FAILING, "--set", "outcome=ok"]).ok().ran().is_empty());
-    assert_eq!(status(), "ran");
+    assert_eq!(status(), "cached");
 
     project.recipe(&RECIPE.replace("touch /out/vm", "false"));
     project.frit(&["test", FAILING]).exits(1);

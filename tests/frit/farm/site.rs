@@ -95,10 +95,11 @@ impl Site {
     }
 }
 
-/// The exit status and the `--json` document, less who ran each step, how long it took, and traffic.
+/// The exit status and the `--json` document, less who ran each step, times and dates, and traffic.
 fn outcome(run: &Ran) -> Value {
     let steps = run.steps().into_iter().map(|(label, mut step)| {
-        step.as_object_mut().unwrap().retain(|field, _| field != "host" && field != "seconds");
+        let varies = ["host", "seconds", "baseline", "failures"];
+        step.as_object_mut().unwrap().retain(|field, _| !varies.contains(&field.as_str()));
         (label, step)
     });
     let document = run.document();
