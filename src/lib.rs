@@ -31,6 +31,7 @@ mod source;
 mod store;
 mod sync;
 mod sys;
+mod trends;
 
 /// Runs the command line. It is all that the library offers: programs use the flags and `--json`.
 pub fn main() -> std::process::ExitCode {

@@ -1,17 +1,18 @@
-//! Finds the commit of a git source that broke a step.
+//! Moves a git source from commit to commit: to find the one that broke a step, or to measure each.
 
+mod range;
 mod search;
 mod trial;
 
+pub(crate) use range::{Range, moving_cells};
 use search::{Mark, Search};
 pub(crate) use trial::Trial;
 use trial::{Close, Schedule, Trials};
 
 use crate::model::error::Result;
 use crate::model::fault::Fault;
-use crate::plan::{self, Target, Work};
-use crate::recipe::Origin;
-use crate::schedule::{Context, Goal};
+use crate::plan::Target;
+use crate::schedule::Context;
 use crate::source::Ancestor;
 
 /// What to search for, in the user's words.
@@ -31,51 +32,10 @@ pub(crate) fn bisect(
     close: Close,
 ) -> Result<(Vec<Ancestor>, Vec<Trial>)> {
     let targets = &[Target::parse(query.reference)?];
-    let (url, moving) = moving_cells(cx, schedule, targets, query)?;
+    let (url, moving) = moving_cells(cx, schedule, targets, query.reference, query.source)?;
     let (done, lacking) = Default::default();
     let mut trials = Trials { cx, schedule, close, targets, moving, done, lacking };
     Ok((suspects(&mut trials, &url, query)?, trials.done))
-}
-
-/// The repository, and the cells of `--source` that the step is made from. A diff's base stays put.
-fn moving_cells(
-    cx: &Context,
-    schedule: Schedule,
-    targets: &[Target],
-    query: &Query,
-) -> Result<(String, Vec<String>)> {
-    let named = schedule(cx, &[Target::parse(query.source)?], Goal::Lists)?;
-    let planned = schedule(cx, targets, Goal::Lists)?;
-    let is_base = |source: &plan::Node| {
-        planned.selected.iter().any(|one| match &planned.graph[one.node].work {
-            Work::Diff(diff) => source.cell.get(&diff.spec.axis) == Some(diff.spec.base.as_str()),
-            _ => false,
-        })
-    };
-    let (mut urls, mut moving) = (std::collections::BTreeSet::new(), Vec::new());
-    for one in &named.selected {
-        let node = &named.graph[one.node];
-        let origin =
-            if let Work::Source(source) = &node.work { Some(&source.origin) } else { None };
-        let Some(Origin::Git { url, .. }) = origin else {
-            let fault = Fault::user(format!("`{}` is not a git source", node.label()));
-            let help = "a source with `git = \".\"` has the project's own commits";
-            return Err(fault.help(help).into());
-        };
-        let is_used = planned.graph.nodes.iter().any(|used| used.label() == node.label());
-        if is_used && (one.fully_named || !is_base(node)) {
-            urls.insert(url.clone());
-            moving.push(node.label());
-        }
-    }
-    let Query { reference, source, .. } = query;
-    match (urls.pop_first(), urls.is_empty()) {
-        (Some(url), true) => Ok((url, moving)),
-        (None, _) => Err(Fault::user(format!("`{reference}` is not made from `{source}`")).into()),
-        _ => Err(Fault::user(format!("the cells of `{source}` are in several repositories"))
-            .help(format!("name one, as in `--source {}`", moving[0]))
-            .into()),
-    }
 }
 
 /// The first bad commit, or all commits that could be it.

@@ -21,12 +21,12 @@ pub(super) type Drive<'a> = &'a dyn Fn(&Session, &Context, &[Target], Goal) -> R
 pub(super) struct Args {
     /// NAME[:axis=value,...][/sub/path] [default: every step of this kind]
     #[arg(value_name = "REFERENCE")]
-    references: Vec<String>,
+    pub(super) references: Vec<String>,
     /// Copy the output here, with a folder for each cell if there are several
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    running: Running,
+    pub(super) running: Running,
     #[command(flatten)]
     reports: Reports,
     /// Push the outcomes, failures too, for `frit report --run-id`
@@ -35,9 +35,9 @@ pub(super) struct Args {
     /// Write the outcomes, failures too, for `frit report --from`
     #[arg(long, value_name = "FILE")]
     outcomes: Option<PathBuf>,
-    /// File measurements and test results under this name in the history, such as pr-1234
+    /// File the results under this name in the history, such as pr-1234
     #[arg(long, value_name = "NAME", env = "FRIT_SERIES", default_value = MAIN_SERIES)]
-    series: String,
+    pub(super) series: String,
 }
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
@@ -76,7 +76,8 @@ fn open_and_run(common: &Common, args: &Args, kind: Kind, drive: Drive) -> Resul
         let are_wanted = kind != Kind::Test || out.is_some();
         Ok(are_wanted.then(|| Copies::open(store, project, out, all)).transpose()?)
     })?;
-    let session = session.reporting(&args.reports, args.run_id.as_deref())?;
+    let mut session = session.reporting(&args.reports, args.run_id.as_deref())?;
+    session.series = Some(args.series.clone()).filter(|series| series != MAIN_SERIES);
     let run =
         run_steps(&session, args, kind, copies, drive).inspect_err(|it| session.share_error(it))?;
     Ok((session, run))
@@ -101,7 +102,7 @@ fn run_steps(
         // Before the history has this run, which must not be compared with itself.
         let findings =
             session.findings.get_or_init(|| Findings::compared(cx, &run, &session.common.set));
-        let recorded = crate::runs::add_to_history(cx, &run, findings, &args.series);
+        let recorded = crate::runs::add_to_history(cx, &run, findings, &args.series, false);
         run.faults.extend(recorded.err());
         if run.blame().is_none() {
             warn_of_nothing_done(cx, &run, args, kind);
@@ -119,8 +120,8 @@ fn warn_of_nothing_done(cx: &Context, run: &Run, args: &Args, kind: Kind) {
     }
     // The variable is meant for every command of a job.
     let is_typed = args.series != std::env::var("FRIT_SERIES").unwrap_or(MAIN_SERIES.into());
-    if is_typed && !has(Kind::Test) && !has(Kind::Bench) {
-        cx.events.warn("--series has no effect: only tests and benches go into the history");
+    if is_typed && ![Kind::Test, Kind::Bench, Kind::Diff].into_iter().any(has) {
+        cx.events.warn("--series has no effect: only tests, benches and diffs go into the history");
     }
 }
 

@@ -40,6 +40,7 @@ const EFFECTS: &[(&str, Effect, &str)] = &[
     ("build test bench diff run export publish", Works, "--rerun --check --fail-fast"),
     ("test bisect", Works, "--case"),
     ("test", Works, "--last-failed --accept"),
+    ("bench", Works, "--revisions --source --every"),
     ("run", Works, "REFERENCE COMMAND"),
     ("shell", Works, "REFERENCE COMMAND --failed --shard --fail-fast"),
     ("run shell", Works, "--with --mount"),
@@ -64,7 +65,8 @@ const EFFECTS: &[(&str, Effect, &str)] = &[
     ("why", Without("--json"), "--all"),
 
     ("history report", Works, "REFERENCE -C --store --cache --trust --locked --offline --json"),
-    ("history", Works, "--csv --import --push"),
+    ("history", Works, "--csv --import --push --trends --case"),
+    ("history report", Works, "--reference"),
     ("history", Without("--import"), "--series --machine --commit --since --until --name --metric"),
     ("history", Ignored, "--jobs --set --channel --label"),
     ("report", Works, "--out --run-id --require-all --junit --markdown --trace"),

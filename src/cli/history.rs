@@ -6,19 +6,29 @@ use globset::{Glob, GlobSet};
 
 use super::options::Common;
 use super::session::{self, Session};
-use super::{Error, Result, output};
+use super::{Error, Result, output, past};
 use crate::history::{Entry, Filter, History, Time};
 use crate::model::fault::Fault;
 use crate::recipe::{Cell, Reference};
+use crate::runs::CaseLists;
 use crate::{report, runs};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// NAME[:axis=value,...] [default: every bench and test]
+    /// NAME[:axis=value,...] [default: every bench, test and diff]
     #[arg(value_name = "REFERENCE")]
     references: Vec<String>,
     #[command(flatten)]
     filter: FilterArgs,
+    /// Show each configuration over time, with its geometric mean and its lasting shifts
+    #[arg(long, conflicts_with_all = ["csv", "import", "cases"])]
+    trends: bool,
+    /// Show where the cases that match fail, since which commit, and how often they were flaky
+    #[arg(long = "case", value_name = "GLOB", conflicts_with_all = ["csv", "import", "name", "metric"])]
+    cases: Vec<String>,
+    /// Hold geometric means against this commit, tag or branch [default: the oldest in `main`]
+    #[arg(long, value_name = "REV", requires = "trends")]
+    reference: Option<String>,
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -101,6 +111,18 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
         return Ok(());
     }
     runs::pull_history(&history, &caches, &session.events)?;
+    if args.trends || !args.cases.is_empty() {
+        let past = past::Loaded::read(&session, &history, filter, args.reference.as_deref())?;
+        return match args.trends {
+            true => past.print_trends(common.json),
+            false => past.print_cases(
+                &session,
+                &CaseLists::new(&history, &caches),
+                &args.cases,
+                common.json,
+            ),
+        };
+    }
     let entries = history.entries(&filter)?;
     if !entries.is_empty() {
         warn_of_unmatched(
@@ -137,7 +159,9 @@ fn print(entries: Vec<Entry>, csv: bool, json: bool) -> Result {
         entries: Vec<Entry>,
     }
     if entries.is_empty() {
-        output::tell("nothing in the history matches; `frit bench` and `frit test` add to it\n");
+        output::tell(
+            "nothing in the history matches; `frit bench`, `frit test` and `frit diff` add to it\n",
+        );
     }
     if json {
         output::document(true, &Listed { entries })?;

@@ -28,10 +28,12 @@ mod one_cell;
 mod options;
 mod outline;
 mod output;
+mod past;
 mod plan;
 mod publish;
 mod report;
 mod reports;
+mod revisions;
 mod run;
 mod serve;
 mod session;
@@ -74,7 +76,7 @@ enum Command {
     /// Run tests whose results are not cached
     Test(test::Args),
     /// Measure benchmarks, alone on this machine
-    Bench(build::Args),
+    Bench(bench::Args),
     /// Compare a base with a head, and print the summary
     Diff(build::Args),
     /// List the cells of steps

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::history::{FilterArgs, warn_of_unmatched};
 use super::options::Common;
+use super::past::Loaded;
 use super::reports::{self, Reports};
 use super::session::{self, Session};
 use super::{Error, Result, job, output};
@@ -13,7 +14,7 @@ use crate::model::fault::Fault;
 use crate::plan::{Graph, Planner, Selected, Target};
 use crate::recipe::{Cell, Kind};
 use crate::report::{self, Preference};
-use crate::runs::{Outcomes, SavedRuns, pull_history};
+use crate::runs::{CaseLists, Outcomes, SavedRuns, pull_history};
 
 const DEFAULT_PAGE: &str = "frit-out/report.html";
 
@@ -29,6 +30,9 @@ pub(super) struct Args {
     /// Plot one line, which takes the first of these values that a revision has
     #[arg(long, value_name = "AXIS=VALUE,...")]
     prefer: Option<Preference>,
+    /// Hold geometric means against this commit, tag or branch [default: the oldest in `main`]
+    #[arg(long, value_name = "REV")]
+    reference: Option<String>,
     /// Merge the outcomes that jobs pushed under this id [default: show the last runs here]
     #[arg(long, value_name = "ID")]
     run_id: Option<String>,
@@ -60,9 +64,10 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
 fn of_last_runs(session: &Session, args: &Args) -> Result {
     let Session { project, store, events, .. } = session;
     let filter = args.history.filter(&args.references)?;
-    let outcomes = SavedRuns::of(store, &project.dir).latest(events, |entry| {
+    let outcomes = SavedRuns::of(store, &project.dir).latest(events, &filter.series, |entry| {
         let mut named = filter.references.iter();
-        project.steps().any(|(_, step)| *step.name == *entry.name)
+        (project.has_cell(&entry.name, &entry.cell)
+            || entry.unlisted && project.step_named(&entry.name).is_ok())
             && (named.len() == 0 || named.any(|it| it.selects(&entry.name, &entry.cell)))
     });
     let page = args.out.clone().unwrap_or_else(|| project.dir.join(DEFAULT_PAGE));
@@ -70,7 +75,9 @@ fn of_last_runs(session: &Session, args: &Args) -> Result {
 }
 
 fn of_jobs(session: &Session, args: &Args) -> Result {
-    if args.out.is_none() && (args.prefer.is_some() || !args.history.is_empty()) {
+    if args.out.is_none()
+        && (args.prefer.is_some() || args.reference.is_some() || !args.history.is_empty())
+    {
         let flag = if args.from.is_empty() { "--run-id" } else { "--from" };
         output::warn(&format!(
             "the options of the page have no effect with {flag}, unless --out names one"
@@ -96,7 +103,7 @@ fn write(
 ) -> Result {
     args.reports.write(outcomes)?;
     if let Some((path, filter)) = page {
-        reports::replace(&path, html(session, args, outcomes, &filter)?.as_bytes())?;
+        reports::replace(&path, html(session, args, outcomes, filter)?.as_bytes())?;
         output::tell(&format!("wrote {}\n", path.display()));
     }
     if session.common.json {
@@ -105,18 +112,20 @@ fn write(
     Ok(())
 }
 
-fn html(session: &Session, args: &Args, outcomes: &Outcomes, filter: &Filter) -> Result<String> {
+fn html(session: &Session, args: &Args, outcomes: &Outcomes, filter: Filter) -> Result<String> {
     let Session { project, store, events, .. } = session;
     let history = History::open(store, &project.name)?;
-    pull_history(&history, &session.caches(false)?, events)?;
-    let entries = history.entries(filter)?;
+    let caches = session.caches(false)?;
+    pull_history(&history, &caches, events)?;
+    let past = Loaded::read(session, &history, filter.clone(), args.reference.as_deref())?;
+    let entries = &past.entries;
     if entries.is_empty() && outcomes.steps.is_empty() {
         events.warn("there is nothing to report; run `frit test`, `frit diff` or `frit bench`");
     }
     let cells = outcomes.steps.iter().map(|it| (&*it.name, &it.cell));
     warn_of_unmatched(
         &args.references,
-        filter,
+        &filter,
         cells.chain(entries.iter().map(|it| (&*it.step, &it.cell))),
     );
     if let Some(Preference { axis, .. }) = &args.prefer
@@ -124,7 +133,8 @@ fn html(session: &Session, args: &Args, outcomes: &Outcomes, filter: &Filter) ->
     {
         events.warn(format!("--prefer: nothing in the history has the axis `{axis}`"));
     }
-    Ok(report::html(&project.name, outcomes, &entries, args.prefer.as_ref()))
+    let past = past.for_page(project, &CaseLists::new(&history, &caches));
+    Ok(report::html(&project.name, outcomes, &past, args.prefer.as_ref()))
 }
 
 fn merged(session: &Session, args: &Args) -> Result<Outcomes> {

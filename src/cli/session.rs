@@ -44,6 +44,8 @@ pub(super) struct Session {
     pub(super) channels: Vec<String>,
     /// Set by a command that compares its run with the history.
     pub(super) findings: OnceLock<Findings>,
+    /// `None` for `main`.
+    pub(super) series: Option<String>,
     reports: Reports,
     run_id: Option<String>,
     pub(super) outcomes_file: Option<OutcomesFile>,
@@ -207,7 +209,7 @@ impl Session {
         let project = reader.read(&settings, &store, update)?;
         let keys = keys(common, &settings, Some(&project))?;
         let (channels, common) = (with_variable(&common.channel, "FRIT_CHANNEL"), common.clone());
-        let (findings, reports, run_id, outcomes_file, warned) = Default::default();
+        let (findings, series, reports, run_id, outcomes_file, warned) = Default::default();
         let session = Self {
             common,
             settings,
@@ -218,6 +220,7 @@ impl Session {
             progress,
             channels,
             findings,
+            series,
             reports,
             run_id,
             outcomes_file,
@@ -388,6 +391,7 @@ impl Session {
 
     pub(super) fn outcomes(&self, run: &Run) -> Outcomes {
         let mut outcomes = Outcomes::of(run, &self.events, &self.store);
+        outcomes.series.clone_from(&self.series);
         match self.findings.get() {
             Some(findings) => findings.add_to(&mut outcomes, run),
             None => Findings::of(run, &self.project, &self.common.set, &self.events)

@@ -3,12 +3,13 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::listings::StoredListings;
 use crate::model::derivation::Builtin;
 use crate::model::digest::Digest;
 use crate::model::fault::{Fault, Result};
 use crate::model::recipe_format::RecipeFormat;
 use crate::model::tree::{Dir, Name, Node, TreePath};
-use crate::results::diff::{self, Compared, Side, Subject, Summary};
+use crate::results::diff::{self, Compared, Subject, Summary};
 use crate::results::{self, Labels, MAX_METRICS, Metrics};
 use crate::store::{self, Store};
 
@@ -17,10 +18,9 @@ const MERGE_VERSION: u32 = 1;
 
 pub(crate) const DEFAULT_METRICS: &str = "metrics.jsonl";
 const COMPARE: &str = "compare";
+const DETAILED: &str = "detailed";
 const PARTITION: &str = "partition.json";
 const SUMMARY: &str = "summary.json";
-/// Larger files are refused before they are read.
-const MAX_LISTING: u64 = 256 << 20;
 
 /// The output of a cell that wrote metrics.
 #[derive(Clone, Debug)]
@@ -84,6 +84,8 @@ pub(crate) struct Compare {
     pub(crate) head: Option<Measured>,
     /// Decides how the files are decoded, and is the derivation's version.
     pub(crate) format: RecipeFormat,
+    /// Whether all listings are compared, and totals have their details. Benches have neither.
+    pub(crate) is_detailed: bool,
 }
 
 impl Compare {
@@ -100,12 +102,20 @@ impl Compare {
             Some(Measured { label: label(input), output, metrics, rounds })
         };
         let format = RecipeFormat::from_number(builtin.version)?;
-        Some(Self { base: side("base"), head: side("head"), format })
-            .filter(|it| it.derivation() == *builtin)
+        Some(Self {
+            base: side("base"),
+            head: side("head"),
+            format,
+            is_detailed: builtin.parameters.contains_key(DETAILED),
+        })
+        .filter(|it| it.derivation() == *builtin)
     }
 
     pub(crate) fn derivation(&self) -> Builtin {
         let mut builtin = Builtin::new(COMPARE, self.format as u32);
+        if self.is_detailed {
+            builtin = builtin.with(DETAILED, true);
+        }
         for (name, side) in [("base", &self.base), ("head", &self.head)] {
             let Some(side) = side else { continue };
             builtin = builtin
@@ -133,18 +143,11 @@ impl Compare {
             diff::compare_rounds(&base, &head)?
         } else {
             let (base, head) = (base.pop().unwrap_or_default(), head.pop().unwrap_or_default());
-            diff::compare(&base, &head, |side, path| self.listing(store, side, path))?
+            let outputs = [&self.base, &self.head].map(|side| side.as_ref().map(|it| it.output));
+            diff::compare(&base, &head, &mut StoredListings::new(store, outputs), self.is_detailed)?
         };
         partition.warnings = warnings;
         add_files(store, [(PARTITION, serde_json::to_string(&partition).map_err(Fault::machine)?)])
-    }
-
-    fn listing(&self, store: &Store, side: Side, path: &str) -> Result<Option<Vec<u8>>> {
-        let Some(side) = (if side == Side::Base { &self.base } else { &self.head }) else {
-            return Ok(None);
-        };
-        let file = file_at(store, side.output, path)?.filter(|file| file.size <= MAX_LISTING);
-        Ok(file.map(|file| store.read_file(&file)).transpose()?)
     }
 }
 
@@ -162,6 +165,9 @@ pub(crate) struct Part {
     pub(crate) head: String,
     /// The output of its [`Compare`], or why there is none.
     pub(crate) compared: Result<Digest, String>,
+    /// The start of the command that replays one of its methods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) replay: Option<String>,
 }
 
 impl Merge {
@@ -181,6 +187,7 @@ impl Merge {
                 cell: Labels::from_iter(part.cell.clone()),
                 head: part.head.clone(),
                 partition,
+                replay: part.replay.clone(),
             })
         };
         let compared = self.parts.iter().map(load).collect::<Result<_>>()?;
@@ -236,7 +243,7 @@ mod tests {
                 metrics: DEFAULT_METRICS.into(),
                 rounds: None,
             });
-            let builtin = Compare { base: None, head, format }.derivation();
+            let builtin = Compare { base: None, head, format, is_detailed: false }.derivation();
             assert_eq!(Compare::from_derivation(&builtin, |_| "a".into()).unwrap().format, format);
             let pinned = format!(
                 r#"{{"builtin":{{"tool":"compare","version":{version},"parameters":{{"head":{{"metrics":"metrics.jsonl","rounds":null}}}},"inputs":{{"head":{{"dir":"{output}"}}}}}}}}"#

@@ -4,6 +4,7 @@ mod diff;
 mod executor;
 mod job;
 mod linux;
+mod listings;
 mod log;
 pub(crate) mod machine_lock;
 mod needs;

@@ -93,6 +93,19 @@ impl History {
         })
     }
 
+    /// The last entry of the series, step and cell that `like` has.
+    pub(crate) fn last_like(&self, like: &Entry) -> Result<Option<Entry>> {
+        self.attempt(|| {
+            let mut query = self.connection.prepare_cached(
+                "SELECT entry FROM entries WHERE project = ? AND entry ->> 'series' = ?
+                 AND entry ->> 'step' = ? AND entry -> 'cell' = json(?) ORDER BY date DESC, rowid DESC",
+            )?;
+            let wanted = (&self.project, &like.series, &like.step, serde_json::to_string(&like.cell)?);
+            let text: Option<String> = query.query_row(wanted, |row| row.get(0)).optional()?;
+            Ok(text.map(|text| serde_json::from_str(&text)).transpose()?)
+        })
+    }
+
     /// Gives `take` the test results of `series`, newest first, for as long as it returns true.
     pub(crate) fn newest_tests(&self, series: &str, mut take: impl FnMut(Entry) -> bool) -> Result {
         self.attempt(|| {

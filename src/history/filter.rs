@@ -6,7 +6,7 @@ use super::{Entry, Time};
 use crate::recipe::Reference;
 
 /// An empty list lets everything through.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Filter {
     pub(crate) references: Vec<Reference>,
     pub(crate) series: Vec<String>,
@@ -41,7 +41,12 @@ impl Filter {
             test.cases.retain(|name, _| is_named(name));
             self.metrics.is_empty() && !test.cases.is_empty()
         });
-        (has_cases || !entry.benchmarks.is_empty()).then_some(entry)
+        let has_totals = entry.diff.as_mut().is_some_and(|diff| {
+            diff.totals.retain(|total| allows(&self.metrics, |metric| *metric == total.metric));
+            self.names.is_empty() && !diff.totals.is_empty()
+        });
+        (has_cases || has_totals || entry.gap.is_some() || !entry.benchmarks.is_empty())
+            .then_some(entry)
     }
 }
 

@@ -1,6 +1,5 @@
 //! From a step as written to what one of its cells asks for.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use url::Url;
@@ -13,7 +12,7 @@ use super::project::Project;
 use super::reference::Reference;
 use super::repositories;
 use super::scope::Scope;
-use super::spec::{Cores, DiffSpec, Kind, Origin, Packages, ScriptSpec, Source, Spec};
+use super::spec::{Cores, Kind, Origin, Packages, ScriptSpec, Source, Spec};
 use super::step::Step;
 use super::value::{Data, Entry, Value};
 use super::xfail;
@@ -175,7 +174,7 @@ impl<'a> Fields<'a> {
         let positive = |text: Text<'a>| text.up_to(MAX_COUNT);
         Ok(ScriptSpec {
             run: self.run()?,
-            shell: self.shell()?,
+            shell: self.command("shell")?,
             workdir: self.one("workdir", |text| self.input_name(&text))?,
             env: self.table("env", check_variable, Text::string)?,
             system: self.one("system", Text::parse)?.unwrap_or_else(|| system.clone()),
@@ -193,23 +192,6 @@ impl<'a> Fields<'a> {
             xfail: xfail::of_step(self)?,
             devices: self.set("devices", Text::word)?,
             rounds: self.one("rounds", positive)?.unwrap_or(DEFAULT_ROUNDS),
-        })
-    }
-
-    fn diff(&self) -> Result<DiffSpec> {
-        let heads = match self.step.field("head") {
-            Some(_) => without_repeats(self.list("head", Text::string)?),
-            None => vec!["head".to_owned()],
-        };
-        if heads.is_empty() {
-            return Err(self.step.span_of("head").error("`head` is empty"));
-        }
-        Ok(DiffSpec {
-            axis: self.required("axis", Text::string)?,
-            base: self.one("base", Text::string)?.unwrap_or_else(|| "base".to_owned()),
-            heads,
-            group: without_repeats(self.list("group", Text::string)?),
-            fail_above: self.table("fail_above", |_| Ok(()), Text::percentage)?,
         })
     }
 
@@ -257,23 +239,6 @@ impl<'a> Fields<'a> {
         }
     }
 
-    fn shell(&self) -> Result<Option<Vec<String>>> {
-        let Some(value) = self.value("shell") else { return Ok(None) };
-        let words: Vec<String> = match &value.data {
-            Data::Text(line) if line.contains(['"', '\'', '\\']) => {
-                let error =
-                    value.span.error("`shell` is split at spaces, and quotes mean nothing in it");
-                return Err(error.help("write the words as a list: `[\"bash\", \"-eu\"]`"));
-            }
-            Data::Text(line) => line.split_whitespace().map(str::to_owned).collect(),
-            _ => self.list("shell", Text::string)?,
-        };
-        if words.is_empty() {
-            return Err(value.span.error("`shell` is empty"));
-        }
-        Ok(Some(words))
-    }
-
     fn input_name(&self, wanted: &Text<'_>) -> Result<Name> {
         let inputs = self.step.field("inputs").map_or(Ok(&[][..]), Value::entries)?;
         let is_input = inputs.iter().any(|input| input.key == wanted.text);
@@ -284,25 +249,6 @@ impl<'a> Fields<'a> {
                 .suggest(&wanted.text, "inputs", inputs.iter().map(|input| input.key.as_str()))
         })
     }
-
-    fn table<T>(
-        &self,
-        key: &str,
-        check: impl Fn(&Entry) -> Result<()>,
-        read: impl Fn(Text<'a>) -> Result<T>,
-    ) -> Result<BTreeMap<String, T>> {
-        let mut table = BTreeMap::new();
-        for entry in self.value(key).map_or(Ok(&[][..]), Value::entries)? {
-            self.scope.take_guessed();
-            check(entry)?;
-            table.insert(entry.key.clone(), Text::read(&self.scope, &entry.value, &read)?);
-        }
-        Ok(table)
-    }
-}
-
-fn without_repeats(items: Vec<String>) -> Vec<String> {
-    items.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
 /// In an included recipe, a local repository is the included one, at the included commit.

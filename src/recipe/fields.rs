@@ -1,6 +1,7 @@
 //! Reading the keys of a step as typed values, for one cell.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -10,7 +11,7 @@ use super::confine;
 use super::reference::relative_path;
 use super::scope::Scope;
 use super::step::Step;
-use super::value::Value;
+use super::value::{Data, Entry, Value};
 use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::included::Included;
 use crate::model::tree::TreePath;
@@ -42,6 +43,40 @@ impl<'a> Fields<'a> {
         read: impl Fn(Text<'a>) -> Result<T>,
     ) -> Result<Option<T>> {
         self.value(key).map(|value| Text::read(&self.scope, value, read)).transpose()
+    }
+
+    /// Words between spaces, or a list of them.
+    pub(super) fn command(&self, key: &str) -> Result<Option<Vec<String>>> {
+        let Some(value) = self.value(key) else { return Ok(None) };
+        let words: Vec<String> = match &value.data {
+            Data::Text(line) if line.contains(['"', '\'', '\\']) => {
+                let error = value
+                    .span
+                    .error(format!("`{key}` is split at spaces, and quotes mean nothing in it"));
+                return Err(error.help("write the words as a list: `[\"bash\", \"-eu\"]`"));
+            }
+            Data::Text(line) => line.split_whitespace().map(str::to_owned).collect(),
+            _ => self.list(key, Text::string)?,
+        };
+        if words.is_empty() {
+            return Err(value.span.error(format!("`{key}` is empty")));
+        }
+        Ok(Some(words))
+    }
+
+    pub(super) fn table<T>(
+        &self,
+        key: &str,
+        check: impl Fn(&Entry) -> Result<()>,
+        read: impl Fn(Text<'a>) -> Result<T>,
+    ) -> Result<BTreeMap<String, T>> {
+        let mut table = BTreeMap::new();
+        for entry in self.value(key).map_or(Ok(&[][..]), Value::entries)? {
+            self.scope.take_guessed();
+            check(entry)?;
+            table.insert(entry.key.clone(), Text::read(&self.scope, &entry.value, &read)?);
+        }
+        Ok(table)
     }
 
     pub(super) fn required<T>(&self, key: &str, read: impl Fn(Text<'a>) -> Result<T>) -> Result<T> {

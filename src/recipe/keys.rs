@@ -109,6 +109,11 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("base", &[Diff], Shape::Text, "The value to compare against. The default is \"base\"."),
     key("head", &[Diff], Shape::Texts, "The value or values to compare with it. The default is \"head\"."),
     key("group", &[Diff], Shape::Texts, "The axes that get sections in the summary."),
+    key("aggregate", &[Diff], Shape::Table, "For each metric, whether its total is the \"sum\", or the \"geomean\" of its ratios."),
+    key("replay", &[Diff], Shape::Texts, "A command in the compared step's sandbox that replays one row, given its name and its tags."),
+    key("max_differing", &[Diff], Shape::Count, "How many rows may have listings that differ."),
+    key("max_missing", &[Diff], Shape::Text, "The share of the base's rows that the head may lack in any partition, such as \"1%\"."),
+    key("fail_row_above", &[Diff], Shape::Table, "For each metric, by how much one row may worsen, such as \"20%\"."),
     key("fail_above", &[Diff], Shape::Table, "For each metric, by how much its total may worsen, such as \"0.5%\"."),
 ];
 

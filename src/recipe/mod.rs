@@ -9,6 +9,7 @@ mod cell;
 mod conda;
 mod confine;
 mod definition;
+mod diff;
 mod evaluate;
 mod extends;
 mod fields;

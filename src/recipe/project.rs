@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::axis::Axis;
+use super::cell::Cell;
+use super::spec::Kind;
 use super::step::{Step, StepId};
 use super::value::Value;
 use super::xfail::XfailFile;
@@ -32,6 +35,8 @@ pub(crate) struct Project {
     /// URLs, or absolute paths of folders.
     pub caches: Vec<String>,
     pub trust: Vec<String>,
+    /// What `--set` gave.
+    pub sets: Vec<(String, String)>,
     /// What each `include` of a git repository stands for, also in included projects.
     pub commits: Vec<Arc<CommitCopy>>,
     pub included: Vec<IncludedProject>,
@@ -105,6 +110,19 @@ impl Project {
         let all = steps.flat_map(Step::spans).filter_map(|span| span.file.included.as_ref());
         let by_name = all.map(|included| (&included.copy.commit, &*included.copy));
         std::collections::BTreeMap::from_iter(by_name).into_values().collect()
+    }
+
+    /// Whether the recipes still have this cell. Any value of a listed axis is taken to exist.
+    pub(crate) fn has_cell(&self, name: &str, cell: &Cell) -> bool {
+        let Some(step) = self.names.get(name).map(|id| self.step(*id)) else { return false };
+        let has_value = |axis: &Arc<Axis>| {
+            cell.get(&axis.name)
+                .is_some_and(|value| axis.written().is_none_or(|all| all.contains_key(value)))
+        };
+        // The cell of a diff also names the partitions that were chosen.
+        (step.kind == Kind::Diff || cell.iter().len() == step.axes.len())
+            && step.axes.iter().all(has_value)
+            && !step.excludes(|position| cell.get(&step.axes[position].name))
     }
 
     pub(crate) fn step_named(&self, name: &str) -> Result<StepId> {

@@ -281,4 +281,22 @@ pub(crate) struct DiffSpec {
     pub group: Vec<String>,
     /// For each metric, the fraction by which its total may worsen: 0.005 for `"0.5%"`.
     pub fail_above: BTreeMap<String, f64>,
+    /// The same for each single row.
+    pub fail_row_above: BTreeMap<String, f64>,
+    pub max_differing: Option<u32>,
+    /// As written; a format may have a default.
+    pub max_missing: Option<f64>,
+    /// The metrics whose total is a geometric mean.
+    pub geomeans: Vec<String>,
+    /// A program and its first arguments. Empty if there is none.
+    pub replay: Vec<String>,
+}
+
+impl DiffSpec {
+    pub(crate) fn is_gated(&self) -> bool {
+        !self.fail_above.is_empty()
+            || !self.fail_row_above.is_empty()
+            || self.max_differing.is_some()
+            || self.max_missing.is_some()
+    }
 }

@@ -2,23 +2,18 @@
 
 use std::io::{self, Write};
 
-use crate::history::{Entry, TestResult};
+use crate::history::{DiffTotal, Entry, TestResult};
 use crate::results::Outcome;
-use crate::results::diff::{Table, quantity};
-
-const SHORT_COMMIT: usize = 10;
+use crate::results::diff::{Table, percent, quantity};
 
 const CSV_COLUMNS: &str =
     "date,commit,commit_date,dirty,series,machine,step,cell,name,tags,metric,value,unit,rounds";
 
-/// One table of measurements, and one of test results.
+/// A table each for measurements, test results and diffs.
 pub(crate) fn history_tables(entries: &[Entry]) -> String {
-    let (mut measured, mut tested) = (Vec::new(), Vec::new());
+    let (mut measured, mut tested, mut compared) = (Vec::new(), Vec::new(), Vec::new());
     for entry in entries {
-        let commit = entry.commit.as_ref().map_or("-".to_owned(), |commit| {
-            let short: String = commit.id.chars().take(SHORT_COMMIT).collect();
-            if commit.dirty { short + "-dirty" } else { short }
-        });
+        let commit = entry.short_commit().unwrap_or("-".to_owned());
         let (series, machine) = (entry.series.clone(), entry.machine.clone());
         let start =
             [entry.date.to_minute(), commit, series, machine, entry.cell.label(&entry.step)];
@@ -27,6 +22,21 @@ pub(crate) fn history_tables(entries: &[Entry]) -> String {
             let (median, rounds) = (median.unwrap_or_default(), it.rounds.len().to_string());
             let rest = [it.name.clone(), it.tags.values(), it.metric.clone(), median, rounds];
             measured.push([&start[..], &rest].concat());
+        }
+        if let Some(gap) = &entry.gap {
+            measured.push(
+                [&start[..], &[&format!("gap: {gap}"), "", "", "", ""].map(str::to_owned)].concat(),
+            );
+        }
+        for it in entry.diff.iter().flat_map(|diff| &diff.totals) {
+            let sum = it.sum.map(|sum| quantity(sum, it.scale.unit.as_deref()));
+            let numbers = [
+                sum,
+                it.ratio.map(|ratio| percent(ratio - 1.0)),
+                it.differing.map(|it| it.to_string()),
+            ];
+            let names = [it.head.clone(), it.group.values(), it.metric.clone()];
+            compared.push([&start[..], &names, &numbers.map(Option::unwrap_or_default)].concat());
         }
         if let Some(test) = &entry.test {
             let cases: Vec<&str> = test.cases.keys().map(String::as_str).collect();
@@ -40,7 +50,9 @@ pub(crate) fn history_tables(entries: &[Entry]) -> String {
     let measured = table(measured)
         .map(|it| it.left(&["benchmark", "tags", "metric"]).right(&["median", "rounds"]));
     let tested = table(tested).map(|it| it.left(&["result", "cases"]));
-    measured.iter().chain(&tested).map(Table::to_terminal).collect::<Vec<_>>().join("\n")
+    let compared = table(compared)
+        .map(|it| it.left(&["head", "group", "metric"]).right(&["total", "change", "differing"]));
+    Vec::from_iter([measured, tested, compared].iter().flatten().map(Table::to_terminal)).join("\n")
 }
 
 pub(super) fn caption(TestResult { ok, counts, .. }: &TestResult) -> String {
@@ -70,11 +82,27 @@ pub(crate) fn history_csv(entries: &[Entry], out: &mut dyn Write) -> io::Result<
             let unit = as_text(it.unit.as_deref().unwrap_or_default());
             [name, tags, metric, value, unit, it.rounds.len().to_string()]
         });
-        for rest in measured.chain(entry.test.iter().flat_map(test_rows)) {
+        let compared = entry.diff.iter().flat_map(|diff| &diff.totals).flat_map(diff_rows);
+        for rest in measured.chain(entry.test.iter().flat_map(test_rows)).chain(compared) {
             csv.write_record(start.iter().chain(&rest)).map_err(cause)?;
         }
     }
     csv.flush()
+}
+
+fn diff_rows(total: &DiffTotal) -> impl Iterator<Item = [String; 6]> {
+    let unit = total.scale.unit.as_deref().unwrap_or_default();
+    let values = [
+        ("total", total.sum, unit),
+        ("ratio", total.ratio, ""),
+        ("differing", total.differing.map(|it| it as f64), ""),
+    ];
+    values.into_iter().filter_map(|(what, value, unit)| {
+        let [name, tags, metric, unit] =
+            [&format!("{} {what}", total.head), &total.group.to_string(), &total.metric, unit]
+                .map(as_text);
+        Some([name, tags, metric, value?.to_string(), unit, String::new()])
+    })
 }
 
 fn test_rows(TestResult { ok, counts, cases, .. }: &TestResult) -> Vec<[String; 6]> {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::diff::{Compared, Partition, Subject, Summary, compare, compare_rounds, gate, merge};
+use super::diff::tests::{PathsAsListings, gate};
+use super::diff::{Compared, Partition, Subject, Summary, compare, compare_rounds, merge};
 use super::*;
 use crate::fuzz::{Refusal, fuzz};
 
@@ -93,10 +94,9 @@ fn metrics(seed: &str, bytes: &[u8]) -> Result<(), Refusal> {
     for row in rounds[0].measurements() {
         assert!(row.value.to_f64().is_finite() && !row.name.is_empty(), "{row:?}");
     }
-    let listing = |_, path: &str| Ok::<_, Error>(Some(path.replace('/', "\n").into()));
     let compared = match bytes.len() % 3 {
         2 => compare_rounds(&rounds[..3], &rounds[1..]),
-        base => compare(&rounds[base], &rounds[base + 1], listing),
+        base => compare(&rounds[base], &rounds[base + 1], &mut PathsAsListings, true),
     };
     compared.map(summarise).map_err(refusal)
 }
@@ -107,6 +107,7 @@ fn summarise(partition: Partition) {
         cell: Labels::from_iter([("part", name)]),
         head: "head".into(),
         partition: Ok(serde_json::from_str(&stored).unwrap()),
+        replay: Some("replay".into()),
     });
     let summary =
         merge(Subject { heads: vec!["head".into()], ..Subject::default() }, compared.into());

@@ -1,29 +1,22 @@
 //! Reads the earlier results of a run's test cells in the series `main`, here and in the caches.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
 use foldhash::HashMap;
 
-use super::shared_history::{collection, list_collection, read_history};
+use super::case_lists::CaseLists;
+use super::shared_history::{collection, read_history};
 use crate::cache::Caches;
-use crate::history::{CaseList, Entry, History, MAIN_SERIES, TestResult};
-use crate::model::digest::Digest;
+use crate::history::{Entry, History, MAIN_SERIES, TestResult};
 use crate::model::fault::Result;
-use crate::results::{Outcome, WHOLE_STEP};
+use crate::results::Outcome;
 
 /// How far back a case's last pass is looked for: in a cell's results, and in a cache's pushes.
 const MOST_RESULTS: usize = 200;
 const MOST_PUSHES: usize = 500;
-/// Machines that do not trust each other each push their own copy of a list.
-const MOST_COPIES: usize = 8;
 
 pub(super) struct Baselines<'a> {
-    history: History,
-    caches: &'a Caches<'a>,
+    pub(super) lists: CaseLists<'a>,
     /// By the cell's reference, newest first.
     results: HashMap<String, Vec<Entry>>,
-    lists: RefCell<HashMap<Digest, Option<Rc<CaseList>>>>,
 }
 
 /// One pass through a history, from its newest entry.
@@ -52,7 +45,7 @@ impl Search<'_> {
 impl<'a> Baselines<'a> {
     /// `cells` are references, each with its failing cases. The caches are read only if `asks_caches`.
     pub(super) fn read(
-        history: History,
+        history: &'a History,
         caches: &'a Caches<'a>,
         asks_caches: bool,
         cells: &[(String, Vec<&str>)],
@@ -73,7 +66,7 @@ impl<'a> Baselines<'a> {
         })?;
         if asks_caches {
             let mut there = search();
-            caches.newest_documents(&collection(&history), MOST_PUSHES, |documents| {
+            caches.newest_documents(&collection(history), MOST_PUSHES, |documents| {
                 let entries = documents.iter().filter_map(|bytes| read_history(bytes).ok());
                 let mut entries = Vec::from_iter(entries.flatten());
                 entries.sort_by_key(|entry| std::cmp::Reverse(entry.date));
@@ -84,43 +77,12 @@ impl<'a> Baselines<'a> {
         for entries in results.values_mut() {
             entries.sort_by_key(|entry| std::cmp::Reverse(entry.date));
         }
-        Ok(Self { history, caches, results, lists: RefCell::default() })
+        Ok(Self { lists: CaseLists::new(history, caches), results })
     }
 
     /// Newest first.
     pub(super) fn of(&self, label: &str) -> impl Iterator<Item = (&Entry, &TestResult)> + Clone {
         let entries = self.results.get(label).into_iter().flatten();
         entries.filter_map(|entry| Some((entry, entry.test.as_ref()?)))
-    }
-
-    /// Returns `None` if neither the store nor a cache has the list.
-    pub(super) fn list(&self, test: &TestResult) -> Option<Rc<CaseList>> {
-        let (id, history) = (test.list?, &self.history);
-        let read = || {
-            let decode = |bytes: Vec<u8>| CaseList::decode(&bytes, id);
-            let mut list = history.case_list(id).ok().flatten().and_then(decode);
-            if list.is_none() {
-                let name = list_collection(history, id);
-                let found = self.caches.newest_documents(&name, MOST_COPIES, |copies| {
-                    list = list.take().or_else(|| copies.into_iter().find_map(decode));
-                    list.is_none()
-                });
-                found.ok()?;
-            }
-            list.map(Rc::new)
-        };
-        self.lists.borrow_mut().entry(id).or_insert_with(read).clone()
-    }
-
-    /// Returns `None` if the result did not have the case, or may have left it out.
-    pub(super) fn outcome(&self, test: &TestResult, name: &str) -> Option<Outcome> {
-        if name == WHOLE_STEP {
-            return Some(if test.is_complete() { Outcome::Passed } else { Outcome::Failed });
-        }
-        test.cases.get(name).copied().or_else(|| match self.list(test) {
-            Some(list) => list.cases.get(name).copied(),
-            // An entry by itself names only the cases that went wrong.
-            None => test.is_complete().then_some(Outcome::Passed),
-        })
     }
 }

@@ -12,14 +12,29 @@ use crate::store::{Hit, Store, stored_logs};
 
 const END_BYTES: u64 = 32 * 1024;
 
-/// The end and the excerpt of the log of the shard that failed. `None` if the store lacks it.
+/// How many failed shards have the ends of their logs shown.
+const MOST_SHARDS: usize = 8;
+
+/// The end of the log of each shard that failed, and the excerpt of the first. `None` if the store
+/// lacks them.
 pub(super) fn of_failure(store: &Store, result: &CellResult) -> Option<(String, String)> {
-    let failed = |hit: &&Hit| store.failure(hit.key).is_ok_and(|failure| failure.is_some());
-    let hit = result.hits.iter().find(failed).or(result.hits.first())?;
-    let file = stored_logs(store, hit.notes).ok()?.pop()?;
-    let end = end_of(store, &file)?;
-    let excerpt = excerpt(store, result, &file, &end)?;
-    Some((end, excerpt))
+    let is_failed = |(_, hit): &(usize, &Hit)| store.failure(hit.key).is_ok_and(|it| it.is_some());
+    let mut shards =
+        Vec::from_iter(result.hits.iter().enumerate().filter(is_failed).take(MOST_SHARDS));
+    // A runner may exit 0 and list a failure, so that its shard is stored as a pass.
+    if shards.is_empty() {
+        shards.extend(result.hits.iter().enumerate().take(MOST_SHARDS));
+    }
+    let logs = Vec::from_iter(shards.into_iter().filter_map(|(index, hit)| {
+        let file = stored_logs(store, hit.notes).ok()?.pop()?;
+        Some((index, file, end_of(store, &file)?))
+    }));
+    let (_, file, end) = logs.first()?;
+    let ends = logs.iter().map(|(index, _, end)| match logs.len() {
+        1 => end.clone(),
+        _ => format!("== shard {} of {} ==\n{end}", index + 1, result.hits.len()),
+    });
+    Some((Vec::from_iter(ends).join("\n"), excerpt(store, result, file, end)?))
 }
 
 fn end_of(store: &Store, file: &File) -> Option<String> {

@@ -66,7 +66,7 @@ impl Findings {
             it.fault.is_some() || it.status != Status::Cached && it.partial.is_empty()
         });
         let history = History::open(cx.store, &cx.project.name)?;
-        let baselines = Baselines::read(history, cx.caches, asks_caches, &wanted)?;
+        let baselines = Baselines::read(&history, cx.caches, asks_caches, &wanted)?;
         for (&(id, _, result), (label, _)) in cells.iter().zip(&wanted) {
             let tested = self.tested_by(id);
             let finding = self.tests.get_mut(&id).expect("the cells were chosen so");

@@ -1,82 +1,186 @@
-//! Adds a run's measurements and test results to the history.
+//! Adds a run's measurements, test results and diffs to the history.
 
-use std::cell::LazyCell;
-
+use super::commits::Commits;
 use super::findings::Findings;
 use super::shared_history::push_history;
-use crate::history::{Commit, Entry, History, MAIN_SERIES, Tested, Time};
+use crate::history::{DiffResult, DiffTotal, Entry, History, MAIN_SERIES, Tested, Time};
 use crate::model::event::Status;
 use crate::model::fault::Result;
 use crate::model::tree;
 use crate::plan::{Node, NodeId, Work};
-use crate::recipe::{Kind, Origin};
-use crate::results::diff::{Samples, samples};
+use crate::recipe::Kind;
+use crate::results::Labels;
+use crate::results::diff::{Samples, Summary, Totals, samples};
 use crate::schedule::{CellResult, Context, Run};
-use crate::source::{self, Revision};
 
 /// Adds the run's entries to the history, and with `--push` sends the cache those that it lacks.
-pub(crate) fn add_to_history(cx: &Context, run: &Run, findings: &Findings, series: &str) -> Result {
-    let (ids, entries): (Vec<_>, Vec<_>) = entries(cx, run, findings, series)?.into_iter().unzip();
-    if entries.is_empty() && !(cx.options.push && History::exists(cx.store)) {
-        return Ok(());
-    }
-    let history = History::open(cx.store, &cx.project.name)?;
-    let lists = ids.iter().zip(&entries).filter_map(|(id, entry)| {
-        Some((findings.tests.get(id)?.list.as_deref()?, !entry.incremental))
-    });
-    history.add_case_lists(lists)?;
-    history.add(&entries)?;
-    if cx.options.push && !cx.events.is_interrupted() {
-        push_history(&history, cx.caches)?;
-    }
-    Ok(())
-}
-
-fn entries(
+/// With `marks_gaps`, a bench that failed, or whose inputs did, gets an entry too.
+pub(crate) fn add_to_history(
     cx: &Context,
     run: &Run,
     findings: &Findings,
     series: &str,
-) -> Result<Vec<(NodeId, Entry)>> {
+    marks_gaps: bool,
+) -> Result {
+    let is_kept = |kind| matches!(kind, Kind::Test | Kind::Bench | Kind::Diff);
+    if !run.results().any(|(_, node, _)| is_kept(node.kind))
+        && !(cx.options.push && History::exists(cx.store))
+    {
+        return Ok(());
+    }
+    let history = &History::open(cx.store, &cx.project.name)?;
     let has_run = |result: &CellResult| result.status == Status::Ran || result.span.is_some();
     let tests = run.results().filter(|(_, node, it)| node.kind == Kind::Test && has_run(it));
-    // Equal test cells run once, and the result is that of each.
-    let tested: foldhash::HashSet<_> = tests.filter_map(|(_, _, result)| result.key).collect();
-    let own_commit = LazyCell::new(|| {
-        let known = findings.tested.checked_out.clone();
-        known.unwrap_or_else(|| source::checked_out(&cx.project.dir, cx.events)).map(commit)
-    });
-    let (date, mut entries) = (Time::now(), Vec::new());
+    let tested = tests.filter_map(|(_, _, result)| result.key).collect();
+    let commits = Commits::new(cx, run, findings);
+    let recorder =
+        Recorder { cx, run, findings, history, series, date: Time::now(), commits, tested };
+    let (mut entries, mut lists) = (Vec::new(), Vec::new());
     for (id, node, result) in run.results() {
-        let Some(machine) = result.host() else { continue };
-        let test = findings.tests.get(&id).filter(|test| {
-            // A cached pass after a failure, as after a revert, ends that failure.
-            let is_news = test.is_news && series == MAIN_SERIES;
-            result.partial.is_empty()
-                && (is_news || result.key.is_some_and(|it| tested.contains(&it)))
-        });
-        let benchmarks = match node.kind {
-            Kind::Bench if result.status == Status::Ran => measurements(cx, node, result)?,
-            Kind::Test if test.is_some() => Vec::new(),
-            _ => continue,
+        let entry = match (node.kind, &result.summary) {
+            (Kind::Test, _) => recorder.test(id, result)?,
+            (Kind::Bench, _) => recorder.bench(id, result, marks_gaps)?,
+            (Kind::Diff, Some(summary)) if summary.failed.is_empty() => {
+                recorder.diff(id, result, summary)?
+            }
+            _ => None,
         };
-        let entry = Entry {
-            date,
-            series: series.to_owned(),
-            machine: machine.to_owned(),
+        let Some(entry) = entry else { continue };
+        lists.extend(
+            findings.tests.get(&id).and_then(|it| Some((it.list.as_deref()?, !entry.incremental))),
+        );
+        entries.push(entry);
+    }
+    if !entries.is_empty() {
+        history.add_case_lists(lists.into_iter())?;
+        history.add(&entries)?;
+    }
+    if cx.options.push && !cx.events.is_interrupted() {
+        push_history(history, cx.caches)?;
+    }
+    Ok(())
+}
+
+struct Recorder<'a> {
+    cx: &'a Context<'a>,
+    run: &'a Run,
+    findings: &'a Findings,
+    history: &'a History,
+    series: &'a str,
+    date: Time,
+    commits: Commits<'a>,
+    /// The keys of the tests that ran. Equal cells run once, and the result is that of each.
+    tested: foldhash::HashSet<crate::model::digest::Digest>,
+}
+
+impl Recorder<'_> {
+    /// Without its commit, which takes git to find.
+    fn entry(&self, id: NodeId, result: &CellResult) -> Entry {
+        let node = &self.run.graph[id];
+        Entry {
+            date: self.date,
+            series: self.series.to_owned(),
+            machine: result.host().unwrap_or(&self.cx.host.name).to_owned(),
             step: node.name.to_string(),
             cell: node.cell.clone(),
-            commit: source_commit(run, id).or_else(|| Option::clone(&own_commit)),
-            tested: Tested::clone(&findings.tested_by(id)),
+            commit: None,
+            tested: Tested {
+                set: self.cx.project.sets.iter().cloned().collect(),
+                ..Tested::clone(&self.findings.tested_by(id))
+            },
             key: result.key,
             seconds: result.seconds,
             incremental: result.tainted,
-            benchmarks,
-            test: test.map(|test| test.result.clone()),
-        };
-        entries.push((id, entry));
+            benchmarks: Vec::new(),
+            test: None,
+            diff: None,
+            gap: None,
+        }
     }
-    Ok(entries)
+
+    /// A cached result counts only if it is news, as a pass is after a revert.
+    fn test(&self, id: NodeId, result: &CellResult) -> Result<Option<Entry>> {
+        let Some(finding) = self.findings.tests.get(&id).filter(|_| result.partial.is_empty())
+        else {
+            return Ok(None);
+        };
+        let entry = Entry { test: Some(finding.result.clone()), ..self.entry(id, result) };
+        let is_due = result.key.is_some_and(|key| self.tested.contains(&key))
+            || match self.series {
+                MAIN_SERIES => finding.is_news,
+                _ => self.history.last_like(&entry)?.is_some_and(|last| last.key != entry.key),
+            };
+        Ok(is_due.then(|| Entry { commit: self.commits.of(id), ..entry }))
+    }
+
+    fn bench(&self, id: NodeId, result: &CellResult, marks_gaps: bool) -> Result<Option<Entry>> {
+        let mut entry = self.entry(id, result);
+        match result.status {
+            Status::Ran => entry.benchmarks = measurements(self.cx, &self.run.graph[id], result)?,
+            Status::Failed | Status::Skipped if marks_gaps => {
+                entry.gap = cause_of_gap(self.run, id)
+            }
+            _ => {}
+        }
+        let is_due = result.status == Status::Ran || entry.gap.is_some();
+        Ok(is_due.then(|| Entry { commit: self.commits.of(id), ..entry }))
+    }
+
+    /// A diff that was cached counts too, unless its last entry says the same of the same commits.
+    fn diff(&self, id: NodeId, result: &CellResult, summary: &Summary) -> Result<Option<Entry>> {
+        let Work::Diff(diff) = &self.run.graph[id].work else { return Ok(None) };
+        let mut entry = self.entry(id, result);
+        if self
+            .history
+            .last_like(&entry)?
+            .is_some_and(|last| (last.key, &last.tested) == (entry.key, &entry.tested))
+        {
+            return Ok(None);
+        }
+        let head = diff.partitions.iter().find_map(|it| *it.heads.first()?);
+        let base = diff.partitions.iter().find_map(|it| it.base);
+        entry.commit = head.and_then(|head| self.commits.of(head));
+        let base_commit = base.and_then(|base| self.commits.of(base)).map(|commit| commit.id);
+
+        let no_group = &Labels::default();
+        let overall = summary.totals_by_head.iter().map(|(head, totals)| (head, no_group, totals));
+        let groups = summary.comparisons.iter().filter(|it| !it.group.is_empty());
+        let all = overall.chain(groups.map(|it| (&it.head, &it.group, &it.totals)));
+        let totals =
+            all.flat_map(|(head, group, totals)| diff_totals(head, group, totals)).collect();
+        let axis = summary.subject.axis.clone();
+        entry.diff = Some(DiffResult { ok: result.fault.is_none(), axis, base_commit, totals });
+        Ok(Some(entry))
+    }
+}
+
+fn diff_totals<'a>(
+    head: &'a str,
+    group: &'a Labels,
+    totals: &'a Totals,
+) -> impl Iterator<Item = DiffTotal> {
+    totals.iter().filter(|(_, total)| total.compared() > 0).map(|(metric, total)| DiffTotal {
+        head: head.to_owned(),
+        group: group.clone(),
+        metric: metric.clone(),
+        scale: total.scale.clone(),
+        sum: total.geomean.is_none().then(|| total.head.to_f64()),
+        ratio: total.change().map(|change| change + 1.0).filter(|ratio| ratio.is_finite()),
+        differing: total
+            .details
+            .filter(|details| details.listed > 0)
+            .map(|details| details.differing),
+    })
+}
+
+/// Returns `None` unless the commit is to blame. A fault of the machine says nothing of it.
+fn cause_of_gap(run: &Run, mut id: NodeId) -> Option<String> {
+    while let Some(input) = run.cell(id)?.because {
+        id = input;
+    }
+    let fault =
+        run.cell(id)?.fault.as_ref().filter(|it| it.blame == crate::model::fault::Blame::Step)?;
+    Some(format!("`{}` failed: {}", run.graph[id].label(), fault.message.lines().next()?))
 }
 
 fn measurements(cx: &Context, node: &Node, result: &CellResult) -> Result<Vec<Samples>> {
@@ -88,28 +192,4 @@ fn measurements(cx: &Context, node: &Node, result: &CellResult) -> Result<Vec<Sa
     }
     let format = cx.project.format_of(&node.name);
     Ok(samples(&crate::schedule::measured(node, hit.output).read(cx.store, format)?))
-}
-
-/// The commit of the source that `revision` names. Without that key, the newest among all inputs.
-fn source_commit(run: &Run, id: NodeId) -> Option<Commit> {
-    let of_source = |id: NodeId| {
-        let node = &run.graph[id];
-        let Work::Source(source) = &node.work else { return None };
-        let Origin::Git { written, .. } = &source.origin else { return None };
-        let name = written.trim_end_matches('/').rsplit(['/', '@']).next().unwrap_or_default();
-        // With patches, an axis may choose more than the commit.
-        let axes = node.cell.iter().filter(|_| source.patches.is_empty());
-        Some(Commit {
-            repository: Some(name.trim_end_matches(".git").to_owned()),
-            axes: axes.map(|(axis, _)| axis.to_owned()).collect(),
-            ..commit(run.cell(id)?.revision.clone()?)
-        })
-    };
-    let Work::Script(script) = &run.graph[id].work else { return None };
-    let sources = script.revision.map_or_else(|| run.graph.closure([id]), |named| vec![named]);
-    sources.into_iter().filter_map(of_source).max_by_key(|commit| (commit.dirty, commit.date))
-}
-
-fn commit(Revision { commit, dirty, time }: Revision) -> Commit {
-    Commit { id: commit, date: Time::from_seconds(time), dirty, repository: None, axes: Vec::new() }
 }

@@ -32,7 +32,7 @@ struct Stored<O, D, T> {
     /// Equal for a job and its later runs. The first release wrote none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     job: Option<Digest>,
-    /// In a file, which has no place in a list to tell its age by.
+    /// Orders files, which have no place in a list. The first release wrote none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     ended: Option<Time>,
 }
@@ -40,8 +40,8 @@ struct Stored<O, D, T> {
 impl Outcomes {
     /// Adds these outcomes to those that the first cache has under `run_id`.
     pub(crate) fn push(&self, caches: &Caches, project: &str, run_id: &str, job: Digest) -> Result {
-        let bytes =
-            serde_json::to_vec(&self.stored(Some(job), None)).expect("outcomes are plain data");
+        let bytes = serde_json::to_vec(&self.stored(Some(job), Some(Time::now())))
+            .expect("outcomes are plain data");
         Ok(caches.append(&collection(project, run_id), &bytes)?)
     }
 
@@ -109,7 +109,8 @@ impl Outcomes {
                 merged.errors.extend(job.errors.iter().map(of_job));
             }
         }
-        for job in jobs {
+        for mut job in jobs {
+            job.name_run(job.ended.or(job.timelines.last().map(|it| it.ended)));
             merged.bytes_down += job.bytes_down;
             merged.bytes_up += job.bytes_up;
             merged.seconds += job.seconds;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::excerpts;
 use super::timeline::Timeline;
 use super::triage::Triage;
-use crate::history::{Tested, Time};
+use crate::history::{MAIN_SERIES, Tested, Time};
 use crate::model::digest::Digest;
 use crate::model::event::{Direction, Events, Status};
 use crate::model::fault::Fault;
@@ -29,6 +29,9 @@ pub(crate) struct Outcomes {
     pub(crate) bytes_down: u64,
     pub(crate) bytes_up: u64,
     pub(crate) seconds: f64,
+    /// Left out for `main`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) series: Option<String>,
     #[serde(flatten)]
     pub(crate) tested: Tested,
     pub(crate) steps: Vec<CellOutcome>,
@@ -89,9 +92,25 @@ pub(crate) struct CellOutcome {
     pub(crate) cut_short: bool,
     #[serde(skip)]
     pub(crate) summary: Option<Arc<Summary>>,
+    /// Set where the cells of several runs are put together.
+    #[serde(skip)]
+    pub(crate) run: Option<Arc<RunName>>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct RunName {
+    pub(crate) series: String,
+    date: Option<Time>,
 }
 
 impl Outcomes {
+    /// Tells each cell which run it is from.
+    pub(super) fn name_run(&mut self, date: Option<Time>) {
+        let series = self.series.clone().unwrap_or(MAIN_SERIES.into());
+        let name = Arc::new(RunName { series, date });
+        self.steps.iter_mut().for_each(|entry| entry.run = Some(Arc::clone(&name)));
+    }
+
     pub(super) fn empty() -> Self {
         Self { version: 1, ok: true, ..Self::default() }
     }
@@ -129,6 +148,7 @@ impl Outcomes {
             seconds: run.seconds,
             timelines: Timeline::of(run).into_iter().collect(),
             job: None,
+            series: None,
             tested: Tested::default(),
             ended: None,
             steps,
@@ -184,6 +204,7 @@ impl CellOutcome {
             log,
             cut_short: false,
             summary: None,
+            run: None,
         }
     }
 
@@ -205,7 +226,7 @@ impl CellOutcome {
             because: result.because.map(|input| run.graph[input].label()),
             cases: result.tests.as_ref().map(|judged| judged.cases.clone()).unwrap_or_default(),
             log: log.unwrap_or_default(),
-            excerpt,
+            excerpt: excerpt.filter(|excerpt| !excerpt.is_empty()),
             ..Self::bare(&node.name, node.cell.clone(), node.kind, result.status)
         }
     }

@@ -11,12 +11,15 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 
 use super::{CellOutcome, Outcomes};
+use crate::history::MAIN_SERIES;
 use crate::model::digest::Digest;
 use crate::model::event::{Events, Status};
 use crate::model::fault::Result;
 use crate::store::Store;
 
 const KEPT_RUNS: usize = 30;
+/// The runs of other series are counted apart, so that pull requests do not push out those of `main`.
+const OTHER_SERIES: &str = ".other";
 const EXTENSION: &str = "zst";
 
 pub(crate) struct SavedRuns(PathBuf);
@@ -33,7 +36,8 @@ impl SavedRuns {
         if tests.clone().next().is_some() && tests.all(|entry| !entry.partial.is_empty()) {
             return Ok(());
         }
-        let path = self.0.join(format!("{:016x}.{EXTENSION}", fingerprint(outcomes)));
+        let kind = if outcomes.series.is_some() { OTHER_SERIES } else { "" };
+        let path = self.0.join(format!("{:016x}{kind}.{EXTENSION}", fingerprint(outcomes)));
         // The kernel's own time stamps are too coarse to order two quick runs.
         let touch = || std::fs::File::open(&path)?.set_modified(SystemTime::now());
         if outcomes.timelines.is_empty() && touch().is_ok() {
@@ -47,25 +51,38 @@ impl SavedRuns {
         packed.into_inner().map_err(std::io::Error::from)?.finish()?;
         file.persist(&path).map_err(|failed| failed.error)?;
         touch()?;
-        for old in self.files().iter().rev().skip(KEPT_RUNS) {
+        let is_other = |path: &Path| {
+            path.file_stem()
+                .is_some_and(|it| it.as_encoded_bytes().ends_with(OTHER_SERIES.as_bytes()))
+        };
+        let alike = self.files().into_iter().filter(|(_, it)| is_other(it) == is_other(&path));
+        for (_, old) in alike.rev().skip(KEPT_RUNS) {
             // Another process may be removing it too.
             let _ = std::fs::remove_file(old);
         }
         Ok(())
     }
 
-    /// The latest outcome of each cell that is `wanted`, and the timelines of all the runs.
+    /// The latest outcome of each cell that is `wanted`, and the timelines of all the runs. Only those
+    /// of `series` count, unless that is empty.
     pub(crate) fn latest(
         &self,
         events: &Events,
+        series: &[String],
         wanted: impl Fn(&CellOutcome) -> bool,
     ) -> Outcomes {
         let (mut merged, mut cells) = (Outcomes::empty(), IndexMap::new());
-        for path in self.files() {
-            let run = read(&path).unwrap_or_else(|fault| {
+        for (time, path) in self.files() {
+            let mut run = read(&path).unwrap_or_else(|fault| {
                 events.warn(format!("the run in {} is left out: {fault}", path.display()));
                 Outcomes::empty()
             });
+            if !series.is_empty()
+                && series.iter().all(|it| it != run.series.as_deref().unwrap_or(MAIN_SERIES))
+            {
+                continue;
+            }
+            run.name_run(Some(time.into()));
             for entry in run.steps.into_iter().filter(|it| it.partial.is_empty() && wanted(it)) {
                 // A run that lacked a label must not hide an earlier run's result.
                 if entry.status != Status::Unplaced || !cells.contains_key(&entry.label()) {
@@ -87,14 +104,14 @@ impl SavedRuns {
     }
 
     /// Oldest first.
-    fn files(&self) -> Vec<PathBuf> {
+    fn files(&self) -> Vec<(SystemTime, PathBuf)> {
         let entries = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
         let mut files: Vec<(SystemTime, PathBuf)> = entries
             .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
             .filter(|(_, path)| path.extension().is_some_and(|found| found == EXTENSION))
             .collect();
         files.sort();
-        files.into_iter().map(|(_, path)| path).collect()
+        files
     }
 }
 
@@ -105,6 +122,7 @@ fn read(path: &Path) -> Result<Outcomes> {
 /// The same whether a result was made or reused. It need not last: a change costs one more file.
 fn fingerprint(outcomes: &Outcomes) -> u64 {
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+    outcomes.series.hash(&mut hasher);
     for entry in &outcomes.steps {
         let is_result = matches!(entry.status, Status::Ran | Status::Cached | Status::Fetched);
         let status = if is_result { "" } else { entry.status.as_str() };

@@ -82,7 +82,7 @@ impl Subject<'_> {
         let complete = earlier.iter().find(|(_, test)| test.is_complete());
         let before = |name: &str| {
             let (_, test) = if name == WHOLE_STEP { earlier.first() } else { complete }?;
-            baselines.outcome(test, name)
+            baselines.lists.outcome(test, name)
         };
         let mut changes = match complete {
             Some((_, test)) if test.list.is_none() || test.list != self.test.list => {
@@ -95,7 +95,7 @@ impl Subject<'_> {
         }
         let mut groups = IndexMap::<_, Vec<String>>::new();
         for name in failing(self.result) {
-            let outcome = |at: &usize| baselines.outcome(earlier[*at].1, name);
+            let outcome = |at: &usize| baselines.lists.outcome(earlier[*at].1, name);
             let good = (0..earlier.len()).find(|at| passes(outcome(at)));
             let bad = good.and_then(|good| (0..good).rfind(|at| fails(outcome(at))));
             let is_new = !fails(before(name));
@@ -116,10 +116,10 @@ impl Subject<'_> {
 
     /// All but the new failures.
     fn changes_since(&self, before: &TestResult, baselines: &Baselines) -> Changes {
-        let (mut changes, list) = (Changes::default(), baselines.list(before));
+        let (mut changes, list) = (Changes::default(), baselines.lists.list(before));
         let cases = || self.result.tests.iter().flat_map(|it| it.listed()).map(|(case, _)| case);
         for case in cases() {
-            match baselines.outcome(before, &case.name) {
+            match baselines.lists.outcome(before, &case.name) {
                 None => changes.added.push(case.name.clone()),
                 was if fails(was) && passes(Some(case.outcome)) => {
                     changes.fixed.push(case.name.clone())

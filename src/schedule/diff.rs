@@ -13,10 +13,15 @@ use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::{Blame, Fault, Result};
+use crate::model::recipe_format::RecipeFormat;
+use crate::model::text::shell_word;
 use crate::plan::{self, NodeId, Work};
 use crate::realize::{Reads, Sharing};
 use crate::recipe::{Cell, DiffSpec, Kind};
-use crate::results::diff::{Subject, Summary, gate};
+use crate::results::diff::{Gates, Subject, Summary};
+
+/// For a gated diff, from recipe format 2.
+const DEFAULT_MAX_MISSING: f64 = 0.01;
 
 /// What a diff's cell remembers while its tasks are out.
 pub(super) enum Phase {
@@ -31,6 +36,7 @@ pub(super) struct Pair {
     head: String,
     /// If a side has no result, the pair has no task.
     fault: Option<Fault>,
+    replay: Option<String>,
 }
 
 pub(super) enum Next<'a> {
@@ -58,24 +64,36 @@ pub(super) fn start<'a>(view: View<'_, 'a>, id: NodeId, diff: &plan::Diff) -> Ne
             if partition.base.is_none() && head_node.is_none() {
                 continue;
             }
-            let fault = compare_task(view, id, [partition.base, head_node]).map(|mut task| {
-                task.request.job.label += &format!(" ({})", partition.cell.label(head));
-                tasks.push(task);
-            });
+            let fault =
+                compare_task(view, id, &diff.spec, [partition.base, head_node]).map(|mut task| {
+                    task.request.job.label += &format!(" ({})", partition.cell.label(head));
+                    tasks.push(task);
+                });
             pairs.push(Pair {
                 cell: partition.cell.clone(),
                 head: head.clone(),
                 fault: fault.err(),
+                replay: head_node.and_then(|head| replay_command(view, &diff.spec, head)),
             });
         }
     }
     Next::Tasks(Phase::Comparing(pairs), tasks)
 }
 
+/// A row's name and tags follow it.
+fn replay_command(view: View, spec: &DiffSpec, head: NodeId) -> Option<String> {
+    let sets =
+        view.cx.project.sets.iter().flat_map(|(name, it)| ["--set".into(), format!("{name}={it}")]);
+    let words = [view.graph[head].label()].into_iter().chain(sets).chain(["--".into()]);
+    let words = Vec::from_iter(words.chain(spec.replay.clone()).map(|word| shell_word(&word)));
+    (!spec.replay.is_empty()).then(|| format!("frit shell {}", words.join(" ")))
+}
+
 /// On a farm any worker can compare.
 fn compare_task<'a>(
     view: View<'_, 'a>,
     id: NodeId,
+    spec: &DiffSpec,
     sides: [Option<NodeId>; 2],
 ) -> Result<Task<'a>> {
     let side = |side: NodeId| match view.result(side).and_then(CellResult::usable) {
@@ -84,8 +102,13 @@ fn compare_task<'a>(
     };
     let [base, head] = sides.map(|it| it.map(side).transpose());
     let (format, store) = (view.cx.project.format_of(&view.graph[id].name), view.cx.store);
-    let compare = Compare { base: base?, head: head?, format };
     let sides = sides.into_iter().flatten();
+    // In format 1 a diff keeps its keys, until it asks for what only a detailed comparison knows.
+    let needs_details =
+        spec.max_differing.is_some() || !spec.geomeans.is_empty() || !spec.replay.is_empty();
+    let is_detailed = (format >= RecipeFormat::Two || needs_details)
+        && sides.clone().all(|side| view.graph[side].kind != Kind::Bench);
+    let compare = Compare { base: base?, head: head?, format, is_detailed };
     let tainted = sides.clone().any(|side| view.result(side).is_some_and(|it| it.tainted));
     let builtin = Builtin { tainted, ..compare.derivation() };
     let executor = match view.cx.farm {
@@ -143,7 +166,9 @@ pub(super) fn conclude<'a>(
             Ok(next) => return next,
             Err(fault) => CellResult::failed(fault),
         },
-        (None, Phase::Merging(compared)) => judge(view, spec, results.swap_remove(0), &compared),
+        (None, Phase::Merging(compared)) => {
+            judge(view, id, spec, results.swap_remove(0), &compared)
+        }
     };
     Next::Finished(result.into())
 }
@@ -158,16 +183,16 @@ fn merge<'a>(
 ) -> Result<Next<'a>> {
     let mut results = results.into_iter();
     let (mut parts, mut compared) = (Vec::new(), Vec::new());
-    for Pair { cell, head, fault } in pairs {
+    for Pair { cell, head, fault, replay } in pairs {
         let Some(result) = fault.map(CellResult::failed).or_else(|| results.next()) else { break };
         let reason = || result.fault.as_ref().map(Fault::to_string).unwrap_or_default();
         let cell = cell.iter().map(|(axis, value)| (axis.to_owned(), value.to_owned())).collect();
-        parts.push(Part { cell, head, compared: result.usable().ok_or_else(reason) });
+        parts.push(Part { cell, head, compared: result.usable().ok_or_else(reason), replay });
         compared.push(result);
     }
-    let DiffSpec { axis, base, heads, group, .. } = spec.clone();
+    let DiffSpec { axis, base, heads, group, geomeans, .. } = spec.clone();
     let (notes, store) = (bench::notes(view, &view.graph[id].dependencies()), view.cx.store);
-    let merge = Merge { subject: Subject { axis, base, heads, group, notes }, parts };
+    let merge = Merge { subject: Subject { axis, base, heads, group, notes, geomeans }, parts };
     let builtin = Builtin { tainted: compared.iter().any(|it| it.tainted), ..merge.derivation()? };
     let executor = Arc::new(InProcess(store, move || merge.run(store).map(Some)));
     let mut task = task(view, id, builtin, executor);
@@ -180,6 +205,7 @@ fn merge<'a>(
 /// A failed partition fails the cell. A tripped gate only gives it a fault, so it stays usable.
 fn judge(
     view: View,
+    id: NodeId,
     spec: &DiffSpec,
     mut merged: CellResult,
     compared: &[CellResult],
@@ -190,15 +216,33 @@ fn judge(
         Err(fault) => return CellResult::failed(fault),
     };
     summary.warnings.iter().for_each(|warning| view.cx.events.warn(warning));
+    for metric in spec
+        .geomeans
+        .iter()
+        .filter(|it| summary.failed.is_empty() && !summary.totals.contains_key(*it))
+    {
+        view.cx.events.warn(format!("`aggregate` names `{metric}`, and no row has that metric"));
+    }
     merged.add_time_of(compared);
     if let Some(fault) = failed_partitions(&summary, compared) {
         (merged.status, merged.fault) = (Status::Failed, Some(fault));
     } else {
-        let tripped =
-            Vec::from_iter(gate(&summary, &spec.fail_above).iter().map(ToString::to_string));
+        let tripped = gates(view, id, spec).tripped(&summary);
         merged.fault = (!tripped.is_empty()).then(|| Fault::step(tripped.join("; ")));
     }
     CellResult { summary: Some(Arc::new(summary)), ..merged }
+}
+
+fn gates<'s>(view: View, id: NodeId, spec: &'s DiffSpec) -> Gates<'s> {
+    let is_strict =
+        spec.is_gated() && view.cx.project.format_of(&view.graph[id].name) >= RecipeFormat::Two;
+    Gates {
+        fail_above: &spec.fail_above,
+        fail_row_above: &spec.fail_row_above,
+        max_differing: spec.max_differing,
+        max_missing: spec.max_missing.or(is_strict.then_some(DEFAULT_MAX_MISSING)),
+        is_strict,
+    }
 }
 
 fn failed_partitions(summary: &Summary, compared: &[CellResult]) -> Option<Fault> {

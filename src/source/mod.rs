@@ -39,7 +39,7 @@ pub(crate) use debian::{Installation, Installer};
 use download::{Download, Location};
 pub(crate) use error::Error;
 use error::Result;
-pub(crate) use git::{Ancestor, Revision, checked_out, uncommitted};
+pub(crate) use git::{Ancestor, Lineage, Revision, checked_out, uncommitted};
 use image::Images;
 pub(crate) use included::IncludedCommits;
 pub(crate) use lock::{CondaFile, Lock, Options};
@@ -232,6 +232,10 @@ impl<'a> Sources<'a> {
         known: &[String],
     ) -> Result<Vec<Ancestor>> {
         git::first_parents(&self.context, url, tip, known)
+    }
+
+    pub(crate) fn lineage(&self, url: &str, commit: &str) -> Lineage {
+        git::lineage(&self.context, url, commit)
     }
 
     /// The project's `frit.lock`, as this run sees it.

@@ -79,7 +79,7 @@ fn the_page_shows_the_last_runs_and_their_text_stays_text() {
     project.frit(&["report"]).ok().says("frit-out/report.html");
     let mut page = Page::open(&project.path("frit-out/report.html"));
 
-    assert_eq!(page.texts("nav a"), ["Tests", "Diffs", "Trends", "Timeline"]);
+    assert_eq!(page.texts("nav a"), ["Tests", "Cases", "Diffs", "Trends", "Timeline"]);
     assert_eq!(page.texts(".cell"), ["2 passed", "2 passed", "2 passed", "1 FAILED, 1 passed"]);
     assert_eq!(page.texts("#tests td.name"), [MARKUP]);
     let log = page.texts(".log").concat();
@@ -91,6 +91,9 @@ fn the_page_shows_the_last_runs_and_their_text_stays_text() {
     assert_eq!(page.texts(methods), ["method1", "method2", "method3", "method4"]);
     page.enter("#diffs input[type=search]", "METHOD4");
     assert_eq!(page.texts(methods), ["method4"]);
+    page.enter("#diffs input[type=search]", "method99");
+    assert!(page.texts("#diffs .foot").concat().contains("searches only these 4 largest changes"));
+    page.enter("#diffs input[type=search]", "method4");
     page.click(methods, "method4");
     assert_eq!(page.texts(".listing .removed"), [format!("-mov 10, {MARKUP}\n")]);
     assert_eq!(page.texts(".listing .added"), [format!("+mov 14, {MARKUP}\n")]);
@@ -112,6 +115,45 @@ fn the_page_shows_the_last_runs_and_their_text_stays_text() {
     assert_ne!(backgrounds[0], backgrounds[1]);
     page.click(".theme", "");
     assert_eq!(page.value("getComputedStyle(document.body).backgroundColor"), backgrounds[0]);
+}
+
+#[test]
+fn the_page_has_every_failed_shards_log_the_gates_total_and_regressions_first() {
+    let project = Project::new(
+        r#"
+[axes]
+target = ["arm", "x64"]
+rev = { base = { times = "100 100 100" }, head = { times = "50 100 200" } }
+
+[test.split]
+root = ["sh"]
+shards = 3
+run = "echo log of $FRIT_SHARD; test $FRIT_SHARD = 1"
+
+[bench.perf]
+matrix = ["rev", "target"]
+root = ["sh"]
+env.TIMES = "${{ rev.times }}"
+rounds = 3
+metrics = "m.csv"
+run = 'printf "name,metric,value\nfaster,time,%s\nsame,time,%s\nslower,time,%s\n" $TIMES > /out/m.csv'
+
+[diff.speed]
+of = "perf"
+axis = "rev"
+group = ["target"]
+"#,
+    );
+    project.frit(&["test"]).exits(1);
+    project.frit(&["diff"]).ok();
+    project.frit(&["report"]).ok();
+    let mut page = Page::open(&project.path("frit-out/report.html"));
+    assert_eq!(page.texts(".log"), ["== shard 1 of 3 ==\nlog of 0\n== shard 3 of 3 ==\nlog of 2"]);
+    assert_eq!(page.texts("#diffs .pill"), ["regressed", "improved", "no change found"]);
+    assert_eq!(
+        page.texts("#diffs form td:nth-child(2)"),
+        ["all groups", "target=arm", "target=x64"]
+    );
 }
 
 #[test]
@@ -172,15 +214,15 @@ fn a_trace_has_a_slice_for_each_step_and_marks_the_critical_path() {
     }
 }
 
-/// The JIT was measured only from revision 600 on. A tier takes as many seconds as its name is long.
+/// The JIT was measured only from revision 600 on, and the interpreter not at the last.
+/// A tier takes as many seconds as its name is long.
 fn long_history() -> String {
     let mut entries = Vec::new();
     for revision in 0..1000 {
         let time = std::time::UNIX_EPOCH + std::time::Duration::from_hours(480_000 + revision * 6);
         let date = humantime::format_rfc3339_seconds(time);
-        for tier in
-            ["interp", "tier2", "jit"].into_iter().filter(|it| *it != "jit" || revision >= 600)
-        {
+        let tiers = [("interp", 0..999), ("tier2", 0..1000), ("jit", 600..1000)];
+        for (tier, _) in tiers.into_iter().filter(|(_, measured)| measured.contains(&revision)) {
             let benchmark = |index| {
                 format!(
                     r#"{{"name":"b{index}","metric":"time","unit":"s","rounds":[{}]}}"#,
@@ -217,7 +259,7 @@ fn a_thousand_revisions_are_plotted_by_configuration_or_by_preference() {
         page.texts(".tip div")[1..].to_vec()
     };
 
-    assert_eq!(page.texts(".card").len(), 50);
+    assert_eq!(page.texts(".card").len(), 51);
     assert_eq!(page.with(".card", "b49", points), json!([1000]));
     page.click(".card", "b49");
     assert_eq!(reading(&mut page, "left"), ["5 s tier=tier2"]);
@@ -225,10 +267,11 @@ fn a_thousand_revisions_are_plotted_by_configuration_or_by_preference() {
 
     page.enter("select[name=Lines]", "each configuration");
     assert_eq!(page.texts(".legend button"), ["tier=interp", "tier=tier2", "tier=jit"]);
-    assert_eq!(page.with(".card", "b49", points), json!([1000, 1000, 400]));
+    assert_eq!(page.with(".card", "b49", points), json!([999, 1000, 400]));
+    assert_eq!(page.texts(".large .distribution text.end"), ["tier=tier2", "tier=jit"]);
     page.click(".legend button", "interp");
     page.enter("select[name=Revisions]", "last 100");
-    page.enter("#trends input", "b4");
+    page.enter("#trends .controls input", "b4");
     assert_eq!(page.texts(".card").len(), 11);
     assert_eq!(page.with(".card", "b49", points), json!([100, 100]));
 }

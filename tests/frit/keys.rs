@@ -105,6 +105,11 @@ const CASES: &[Case] = &[
     ("diff", "base", "", ["", "'z'"], Changes),
     ("diff", "head", "", ["", "['y', 'z']"], Changes),
     ("diff", "group", "", ["", "['mode']"], Changes),
+    ("diff", "aggregate", "", ["", "{ size = 'geomean' }"], Changes),
+    ("diff", "replay", "", ["", "'replay --one'"], Changes),
+    ("diff", "max_differing", "", ["1", "2"], LeftOut),
+    ("diff", "max_missing", "", ["", "'50%'"], LeftOut),
+    ("diff", "fail_row_above", "", ["", "{ size = '1000%' }"], LeftOut),
     ("diff", "fail_above", "", ["", "{ size = '1000%' }"], LeftOut),
 ];
 

@@ -1,9 +1,14 @@
-"""Replays a module at each optimisation level, and writes every function's size and listing."""
+"""Replays a module at each optimisation level, and writes every function's size and listing.
+
+With a function's name and `opt=LEVEL` as arguments, it prints that one listing.
+"""
 
 import json
 import os
 import re
 import subprocess
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import capstone  # type: ignore[import-untyped, import-not-found, unused-ignore]
@@ -48,25 +53,34 @@ def listing(instructions: list[Instruction], callees: dict[int, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def main() -> None:
+def replay(opt: str, *only: str) -> Iterator[tuple[str, int, str]]:
+    """Each function's name, size and listing."""
     triple = os.environ["TRIPLE"]
     disassembler = capstone.Cs(*MACHINES[triple.split("-")[0]])
     disassembler.skipdata = True  # Constants and jump tables lie among the instructions.
+    command = ["/in/replay", "/in/module.wasm", triple, OPT_LEVELS[opt], "code", *only]
+    for line in subprocess.check_output(command, text=True).split("\n")[:-1]:
+        name, digits, *calls = line.split("\t")
+        code = bytes.fromhex(digits)
+        callees = {int(at): callee for at, _, callee in (c.partition("=") for c in calls)}
+        text = listing(list(disassembler.disasm_lite(code, 0)), callees)
+        yield name, len(code), f"{text}; {len(code)} bytes\n"
+
+
+def main() -> None:
     with (OUT / "metrics.jsonl").open("w") as metrics:
-        for opt, level in OPT_LEVELS.items():
+        for opt in OPT_LEVELS:
             (OUT / opt).mkdir()
-            command = ["/in/replay", "/in/module.wasm", triple, level, "code"]
-            functions = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
-            for number, line in enumerate(functions.stdout.removesuffix("\n").split("\n")):
-                name, digits, *calls = line.split("\t")
-                code = bytes.fromhex(digits)
-                callees = {int(at): callee for at, _, callee in (c.partition("=") for c in calls)}
+            for number, (name, size, text) in enumerate(replay(opt)):
                 path = f"{opt}/{number}.asm"
-                text = listing(list(disassembler.disasm_lite(code, 0)), callees)
-                (OUT / path).write_text(f"{text}; {len(code)} bytes\n")
-                row = {"name": name, "metric": "code_size", "value": len(code), "unit": "bytes"}
+                (OUT / path).write_text(text)
+                row = {"name": name, "metric": "code_size", "value": size, "unit": "bytes"}
                 print(json.dumps(row | {"tags": {"opt": opt}, "listing": path}), file=metrics)
 
 
 if __name__ == "__main__":
-    main()
+    if len(sys.argv) > 1:
+        [(_, _, one)] = replay(sys.argv[2].removeprefix("opt="), sys.argv[1])
+        print(one, end="")
+    else:
+        main()

@@ -1,16 +1,18 @@
 //! The cells of a run as the page shows them: grids of tests, diffs, and whatever else failed.
 
-use foldhash::HashMap;
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use crate::history::{self, Time};
+use crate::history::{MAIN_SERIES, Time};
 use crate::model::event::Status;
 use crate::recipe::Kind;
 use crate::report::grid;
 use crate::report::triage::{self, Line};
-use crate::results::diff::Summary;
+use crate::results::diff::{Summary, headline};
 use crate::results::{JudgedCase, Outcome, plain};
-use crate::runs::{CellOutcome, Outcomes};
+use crate::runs::{CellOutcome, Outcomes, RunName};
+use crate::trends::{Mark, MarksByCell};
 
 /// The cases shown for one cell. Without a limit, a suite that fails whole could choke a browser.
 const MOST_CASES: usize = 500;
@@ -36,6 +38,9 @@ struct Diff<'a> {
     label: String,
     error: Option<&'a str>,
     summary: &'a Summary,
+    /// By head.
+    headlines: BTreeMap<&'a str, Vec<String>>,
+    run: Option<&'a RunName>,
     notes: Vec<Line>,
 }
 
@@ -44,6 +49,7 @@ struct Cell<'a> {
     #[serde(flatten)]
     entry: &'a CellOutcome,
     label: String,
+    run: Option<&'a RunName>,
     verdict: String,
     log: String,
     notes: Vec<Line>,
@@ -56,19 +62,20 @@ struct Cell<'a> {
 #[derive(Serialize)]
 struct Earlier<'a> {
     date: Time,
-    commit: Option<&'a history::Commit>,
+    series: &'a str,
+    commit: Option<String>,
+    set: &'a BTreeMap<String, String>,
+    runs: usize,
     ok: bool,
     verdict: String,
 }
 
 impl<'a> Cells<'a> {
-    pub(super) fn of(outcomes: &'a Outcomes, history: &'a [history::Entry]) -> Self {
-        let mut pasts: HashMap<String, Vec<&history::Entry>> = HashMap::default();
-        for entry in history.iter().filter(|entry| entry.test.is_some()) {
-            pasts.entry(entry.cell.label(&entry.step)).or_default().push(entry);
-        }
+    pub(super) fn of(outcomes: &'a Outcomes, marks: &'a MarksByCell<'a>) -> Self {
         let cell = |entry: &'a CellOutcome| {
-            Cell::of(entry, pasts.get(&entry.label()).map(Vec::as_slice).unwrap_or_default())
+            let series = entry.run.as_ref().map_or(MAIN_SERIES, |run| &run.series);
+            let of = |series| marks.get(&(series, &*entry.name, &entry.cell));
+            Cell::of(entry, of(series).or(of(MAIN_SERIES)).map_or(&[], Vec::as_slice))
         };
         let grids = grid::grids(outcomes).into_iter().map(|grid| {
             let columns: Vec<&str> = grid.columns.into_iter().collect();
@@ -80,7 +87,20 @@ impl<'a> Cells<'a> {
         let diffs = outcomes.steps.iter().filter_map(|entry| {
             let error = entry.error.as_ref().map(|fault| fault.message.as_str());
             let summary = entry.summary.as_deref()?;
-            Some(Diff { summary, label: entry.label(), error, notes: notes(entry) })
+            let headlines = summary
+                .subject
+                .heads
+                .iter()
+                .map(|head| (&**head, headline(summary, head)))
+                .collect();
+            Some(Diff {
+                summary,
+                headlines,
+                run: entry.run.as_deref(),
+                label: entry.label(),
+                error,
+                notes: notes(entry),
+            })
         });
         let failures = outcomes.steps.iter().filter(|entry| {
             entry.kind != Kind::Test && entry.summary.is_none() && entry.status == Status::Failed
@@ -91,7 +111,7 @@ impl<'a> Cells<'a> {
 }
 
 impl<'a> Cell<'a> {
-    fn of(entry: &'a CellOutcome, past: &[&'a history::Entry]) -> Self {
+    fn of(entry: &'a CellOutcome, past: &[Mark<'a>]) -> Self {
         let mut cases: Vec<&JudgedCase> =
             entry.cases.iter().filter(|case| case.outcome != Outcome::Passed).collect();
         cases.sort_by_key(|case| match case.outcome {
@@ -103,14 +123,24 @@ impl<'a> Cell<'a> {
         let cases_left_out = cases.len().saturating_sub(MOST_CASES);
         cases.truncate(MOST_CASES);
         let recent = &past[past.len().saturating_sub(EARLIER_RESULTS)..];
-        let earlier = recent.iter().copied().filter_map(|entry| {
-            let test = entry.test.as_ref()?;
-            let verdict = crate::report::history::caption(test);
-            Some(Earlier { date: entry.date, commit: entry.commit.as_ref(), ok: test.ok, verdict })
+        let earlier = recent.iter().map(|mark| {
+            let ((entry, test), runs) = (mark.last(), mark.runs.len());
+            let (date, commit, verdict) =
+                (entry.date, entry.short_commit(), crate::report::history::caption(test));
+            Earlier {
+                date,
+                series: &entry.series,
+                commit,
+                set: &entry.tested.set,
+                runs,
+                ok: test.ok,
+                verdict,
+            }
         });
         Self {
             entry,
             label: entry.label(),
+            run: entry.run.as_deref(),
             verdict: grid::caption(entry),
             log: plain(&entry.log),
             notes: notes(entry),

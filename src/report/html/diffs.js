@@ -2,47 +2,72 @@
 // The summaries of diffs: totals, the largest changes with their listings, and benchmarks.
 
 const VERDICT_MOODS = { improved: "good", regressed: "bad", same: "idle", not_enough_data: "shaky" };
+const VERDICTS = { regressed: "regressed", not_enough_data: "not enough data", improved: "improved", same: "no change found" };
 
-function diffView({ label, error, summary, notes }) {
+function diffView({ label, error, summary, notes, headlines, run }) {
+  const ofHead = (head) => {
+    const smallest = summary.differing_by_head?.[head]?.smallest ?? [];
+    return [
+      headlines[head].map((line) => html("p.headline", summary.heads.length > 1 && `${head}: `, line)),
+      smallest.length > 0 && methodsView(`diff.${label}.${head}`, smallest),
+    ];
+  };
   return html(
     "article",
     html("h3", label),
-    summary.notes.map((note) => html("p.quiet", note)),
+    [runView(run), ...summary.notes].map((note) => note && html("p.quiet", note)),
     error && faultView({ message: error }),
     notesView(notes),
     summary.failed.map((it) => faultView({ message: `${pairs(it.partition)} ${it.head}: ${it.reason}` })),
-    comparisonsView(summary),
+    summary.heads.map(ofHead),
+    comparisonsView(`diff.${label}`, summary),
   );
 }
 
-/** A row for each comparison and metric. The first is shown in full, and a click shows another. */
-function comparisonsView({ comparisons, axis }) {
-  const parts = comparisons.flatMap((comparison) =>
-    Object.entries(comparison.totals).map(([metric, total]) => ({ comparison, metric, total })));
+function methodsView(name, methods) {
+  const more = (it) => (it.replay || it.diff) && (() => [it.replay && html("pre.command", it.replay), it.diff && listingView(it.diff)]);
+  const scope = `the ${counted(methods.length, "smallest method")}`;
+  return folded(`${name}.methods`, "The smallest methods that differ", () => table(`${name}.method`, NAME_COLUMNS, methods, { more, scope }));
+}
+
+/**
+ * A row for each comparison and metric, after the totals over all groups, which the gates judge.
+ * One is shown in full.
+ */
+function comparisonsView(name, { comparisons, axis, base, totals_by_head: overall }) {
+  const partsOf = (comparison, totals) => Object.entries(totals).map(([metric, total]) => ({ comparison, metric, total }));
+  const parts = comparisons.flatMap((comparison) => partsOf(comparison, comparison.totals));
   if (parts.length === 0) return html("p.quiet", "Nothing was compared.");
-  const [panel, chosen] = [html("div"), { part: null }];
-  const choose = (part) => {
-    chosen.part = part;
-    refill(panel, partView(part));
-  };
+  const sums = Object.entries(overall)
+    .filter(([head]) => comparisons.filter((it) => it.head === head).length > 1)
+    .flatMap(([head, totals]) => partsOf({ head, base, group: null }, totals));
+  const groupOf = ({ comparison }) => (comparison.group === null ? "all groups" : pairs(comparison.group));
+  const keyOf = (part) => [part.comparison.head, groupOf(part), part.metric].join(" ");
+  const usual = parts.find(({ total }) => total.regressed > 0) ?? parts.find(({ total }) => total.improved > 0) ?? parts[0];
+  const [panel, current] = [html("div"), () => chosenAmong(`${name}.part`, parts, usual, keyOf)];
+  const draw = () => refill(panel, place(`${name}.part`), partView(`${name}.${keyOf(current())}`, current()));
   const picker = (part) => {
-    const input = html("input", { type: "radio", name: "part", change: () => choose(part) });
-    input.checked = part === chosen.part;
+    const change = () => {
+      choose(`${name}.part`, keyOf(part));
+      draw();
+    };
+    const input = part.comparison.group !== null && html("input", { type: "radio", name: "part", change });
+    if (input) input.checked = part === current();
     return html("label.pick", input, part.comparison.head, html("span.quiet", ` against ${part.comparison.base}`));
   };
-  choose(parts.find(({ total }) => total.improved + total.regressed > 0) ?? parts[0]);
+  draw();
   const columns = [
     { title: axis, value: (it) => it.comparison.head, show: picker },
-    { title: "Group", value: (it) => pairs(it.comparison.group) },
+    { title: "Group", value: groupOf },
     { title: "Metric", value: (it) => it.metric },
     ...TOTAL_COLUMNS,
   ];
-  return [html("form", { submit: (event) => event.preventDefault() }, table(columns, parts)), panel];
+  return [html("form", { submit: (event) => event.preventDefault() }, table(name, columns, [...sums, ...parts])), panel];
 }
 
 function countColumn(title, field, { optional = false } = {}) {
-  const value = ({ total }) => (optional && total[field] === 0 ? "" : total[field]);
-  return { title, style: "number", value, show: ({ total }) => whole.format(total[field]) };
+  const value = ({ total }) => (optional && !total[field] ? "" : total[field]);
+  return { title, style: "number", value, show: ({ total }) => whole.format(total[field] ?? 0) };
 }
 
 /** Benchmarks have no meaningful sum; their total is a geometric mean. */
@@ -60,9 +85,10 @@ const TOTAL_COLUMNS = [
     value: ({ total }) => (total.geomean ? (total.geomean.ratio ?? 1) - 1 : changeOf(total)),
     show: ({ total }) => (total.geomean ? estimateView(total.geomean) : changeView(changeOf(total), total.better)),
   },
-  countColumn("Improved", "improved"),
   countColumn("Regressed", "regressed"),
-  countColumn("Same", "same"),
+  countColumn("Improved", "improved"),
+  countColumn("No change", "same"),
+  countColumn("Differing", "differing", { optional: true }),
   countColumn("Only base", "only_base", { optional: true }),
   countColumn("Only head", "only_head", { optional: true }),
 ];
@@ -90,19 +116,20 @@ function sideColumns(unit) {
     ({ title, style: "number", value: (it) => it[side], show: (it) => quantity(it[side], unit) }));
 }
 
-function partView({ comparison, metric, total }) {
+function partView(name, { comparison, metric, total }) {
   const highlights = comparison.highlights[metric];
   const benchmarks = comparison.benchmarks.filter((it) => it.metric === metric);
   const totals = (title, rows) => rows.length > 1 &&
-    folded(`By ${title}`, () => table([{ title, value: (it) => it.name }, ...TOTAL_COLUMNS], rows));
+    folded(`${name}.by.${title}`, `By ${title}`, () => table(`${name}.${title}`, [{ title, value: (it) => it.name }, ...TOTAL_COLUMNS], rows));
   const partitions = comparison.partitions
     .map((it) => ({ name: pairs(it.partition), total: it.totals[metric] }))
     .filter((it) => it.total);
   const oneSided = (title, field) => highlights?.[field].length > 0 &&
-    folded(`${title}: ${whole.format(total[field])}`, () => table(NAME_COLUMNS, highlights[field]));
+    folded(`${name}.${field}`, `${title}: ${whole.format(total[field])}`, () =>
+      table(`${name}.${field}.rows`, NAME_COLUMNS, highlights[field], { scope: `the first ${highlights[field].length} names` }));
   return html(
     "div.detail",
-    benchmarks.length > 0 ? benchmarksView(benchmarks, comparison, total) : changesView(highlights, metric, total),
+    benchmarks.length > 0 ? benchmarksView(name, benchmarks, comparison, total) : changesView(name, highlights, metric, total),
     totals("partition", partitions),
     Object.entries(total.tags ?? {}).map(([tag, values]) =>
       totals(tag, Object.entries(values).map(([name, total]) => ({ name, total })))),
@@ -111,7 +138,7 @@ function partView({ comparison, metric, total }) {
   );
 }
 
-function benchmarksView(benchmarks, { base, head }, { unit }) {
+function benchmarksView(name, benchmarks, { base, head }, { unit }) {
   const plot = (it, options) => {
     const sides = [
       { label: base, values: it.base_rounds, style: "base" },
@@ -119,7 +146,9 @@ function benchmarksView(benchmarks, { base, head }, { unit }) {
     ];
     return distributionPlot(sides, unit, options);
   };
-  const verdict = (it) => it.verdict.replaceAll("_", " ");
+  const verdict = (it) => VERDICTS[it.verdict];
+  const [order, size] = [(it) => Object.keys(VERDICTS).indexOf(it.verdict), (it) => Math.abs(Math.log(it.ratio ?? 1))];
+  benchmarks.sort((a, b) => order(a) - order(b) || size(b) - size(a));
   const columns = [
     ...NAME_COLUMNS,
     ...sideColumns(unit),
@@ -127,17 +156,18 @@ function benchmarksView(benchmarks, { base, head }, { unit }) {
     { title: "Verdict", value: verdict, show: (it) => html(`span.pill.${VERDICT_MOODS[it.verdict]}`, verdict(it)) },
     { title: "Rounds", style: "plot", value: (it) => it.rounds, show: (it) => plot(it) },
   ];
-  const more = (it) => () => plot(it, { width: 900, rowHeight: 56, labelled: true });
+  const more = (it) => () => plot(it, { width: Math.min(900, plotWidth()), rowHeight: 56, labelled: true });
   const title = [html("i.swatch.base"), base, html(`i.swatch.${colour(0)}`), head];
-  return table(columns, benchmarks, { more, title });
+  return table(name, columns, benchmarks, { more, title });
 }
 
-function changesView(highlights, metric, { unit, better }) {
+function changesView(name, highlights, metric, { unit, better }) {
   // A row may be in several rankings. Examples come last, because they alone have a listing.
   const rankings = highlights ? [highlights.regressions, highlights.improvements] : [];
   const listed = rankings.flatMap((it) => [...it.by_amount, ...it.by_percent, ...it.examples]);
   const distinct = new Map(listed.map((it) => [JSON.stringify([it.name, it.tags, it.partition]), it]));
-  const changes = [...distinct.values()].sort((a, b) => Math.abs(b.head - b.base) - Math.abs(a.head - a.base));
+  const isWorse = (it) => it.head > it.base === (better === "lower");
+  const changes = [...distinct.values()].sort((a, b) => isWorse(b) - isWorse(a) || Math.abs(b.head - b.base) - Math.abs(a.head - a.base));
   if (changes.length === 0) return html("p.quiet", `No row of ${metric} changed.`);
   const difference = (it) => `${it.head > it.base ? "+" : "−"}${quantity(Math.abs(it.head - it.base), unit)}`;
   const columns = [
@@ -147,10 +177,11 @@ function changesView(highlights, metric, { unit, better }) {
     { title: "Change", style: "number", value: changeOf, show: (it) => changeView(changeOf(it), better) },
   ];
   const more = (it) => it.diff && (() => listingView(it.diff));
-  return table(columns, changes, { more, title: `The largest changes in ${metric}` });
+  const scope = `these ${counted(changes.length, "largest change")}; the metrics files of the compared step have every row`;
+  return table(name, columns, changes, { more, scope, title: `The largest changes in ${metric}` });
 }
 
 function listingView(diff) {
   const moods = { "+": "added", "-": "removed", "@": "hunk" };
-  return html("pre.listing", diff.split("\n").map((line) => html(`span.${moods[line[0]] ?? ""}`, `${line}\n`)));
+  return html("pre.listing", { tabindex: 0 }, diff.split("\n").map((line) => html(`span.${moods[line[0]] ?? ""}`, `${line}\n`)));
 }

@@ -4,7 +4,6 @@
 //! content security policy lets only that script and that style sheet run, and nothing be loaded.
 
 mod cells;
-mod trends;
 
 use std::str::FromStr;
 
@@ -12,17 +11,21 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Serialize;
 
-use crate::history::{self, Time};
+use crate::history::Time;
 use crate::model::digest::Digest;
 use crate::model::fault::Fault;
 use crate::runs::{Outcomes, Timeline};
+use crate::trends::{CaseTable, MarksByCell, Trend};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = concat!(
     include_str!("elements.js"),
+    include_str!("address.js"),
+    include_str!("tables.js"),
     include_str!("numbers.js"),
     include_str!("plots.js"),
     include_str!("tests.js"),
+    include_str!("cases.js"),
     include_str!("diffs.js"),
     include_str!("trends.js"),
     include_str!("timeline.js"),
@@ -52,6 +55,13 @@ impl FromStr for Preference {
     }
 }
 
+/// What the history says.
+pub(crate) struct Past<'a> {
+    pub(crate) trends: Vec<Trend<'a>>,
+    pub(crate) cases: Vec<CaseTable<'a>>,
+    pub(crate) marks: MarksByCell<'a>,
+}
+
 /// What the page's script is given.
 #[derive(Serialize)]
 struct Data<'a> {
@@ -60,24 +70,40 @@ struct Data<'a> {
     errors: &'a [Fault],
     #[serde(flatten)]
     cells: cells::Cells<'a>,
-    trends: Vec<trends::Trend<'a>>,
+    cases: Vec<Cases<'a>>,
+    trends: &'a [Trend<'a>],
     prefer: Option<&'a Preference>,
     timelines: &'a [Timeline],
 }
 
-/// `history` is oldest first.
+#[derive(Serialize)]
+struct Cases<'a> {
+    #[serde(flatten)]
+    table: &'a CaseTable<'a>,
+    /// For each state, since when it has failed, in words.
+    since: Vec<String>,
+}
+
 pub(crate) fn html(
     project: &str,
     outcomes: &Outcomes,
-    history: &[history::Entry],
+    past: &Past,
     prefer: Option<&Preference>,
 ) -> String {
     let data = Data {
         project,
         made: Time::now(),
         errors: &outcomes.errors,
-        cells: cells::Cells::of(outcomes, history),
-        trends: trends::of(history),
+        cells: cells::Cells::of(outcomes, &past.marks),
+        cases: past
+            .cases
+            .iter()
+            .map(|table| Cases {
+                table,
+                since: table.states.iter().map(super::trends::since).collect(),
+            })
+            .collect(),
+        trends: &past.trends,
         prefer,
         timelines: &outcomes.timelines,
     };

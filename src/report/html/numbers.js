@@ -4,7 +4,6 @@
 const SECONDS = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]];
 const whole = new Intl.NumberFormat("en");
 const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
-const compact = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, notation: "compact" });
 
 const isTime = (unit) => ["s", "second", "seconds"].includes(unit);
 
@@ -17,9 +16,17 @@ function quantity(value, unit) {
   return `${(Number.isInteger(value) ? whole : rounded).format(value)} ${unit ?? ""}`.trim();
 }
 
-/** Short enough for an axis. */
-function tickLabel(value, unit) {
-  return isTime(unit) ? quantity(value, unit) : compact.format(value);
+/** Labels for the ticks of an axis: as short as they can be, and still differ from each other. */
+function tickLabels(values, unit) {
+  const largest = Math.max(...values.map(Math.abs));
+  const [size, name] = isTime(unit) ? (SECONDS.find(([size]) => largest >= size) ?? SECONDS.at(-1)) : [1, ""];
+  for (let digits = 3; ; digits += 1) {
+    const notation = digits <= 5 && !isTime(unit) ? "compact" : "standard";
+    const format = new Intl.NumberFormat("en", { maximumSignificantDigits: digits, notation });
+    const labels = values.map((value) => `${format.format(value / size)} ${name}`.trim());
+    const isExact = values.every((value) => Math.abs(+(value / size).toPrecision(digits) * size - value) <= largest * 1e-12);
+    if (isExact || digits === 15) return labels;
+  }
 }
 
 /** With as many digits as it takes to show that it is not zero. */
@@ -53,6 +60,11 @@ function commitName(id, dirty) {
 
 function pairs(labels) {
   return Object.entries(labels ?? {}).map(([key, value]) => `${key}=${value}`).join(", ");
+}
+
+/** Where a result is from. */
+function runView(run) {
+  return run && [`series ${run.series}`, run.date && minute(run.date)].filter(Boolean).join(" · ");
 }
 
 function median(values) {

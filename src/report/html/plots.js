@@ -23,18 +23,26 @@ function ticks({ low, high }, count) {
   return all.filter((value) => value <= high);
 }
 
+/** The width that a plot has in an article, so that its text is drawn at its own size. */
+function plotWidth() {
+  const page = Math.min(1200, document.documentElement.clientWidth);
+  return Math.max(240, page - (page <= 600 ? 42 : 78));
+}
+
 function canvas(kind, width, height, ...contents) {
   return svg(`svg.${kind}`, { viewBox: `0 0 ${width} ${height}`, width, height, role: "img" }, contents);
 }
 
 /** Each row's `values` as dots, over a smoothed density, with a bar at the median. */
 function distributionPlot(rows, unit, { width = 220, rowHeight = 17, labelled = false } = {}) {
-  const left = labelled ? 170 : 4;
+  const left = labelled ? Math.min(170, width * 0.3) : 4;
   const x = scale(rows.flatMap((row) => row.values), left, width - (labelled ? 30 : 4), 0.15);
   const bottom = rows.length * rowHeight;
-  const axis = labelled && ticks(x, 6).map((value) => [
+  const marks = ticks(x, Math.max(2, Math.min(6, Math.floor((width - left) / 110))));
+  const labels = tickLabels(marks, unit);
+  const axis = labelled && marks.map((value, index) => [
     svg("line.rule", { x1: x(value), x2: x(value), y1: 0, y2: bottom }),
-    svg("text.middle", { x: x(value), y: bottom + 14 }, tickLabel(value, unit)),
+    svg("text.middle", { x: x(value), y: bottom + 14 }, labels[index]),
   ]);
   const violins = rows.map(({ label, values, style }, index) => {
     const [y, centre] = [(index + 0.5) * rowHeight, median(values)];
@@ -64,45 +72,81 @@ function violin(places, y, height, left, right) {
   return `M${[...side(-1), ...side(1).reverse()].join("L")}Z`;
 }
 
-/** Lines over `revisions`. A line's `points` are `{at, value, from}`, where `at` indexes a revision. */
-function linePlot(revisions, lines, unit, { width, height }) {
-  const [left, right, bottom] = [58, width - 10, height - 20];
-  const x = scale([0, revisions.length - 1], left, right, 0.015);
+/**
+ * Lines over `revisions`. A line has `points` of `{at, value, from, note}`, where `at` indexes a revision;
+ * `gaps` of `{at, why}`; and `shifts` of `{from, to, isWorse}`. `onPoint` makes it a control, and hears of its cursor.
+ */
+function linePlot(revisions, lines, unit, { width, height, cursorAt = null, onPoint = null }) {
+  const [right, bottom] = [width - 10, height - 20];
   const y = scale(lines.flatMap((line) => line.points.map((point) => point.value)), bottom, 6);
-  const rules = ticks(y, height > 200 ? 7 : 4).map((value) => [
+  const marks = ticks(y, height > 200 ? 7 : 4);
+  const labels = tickLabels(marks, unit);
+  const left = 12 + 6.5 * Math.max(4, ...labels.map((label) => label.length));
+  const x = scale([0, revisions.length - 1], left, right, 0.015);
+  const rules = marks.map((value, index) => [
     svg("line.rule", { x1: left, x2: right, y1: y(value), y2: y(value) }),
-    svg("text.end", { x: left - 6, y: y(value) + 4 }, tickLabel(value, unit)),
+    svg("text.end", { x: left - 6, y: y(value) + 4 }, labels[index]),
   ]);
-  const gaps = Math.min(revisions.length - 1, Math.floor(width / 200));
-  const dates = Array.from({ length: gaps + 1 }, (_, step) => {
-    const at = Math.round((step * (revisions.length - 1)) / (gaps || 1));
-    const anchor = gaps > 0 && step === 0 ? "start" : gaps > 0 && step === gaps ? "end" : "middle";
-    return svg(`text.${anchor}`, { x: x(at), y: height - 4 }, revisions[at].date.slice(0, 10));
+  const spans = Math.min(revisions.length - 1, Math.floor(width / 200));
+  const places = Array.from({ length: spans + 1 }, (_, step) => Math.round((step * (revisions.length - 1)) / (spans || 1)));
+  const days = places.map((at) => revisions[at].date.slice(0, 10));
+  const dates = places.map((at, step) => {
+    const anchor = spans > 0 && step === 0 ? "start" : spans > 0 && step === spans ? "end" : "middle";
+    const label = new Set(days).size === days.length ? days[step] : revisionName(revisions[at]);
+    return svg(`text.${anchor}`, { x: x(at), y: height - 4 }, label);
   });
   const isSparse = revisions.length * 10 < width;
-  const drawn = lines.map(({ points, style }) => {
-    const dots = points.filter((point) => isSparse || points.length === 1 || revisions[point.at].dirty);
+  const drawn = lines.map(({ points, gaps, shifts, style }) => {
+    const missing = new Set(gaps.map((gap) => gap.at));
+    const isCut = (index) => index === 0 || gaps.some(({ at }) => points[index - 1].at < at && at < points[index].at);
+    const isAlone = (index) => isCut(index) && (index + 1 === points.length || isCut(index + 1));
+    const dots = points.filter((point, index) => isSparse || revisions[point.at].dirty || isAlone(index));
     const dot = ({ at, value }) =>
       svg(revisions[at].dirty ? "circle.dirty" : "circle", { cx: x(at), cy: y(value), r: 2.5 });
-    const d = `M${points.map((point) => `${x(point.at)},${y(point.value)}`).join("L")}`;
-    return svg(`g.${style}`, svg("path.line", { d }), dots.map(dot));
+    const d = points.map((point, index) => `${isCut(index) ? "M" : "L"}${x(point.at)},${y(point.value)}`).join("");
+    const band = ({ from, to, isWorse }) =>
+      svg(`rect.shift.${isWorse ? "bad" : "good"}`, { x: x(from), width: Math.max(2, x(to) - x(from)), y: 0, height: bottom });
+    const cross = (at) => svg("text.gap.middle", { x: x(at), y: bottom - 2 }, "×");
+    return svg(`g.${style}`, shifts.map(band), svg("path.line", { d }), dots.map(dot), [...missing].map(cross));
   });
   const cursor = svg("line.cursor", { x1: -9, x2: -9, y1: 0, y2: bottom });
 
-  function pointermove(event) {
+  function moveTo(at) {
+    cursorAt = Math.max(0, Math.min(revisions.length - 1, at));
+    fill(cursor, [], [{ x1: x(cursorAt), x2: x(cursorAt) }]);
+  }
+  function point(event) {
     const box = plot.getBoundingClientRect();
     const share = (((event.clientX - box.left) * width) / box.width - left) / (right - left);
-    const at = Math.max(0, Math.min(revisions.length - 1, Math.round(x.low + share * (x.high - x.low))));
-    fill(cursor, [], [{ x1: x(at), x2: x(at) }]);
-    const readings = lines.map(({ points, style }) => {
-      const point = points.find((point) => point.at === at);
-      return point && html("div", html(`i.swatch.${style}`), html("b", quantity(point.value, unit)), ` ${point.from}`);
-    });
-    const { commit, dirty, date } = revisions[at];
-    showTip(event, html("div", html("code", commitName(commit, dirty)), ` ${minute(date)}`), readings);
+    moveTo(Math.round(x.low + share * (x.high - x.low)));
+    showTip(event, readings(revisions[cursorAt], cursorAt, lines, unit));
+    if (event.type === "pointerdown") onPoint?.(cursorAt);
   }
-  const plot = canvas("lines", width, height, { pointermove, pointerleave: hideTip }, rules, dates, drawn, cursor);
+  function keydown(event) {
+    const last = revisions.length - 1;
+    const to = { ArrowLeft: (cursorAt ?? last + 1) - 1, ArrowRight: (cursorAt ?? -1) + 1, Home: 0, End: last }[event.key];
+    if (to === undefined) return;
+    event.preventDefault();
+    moveTo(to);
+    onPoint(cursorAt);
+  }
+  if (cursorAt !== null) moveTo(cursorAt);
+  const control = onPoint && { keydown, tabindex: 0, "aria-label": "A plot. The arrow keys go from commit to commit." };
+  const pointing = { pointermove: point, pointerdown: point, pointerleave: hideTip };
+  const plot = canvas("lines", width, height, pointing, control, rules, dates, drawn, cursor);
   return plot;
+}
+
+const revisionName = ({ commit, dirty, date }) => (commit ? commitName(commit, dirty) : minute(date));
+
+/** What the lines say of one revision. */
+function readings({ commit, dirty, date }, at, lines, unit) {
+  const each = lines.map(({ points, gaps, style }) => {
+    const [point, gap] = [points, gaps].map((all) => all.find((it) => it.at === at));
+    const said = point ? [html("b", quantity(point.value, unit)), ` ${point.from}`, point.note] : gap && `gap: ${gap.why}`;
+    return said && html("div", html(`i.swatch.${style}`), said);
+  });
+  return [html("div", html("code", commitName(commit, dirty)), ` ${minute(date)}`), each];
 }
 
 const tip = html("div.tip", { hidden: "" });

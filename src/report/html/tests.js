@@ -13,22 +13,26 @@ function cellsOf(grid) {
 
 /** The first failure is open from the start. */
 function gridView(grid) {
-  const [panel, buttons] = [html("div"), new Map()];
-  function choose(cell) {
-    const wasOpen = buttons.get(cell).getAttribute("aria-pressed") === "true";
-    buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === cell && !wasOpen));
-    refill(panel, !wasOpen && cellView(cell));
+  const [name, panel, buttons] = [`grid.${grid.step}`, html("div"), new Map()];
+  const failure = cellsOf(grid).find((cell) => cell.status === "failed");
+  const opened = () => (chosen(name) === "none" ? null : chosenAmong(name, cellsOf(grid), failure, (it) => it.label));
+  function draw() {
+    const cell = opened();
+    buttons.forEach((button, other) => button.setAttribute("aria-pressed", other === cell));
+    refill(panel, cell && cellView(cell));
   }
   for (const cell of cellsOf(grid)) {
-    const attributes = { click: () => choose(cell), title: cell.label, "aria-pressed": false };
-    buttons.set(cell, html(`button.cell.${moodOf(cell)}`, attributes, cell.verdict));
+    const click = () => {
+      choose(name, opened() === cell ? "none" : cell.label);
+      draw();
+    };
+    buttons.set(cell, html(`button.cell.${moodOf(cell)}`, { click, title: cell.label }, cell.verdict));
   }
   const head = html("tr", html("th", html("h3", grid.step)), grid.columns.map((column) => html("th", column)));
   const rows = grid.rows.map(([values, cells]) =>
     html("tr", html("th", values.join(" · ")), cells.map((cell) => html("td", buttons.get(cell)))));
-  const failure = cellsOf(grid).find((cell) => cell.status === "failed");
-  if (failure) choose(failure);
-  return html("article", html("div.scroll", html("table.grid", html("thead", head), html("tbody", rows))), panel);
+  draw();
+  return html("article", place(name), html("div.scroll", html("table.grid", html("thead", head), html("tbody", rows))), panel);
 }
 
 const CASE_MOODS = { failed: "bad", xpass: "bad", flaky: "shaky", xfail: "idle", skipped: "idle" };
@@ -44,14 +48,17 @@ const CASE_COLUMNS = [
 function cellView(cell) {
   const facts = [
     cell.status,
+    runView(cell.run),
     cell.host && `${duration(cell.seconds)} on ${cell.host}`,
     cell.key && `key ${cell.key.slice(0, 12)}`,
     cell.because && `for want of ${cell.because}`,
     cell.needs && `needs ${cell.needs.join(", ")}`,
   ];
-  const earlier = cell.earlier.map(({ ok, commit, date, verdict }) => {
-    const title = `${minute(date)}, ${commitName(commit?.id, commit?.dirty)}: ${verdict}`;
-    return html(`i.${ok ? "good" : "bad"}`, { title });
+  const said = html("span", { "aria-live": "polite" });
+  const earlier = cell.earlier.map(({ ok, commit, date, verdict, series, set, runs }) => {
+    const parts = [commit ?? "no commit", series, minute(date), pairs(set), runs > 1 && counted(runs, "run")];
+    const title = `${parts.filter(Boolean).join(", ")}: ${verdict}`;
+    return html(`button.${ok ? "good" : "bad"}`, { title, "aria-label": title, click: () => refill(said, ` ${title}`) });
   });
   const groups = cell.baseline ? (cell.failures ?? []) : [];
   const changes = new Map(groups.flatMap((group) => group.cases.map((name) => [name, group.new ? "new" : "old"])));
@@ -61,13 +68,13 @@ function cellView(cell) {
     "div.detail",
     html("h4.name", cell.label),
     html("p.quiet", facts.filter(Boolean).join(" · ")),
-    earlier.length > 1 && html("p.earlier.quiet", "Results so far ", earlier),
+    earlier.length > 1 && html("p.earlier.quiet", "By commit ", earlier, said),
     cell.error && faultView(cell.error),
     notesView(cell.notes),
-    cases.length > 0 && table(CASE_COLUMNS, cases, { more }),
+    cases.length > 0 && table(`cell.${cell.label}`, CASE_COLUMNS, cases, { more, keyOf: (it) => it.name, scope: "the cases that did not simply pass" }),
     cell.cases_left_out > 0 && html("p.quiet", `${cell.cases_left_out} more are left out; --junit lists them all.`),
     cell.excerpt && !cell.log.includes(cell.excerpt) && [html("h4", "From its log"), html("pre.excerpt", cell.excerpt)],
-    cell.log !== "" && [html("h4", "The end of its log"), html("div.log", html("pre", cell.log))],
+    cell.log !== "" && [html("h4", "The end of its log"), html("div.log", { tabindex: 0 }, html("pre", cell.log))],
   );
 }
 

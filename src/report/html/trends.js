@@ -1,106 +1,127 @@
 
-// The history of a bench: a plot for each benchmark, over the revisions that were measured.
+// The history of a bench or a diff: a plot for each benchmark, over the revisions that were measured.
 
-/** CI runners that are made for one job each have a name of their own. */
-const MOST_MACHINES = 8;
-const SPANS = [[Infinity, "all"], [500, "last 500"], [100, "last 100"], [30, "last 30"]];
+const SPANS = { all: Infinity, "last 500": 500, "last 100": 100, "last 30": 30 };
+const EACH_CONFIGURATION = "each configuration";
 
 function trendView(trend, prefer) {
-  const runs = trend.runs.map((run, index) => ({ ...run, index }));
-  const canPrefer = prefer !== null && runs.some((run) => Object.hasOwn(run.configuration, prefer.axis));
-  const allSeries = byFrequency(runs.map((run) => run.series));
-  const series = allSeries.includes("main") ? "main" : allSeries[0];
-  const machinesOf = (series) => byFrequency(runs.filter((run) => run.series === series).map((run) => run.machine));
-  const likeliest = (series) => (machinesOf(series).length > MOST_MACHINES ? null : machinesOf(series)[0]);
-  const view = { series, machine: likeliest(series), span: Infinity, prefer: canPrefer ? prefer : null };
-  const [hidden, chosen] = [new Set(), { benchmark: null, matches: () => true }];
-  const [menus, legend, large, cards] = ["span.menus", "div.legend", "div", "div.cards"].map((name) => html(name));
+  const name = (part) => `trend.${trend.step}.${part}`;
+  const [menus, legend, shifts, large, cards] = ["span.menus", "div.legend", "div", "div", "div.cards"].map((it) => html(it));
+  const byPoints = (lines, field) => [...groupBy(lines, (line) => line[field])]
+    .map(([value, own]) => [value, own.reduce((sum, line) => sum + line.points.length, 0)])
+    .sort((a, b) => b[1] - a[1]).map(([value]) => value);
 
-  function drawMenus() {
-    const machines = machinesOf(view.series).map((name) => [name, name]);
-    const lines = canPrefer ? [[prefer, `the first of ${prefer.values.join(", ")}`]] : [];
-    const chooseSeries = (series) => {
-      draw({ series, machine: likeliest(series) });
-      drawMenus();
-    };
+  function draw() {
+    const allSeries = byPoints(trend.lines, "series");
+    const series = chosenAmong(name("series"), allSeries, allSeries.includes("main") ? "main" : allSeries[0]);
+    const machines = byPoints(trend.lines.filter((line) => line.series === series), "machine");
+    const machine = chosenAmong(name("machine"), machines, machines[0]);
+    const own = trend.lines.filter((line) => line.series === series && line.machine === machine);
+    const canPrefer = prefer !== null && own.some((line) => Object.hasOwn(line.configuration, prefer.axis));
+    const ways = [canPrefer && `the first of ${prefer.values.join(", ")}`, EACH_CONFIGURATION].filter(Boolean);
+    const way = chosenAmong(name("lines"), ways, ways[0]);
+    const spans = Object.keys(SPANS).filter((span) => span === "all" || SPANS[span] < trend.revisions.length);
+    const span = chosenAmong(name("span"), spans, "all");
     refill(
       menus,
-      menu("Series", allSeries.map((name) => [name, name]), view.series, chooseSeries),
-      machines.length > 1 && menu("Machine", [...machines, [null, "all, mixed"]], view.machine, (machine) => draw({ machine })),
-      menu("Lines", [...lines, [null, "each configuration"]], view.prefer, (prefer) => draw({ prefer })),
-      menu("Revisions", SPANS.filter(([span], index) => index === 0 || span < runs.length), view.span, (span) => draw({ span })),
+      menu(name("series"), "Series", allSeries, series, draw),
+      menu(name("machine"), "Machine", machines, machine, draw),
+      menu(name("lines"), "Lines", ways, way, draw),
+      menu(name("span"), "Revisions", spans, span, draw),
     );
+    const layout = layOut(trend, own, SPANS[span], way === EACH_CONFIGURATION ? null : prefer);
+    const toggle = (group) => (event) => {
+      choose(name(`hide.${group.name}`), isHidden(group) ? null : "yes", name("filter"));
+      event.currentTarget.setAttribute("aria-pressed", !isHidden(group));
+      drawPlots(layout);
+    };
+    refill(
+      legend,
+      html("span.quiet", `${counted(layout.revisions.length, "revision")} of ${series}, on ${machine}`),
+      layout.groups.map((group) =>
+        html("button", { click: toggle(group), "aria-pressed": !isHidden(group) }, html(`i.swatch.${group.style}`), group.name || trend.step)),
+    );
+    refill(shifts, shiftsView(name("shifts"), trend, own));
+    current = layout;
+    drawPlots(layout);
   }
 
-  function draw(change) {
-    Object.assign(view, change);
-    const layout = layOut(runs, view);
-    const shown = { ...layout, lines: layout.lines.filter((line) => !hidden.has(line.name)) };
-    const enlarge = (benchmark) => {
-      chosen.benchmark = benchmark;
-      refill(large, benchmark && largePlot(benchmark, shown));
+  const isHidden = (group) => chosen(name(`hide.${group.name}`)) !== null;
+
+  function drawPlots(layout) {
+    const shown = { ...layout, groups: layout.groups.filter((group) => !isHidden(group)) };
+    const all = trend.benchmarks.map((it, index) => ({ ...it, index }));
+    const enlarge = () => {
+      const benchmark = chosenAmong(name("plot"), all, all.find((it) => it.is_mean), benchmarkTitle);
+      refill(large, benchmark && largePlot(name, trend, benchmark, shown));
     };
-    const toggle = (name) => {
-      if (!hidden.delete(name)) hidden.add(name);
-      draw({});
-    };
-    const where = `${counted(layout.revisions.length, "revision")} of ${view.series}, on ${view.machine ?? "several machines"}`;
-    refill(legend, html("span.quiet", where), layout.lines.map(({ name, style }) =>
-      html("button", { click: () => toggle(name), "aria-pressed": !hidden.has(name) }, html(`i.swatch.${style}`), name || trend.step)));
-    enlarge(chosen.benchmark);
-    refill(cards, trend.benchmarks.filter((it) => chosen.matches(benchmarkTitle(it))).map((benchmark) =>
+    enlarge();
+    const matches = searchOf(name("filter"));
+    refill(cards, all.filter((it) => matches(benchmarkTitle(it))).map((benchmark) =>
       smallPlot(benchmark, shown, () => {
-        enlarge(benchmark);
-        large.scrollIntoView({ block: "nearest" });
+        choose(name("plot"), benchmarkTitle(benchmark));
+        enlarge();
+        large.querySelector(".lines")?.focus();
       })));
   }
 
-  drawMenus();
-  draw({});
-  const search = searchBox((matches) => {
-    chosen.matches = matches;
-    draw({});
-  });
-  return html("article", html("div.controls", html("h3", trend.step), menus, search), legend, large, cards);
+  let current = null;
+  draw();
+  const search = searchBox(name("filter"), "Filter the plots", () => drawPlots(current));
+  return html("article", html("div.controls", html("h3", trend.step), menus, search), legend, shifts, large, cards);
 }
 
-function byFrequency(names) {
-  return [...groupBy(names, (name) => name).values()].sort((a, b) => b.length - a.length).map(([name]) => name);
+function shiftsView(name, trend, lines) {
+  const rows = lines.flatMap((line) => line.shifts.map((shift) => ({ ...shift, line })));
+  rows.sort((a, b) => b.is_worse - a.is_worse);
+  const columns = [
+    { title: "Benchmark", style: "name", value: (it) => benchmarkTitle(trend.benchmarks[it.benchmark]) },
+    { title: "Configuration", value: (it) => pairs(it.line.configuration) },
+    { title: "Since", style: "name", value: (it) => [it.before, it.after].map((at) => revisionName(trend.revisions[at])).join("..") },
+    { title: "Change", style: "number", value: (it) => it.ratio, show: (it) => html(`span.change.${it.is_worse ? "bad" : "good"}`, percent(it.ratio - 1)) },
+  ];
+  return rows.length > 0 && html("div.shifts", table(name, columns, rows, { title: "Lasting shifts" }));
 }
 
 /**
- * What all of a bench's plots share: the revisions in order, and the lines. At each revision a line
- * has its candidates, the most preferred first, each a list of the runs of one configuration.
+ * What all plots of a step share: its revisions in order, and groups of lines. A group is drawn as one
+ * line, which takes at each revision the first of its members that has a value there.
  */
-function layOut(runs, { series, machine, span, prefer }) {
-  const rank = (run) => (prefer ? prefer.values.indexOf(run.configuration[prefer.axis]) : 0);
-  const wanted = runs.filter((run) => run.series === series && (machine ?? run.machine) === run.machine && rank(run) >= 0);
-  const byRevision = [...groupBy(wanted, (run) => `${run.commit ?? run.date} ${run.dirty}`).values()]
-    .sort((a, b) => Date.parse(a[0].date) - Date.parse(b[0].date))
-    .slice(-span);
-  const placed = byRevision.flatMap((group, at) => group.map((run) => ({ ...run, at, from: pairs(run.configuration) })));
-  const nameOf = (run) => {
-    if (!prefer) return run.from;
-    return pairs({ ...run.configuration, [prefer.axis]: prefer.values.join(" > ") });
-  };
-  const lines = [...groupBy(placed, nameOf)].map(([name, own], index) => ({
-    name,
-    style: colour(index),
-    stops: [...groupBy(own, (run) => run.at).values()].map((here) =>
-      [...groupBy(here.sort((a, b) => rank(a) - rank(b)), rank).values()]),
-  }));
-  return { revisions: byRevision.map(([run]) => run), lines };
+function layOut(trend, lines, span, prefer) {
+  const rank = (line) => (prefer ? prefer.values.indexOf(line.configuration[prefer.axis]) : 0);
+  const wanted = lines.filter((line) => rank(line) >= 0);
+  const used = [...new Set(wanted.flatMap((line) => line.points.map((point) => point.revision)))].sort((a, b) => a - b).slice(-span);
+  const nameOf = (line) => pairs(prefer ? { ...line.configuration, [prefer.axis]: prefer.values.join(" > ") } : line.configuration);
+  const groups = [...groupBy(wanted, nameOf)].map(([name, members], index) =>
+    ({ name, style: colour(index), members: members.sort((a, b) => rank(a) - rank(b)) }));
+  return { revisions: used.map((index) => trend.revisions[index]), places: new Map(used.map((index, at) => [index, at])), groups };
 }
 
-/** A revision that was measured more than once counts with the median of its runs. */
-function linesOf({ medians }, layout) {
-  const valuesOf = (runs) => runs.map((run) => medians[run.index]).filter((value) => value !== null);
-  const pointAt = (candidates) => {
-    const runs = candidates.find((runs) => runs.some((run) => medians[run.index] !== null));
-    return runs && { at: runs[0].at, from: runs[0].from, value: median(valuesOf(runs)), runs };
-  };
-  const lines = layout.lines.map((line) => ({ ...line, points: line.stops.map(pointAt).filter(Boolean) }));
+function linesOf(benchmark, { groups, places }) {
+  const lines = groups.map(({ members, style }) => {
+    const [points, gaps, shifts] = [[], [], []];
+    for (const line of members) {
+      const from = pairs(line.configuration);
+      line.points.forEach((point, index) => {
+        const [at, value] = [places.get(point.revision), line.values[benchmark.index][index]];
+        if (at === undefined) return;
+        if (point.gap) gaps.push({ at, why: point.gap });
+        else if (value !== null) points[at] ??= { at, value, from, line, note: baseNote(point, benchmark) };
+      });
+      for (const { benchmark: index, before, after, is_worse: isWorse } of line.shifts) {
+        if (index === benchmark.index && places.has(before)) shifts.push({ from: places.get(before), to: places.get(after), isWorse });
+      }
+    }
+    return { style, points: points.filter(Boolean), gaps: gaps.filter((gap) => !points[gap.at]), shifts };
+  });
   return lines.filter((line) => line.points.length > 0);
+}
+
+/** Only a geometric mean, or a diff's total, is compared with a commit's base. */
+function baseNote({ base, over_base: ratios }, benchmark) {
+  if (!base || !(benchmark.is_mean || (benchmark.name === "total" && pairs(benchmark.tags) === ""))) return null;
+  const ratio = ratios?.[benchmark.metric];
+  return ratio === undefined ? `; its base ${commitName(base)} was not measured` : `; ${percent(ratio - 1)} against ${commitName(base)}`;
 }
 
 function benchmarkTitle({ name, tags, metric }) {
@@ -115,25 +136,37 @@ function smallPlot(benchmark, layout, click) {
     "button.card",
     { click },
     html("span.caption", html("b", benchmark.name), html("span.quiet", note.filter(Boolean).join(" · "))),
-    linePlot(layout.revisions, lines, benchmark.unit, { width: 350, height: 140 }),
+    linePlot(layout.revisions, lines, benchmark.unit, { width: Math.min(350, plotWidth() - 18), height: 140 }),
   );
 }
 
-function largePlot(benchmark, layout) {
-  const lines = linesOf(benchmark, layout);
+function largePlot(name, trend, benchmark, layout) {
+  const [lines, { revisions }, width] = [linesOf(benchmark, layout), layout, plotWidth()];
   if (lines.length === 0) return null;
   const newest = lines.flatMap(({ points, style }) => {
-    const { from, runs } = points.at(-1);
-    const values = runs.map((run) => benchmark.rounds[run.index]).findLast((rounds) => rounds?.length > 0);
+    const { at, from, line } = points.at(-1);
+    const values = at === revisions.length - 1 && line.rounds[benchmark.index];
     return values ? [{ label: from, values, style }] : [];
   });
+  const reading = html("div.reading", { "aria-live": "polite" });
+  const read = (at) => refill(reading, readings(revisions[at], at, lines, benchmark.unit));
+  const onPoint = (at) => {
+    choose(name("commit"), revisionName(revisions[at]), name("plot"));
+    read(at);
+  };
+  const cursorAt = revisions.indexOf(chosenAmong(name("commit"), revisions, revisions.at(-1), revisionName));
+  read(cursorAt);
+  const references = new Set(lines.flatMap(({ points }) => points.map((point) => point.line.reference)));
+  const against = benchmark.is_mean && `, against ${[...references].map((at) => revisionName(trend.revisions[at])).join(" and ")}`;
   return html(
     "div.detail.large",
-    html("h4", benchmarkTitle(benchmark), html("span.quiet", ` ${benchmark.better} is better`)),
-    linePlot(layout.revisions, lines, benchmark.unit, { width: 1100, height: 300 }),
+    place(name("plot")),
+    html("h4", benchmarkTitle(benchmark), html("span.quiet", ` ${benchmark.better} is better`, against)),
+    linePlot(revisions, lines, benchmark.unit, { width, height: width < 500 ? 220 : 300, cursorAt, onPoint }),
+    reading,
     newest.length > 0 && [
-      html("h4", "The rounds of the newest revision"),
-      distributionPlot(newest, benchmark.unit, { width: 1100, rowHeight: 44, labelled: true }),
+      html("h4", `The rounds of the newest revision, ${revisionName(revisions.at(-1))}`),
+      distributionPlot(newest, benchmark.unit, { width, rowHeight: 44, labelled: true }),
     ],
   );
 }

@@ -16,6 +16,7 @@ pub(super) enum Block {
     Warning(String),
     Table(Table),
     Diff(String),
+    Command(String),
     /// Closed at first, where the medium can do that.
     Folded(String, Vec<Block>),
 }
@@ -24,6 +25,8 @@ pub(crate) struct Table {
     /// Each column's title and alignment. A column whose cells are all empty is not shown.
     columns: Vec<(&'static str, Alignment)>,
     rows: Vec<Vec<String>>,
+    /// For a terminal.
+    cell_bytes: usize,
 }
 
 impl Block {
@@ -34,6 +37,7 @@ impl Block {
             Self::Text(text) => format!("{}\n\n", escape(text)),
             Self::Warning(text) => format!("> **{}**\n\n", escape(text)),
             Self::Table(table) => table.to_markdown() + "\n",
+            Self::Command(text) => code_block("sh", &printable(text)) + "\n",
             Self::Diff(text) => code_block("diff", text) + "\n",
             Self::Folded(title, blocks) => {
                 // The empty lines make the title Markdown, which is what it is escaped for.
@@ -47,7 +51,10 @@ impl Block {
     /// Ends in an empty line.
     pub(super) fn to_terminal(&self) -> String {
         match self {
-            Self::Heading(_, text) | Self::Text(text) | Self::Warning(text) => {
+            Self::Heading(_, text)
+            | Self::Text(text)
+            | Self::Warning(text)
+            | Self::Command(text) => {
                 format!("{}\n\n", printable(text))
             }
             Self::Table(table) => table.to_terminal() + "\n",
@@ -64,7 +71,16 @@ impl Block {
 
 impl Table {
     pub(crate) fn new(rows: impl IntoIterator<Item = Vec<String>>) -> Self {
-        Self { columns: Vec::new(), rows: rows.into_iter().collect() }
+        Self {
+            columns: Vec::new(),
+            rows: rows.into_iter().collect(),
+            cell_bytes: TERMINAL_CELL_BYTES,
+        }
+    }
+
+    /// For cells that people copy, such as references.
+    pub(crate) fn whole(self) -> Self {
+        Self { cell_bytes: MARKDOWN_CELL_BYTES, ..self }
     }
 
     /// Names the next columns, and aligns them to the left.
@@ -104,7 +120,7 @@ impl Table {
     pub(crate) fn to_terminal(&self) -> String {
         let mut lines = vec![String::new(); self.rows.len() + 1];
         for (alignment, cells) in
-            self.shown(|cell| printable(&shorten(cell, TERMINAL_CELL_BYTES)).into_owned())
+            self.shown(|cell| printable(&shorten(cell, self.cell_bytes)).into_owned())
         {
             let width = cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
             for (line, cell) in lines.iter_mut().zip(&cells) {

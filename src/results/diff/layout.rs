@@ -1,8 +1,11 @@
 //! Lays a summary out for people: whole, for a pull request comment, and for a terminal.
 
 use super::document::{Block, Table};
+use super::headline::headline;
 use super::highlights::{EXAMPLES, TOP};
-use super::{Benchmark, Change, Comparison, Highlights, Ranking, RowName, Summary, Total, Totals};
+use super::{
+    Benchmark, Change, Comparison, Differing, Highlights, Ranking, RowName, Summary, Total, Totals,
+};
 use crate::results::stats::FEWEST_ROUNDS;
 use crate::results::text::shorten;
 use crate::results::{Conclusion, Estimate, Number};
@@ -11,6 +14,10 @@ use crate::results::{Conclusion, Estimate, Number};
 const COMMENT_BYTES: usize = 64_000;
 /// A tag with more values than this is more of a name, and gets no rows or tables of its own.
 const MOST_TAG_VALUES: usize = 12;
+
+/// `summary.json` has more of the smallest methods, and commands of any length.
+const MOST_SMALLEST: usize = 5;
+const COMMAND_BYTES: usize = 2000;
 
 const NAME_TITLES: &[&str] = &["name", "tags", "partition"];
 const CHANGE_TITLES: &[&str] = &["base", "head", "change", "%"];
@@ -81,9 +88,12 @@ impl Summary {
             if subject.heads.len() > 1 {
                 blocks.push(Block::Heading(2, format!("{head} against {}", subject.base)));
             }
+            blocks.extend(headline(self, head).into_iter().map(Block::Text));
             blocks.extend(overview(totals));
-            let comparisons: Vec<_> =
-                self.comparisons.iter().filter(|it| it.head == *head).collect();
+            blocks.extend(
+                self.differing_by_head.get(head).into_iter().flat_map(|it| smallest(it, detail)),
+            );
+            let comparisons: Vec<_> = self.comparisons_of(head).collect();
             for comparison in &comparisons {
                 if !comparison.group.is_empty() {
                     let level = if subject.heads.len() > 1 { 3 } else { 2 };
@@ -125,6 +135,13 @@ fn overview(totals: &Totals) -> Vec<Block> {
             let counts =
                 [total.improved, total.regressed, total.same].map(|count| count.to_string());
             means.push([&[metric.clone()][..], &estimate_cells(mean), &counts].concat());
+            means.extend(tag_totals(total).filter_map(|(tag, value, total)| {
+                let counts = [total.improved, total.regressed, total.same].map(|it| it.to_string());
+                Some(
+                    [&[format!("· {tag}={value}")][..], &estimate_cells(&total.geomean?), &counts]
+                        .concat(),
+                )
+            }));
             continue;
         }
         sums.push(total_row(with_unit(metric, total), total));
@@ -151,7 +168,7 @@ impl Comparison {
     fn blocks(&self, detail: Detail) -> Vec<Block> {
         let mut blocks = Vec::new();
         for (metric, total) in &self.totals {
-            if total.geomean.is_some() {
+            if total.is_of_benchmarks() {
                 blocks.extend(self.benchmark_table(metric, total, detail));
             } else if detail.every_row && self.partitions.len() > 1 {
                 let title = format!("{metric} by partition");
@@ -210,6 +227,25 @@ impl Comparison {
         }
         vec![Block::Text(caption), Block::Table(table)]
     }
+}
+
+/// The smallest methods that differ, each with its command, and the first with their diffs.
+fn smallest(differing: &Differing, detail: Detail) -> Vec<Block> {
+    let methods = differing.smallest.iter().take(detail.top.min(MOST_SMALLEST)).enumerate();
+    let blocks = methods.map(|(index, method)| {
+        let names =
+            Vec::from_iter(name_cells(&method.row).into_iter().filter(|cell| !cell.is_empty()));
+        let diff = method.diff.clone().filter(|_| index < detail.examples).map(Block::Diff);
+        let replay =
+            method.replay.clone().filter(|it| it.len() <= COMMAND_BYTES).map(Block::Command);
+        Block::Folded(
+            format!("differs: {}", names.join(", ")),
+            replay.into_iter().chain(diff).collect(),
+        )
+    });
+    let blocks = Vec::from_iter(blocks);
+    let caption = blocks.first().map(|_| Block::Text("The smallest methods that differ:".into()));
+    caption.into_iter().chain(blocks).collect()
 }
 
 fn highlight_blocks(
@@ -288,7 +324,13 @@ fn total_row(label: String, total: &Total) -> Vec<String> {
         one_sided(total.only_base),
         one_sided(total.only_head),
     ];
-    [&[label][..], &change_cells(total.base, total.head), &counts].concat()
+    let changes = match total.geomean {
+        Some(_) => {
+            ["", "", "", &total.change().map(percent).unwrap_or_default()].map(str::to_owned)
+        }
+        None => change_cells(total.base, total.head),
+    };
+    [&[label][..], &changes, &counts].concat()
 }
 
 fn name_cells(row: &RowName) -> [String; 3] {

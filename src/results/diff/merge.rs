@@ -17,6 +17,8 @@ pub(crate) struct Compared {
     pub(crate) head: String,
     /// The comparison, or why it failed.
     pub(crate) partition: Result<Partition, String>,
+    /// The start of the command that replays one of its methods.
+    pub(crate) replay: Option<String>,
 }
 
 /// A benchmark that waits for its verdict, and where in the summary it belongs.
@@ -33,9 +35,15 @@ pub(crate) fn merge(subject: Subject, mut compared: Vec<Compared>) -> Summary {
     let mut summary = Summary { subject, ..Summary::default() };
     let mut scales = BTreeMap::new();
     let mut pending = Vec::new();
-    for Compared { cell, head, partition } in compared {
+    for Compared { cell, head, partition, replay } in compared {
         match partition.and_then(|partition| check_scales(partition, &mut scales)) {
-            Ok(partition) => pending.extend(summary.add(&cell, head, partition)),
+            Ok(partition) => {
+                if let Some(differing) = &partition.differing {
+                    let of_head = summary.differing_by_head.entry(head.clone()).or_default();
+                    of_head.add(differing, &cell, replay.as_deref());
+                }
+                pending.extend(summary.add(&cell, head, partition));
+            }
             Err(reason) => summary.failed.push(Failure { partition: cell, head, reason }),
         }
     }
@@ -50,6 +58,7 @@ pub(crate) fn merge(subject: Subject, mut compared: Vec<Compared>) -> Summary {
                 overall_means.get(&(comparison.head.clone(), metric.clone())).copied();
         }
     }
+    summary.take_geometric_means();
     let of_first = summary.subject.heads.first().and_then(|head| summary.totals_by_head.get(head));
     summary.totals = of_first.cloned().unwrap_or_default();
     summary
@@ -73,6 +82,18 @@ fn check_scales(
 }
 
 impl Summary {
+    fn take_geometric_means(&mut self) {
+        let of_groups =
+            self.comparisons.iter_mut().flat_map(|Comparison { totals, partitions, .. }| {
+                partitions.iter_mut().map(|partition| &mut partition.totals).chain([totals])
+            });
+        for (metric, total) in of_groups.chain(self.totals_by_head.values_mut()).flatten() {
+            if self.subject.geomeans.contains(metric) {
+                total.take_geometric_mean();
+            }
+        }
+    }
+
     fn add(&mut self, cell: &Labels, head: String, partition: Partition) -> Vec<Pending> {
         let place = if cell.is_empty() { String::new() } else { format!("in {cell}: ") };
         self.warnings.extend(partition.warnings.iter().map(|warning| format!("{place}{warning}")));
@@ -172,7 +193,7 @@ impl Comparison {
             let (total, mut tally) =
                 (totals.entry(pending.metric.clone()).or_default(), Tally::default());
             tally.count(benchmark.base.into(), benchmark.head.into(), estimate.verdict);
-            total.add(&tally.finish(&total.scale));
+            total.add(&tally.finish(&total.scale, false));
         }
         self.benchmarks.push(benchmark);
     }

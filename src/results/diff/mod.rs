@@ -1,8 +1,10 @@
 //! Base against head: each partition is compared alone, and the comparisons merge into a summary.
 
 mod compare;
+mod differing;
 mod document;
 mod gate;
+mod headline;
 mod highlights;
 mod layout;
 mod listing;
@@ -13,14 +15,16 @@ mod samples;
 mod simulation;
 mod summary;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod total;
 
-pub(crate) use compare::{Partition, Side, compare};
+pub(crate) use compare::{Listings, Partition, Side, compare};
+pub(crate) use differing::Differing;
 pub(crate) use document::Table;
-pub(crate) use gate::gate;
+pub(crate) use gate::Gates;
+pub(crate) use headline::headline;
 pub(crate) use highlights::{Change, Highlights, Ranking, RowName};
-pub(crate) use layout::quantity;
+pub(crate) use layout::{percent, quantity};
 pub(crate) use merge::{Compared, merge};
 pub(crate) use rounds::compare_rounds;
 pub(crate) use samples::{Samples, describe_rounds, samples};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 
 use super::compare::Rounds;
+use super::tests::gate;
 use super::*;
 use crate::results::{Conclusion, Labels, read_metrics};
 
@@ -57,7 +58,12 @@ fn summarise(partition: Partition) -> Summary {
     let subject = Subject { heads: vec!["head".into()], ..Subject::default() };
     merge(
         subject,
-        vec![Compared { cell: Labels::default(), head: "head".into(), partition: Ok(partition) }],
+        vec![Compared {
+            cell: Labels::default(),
+            head: "head".into(),
+            partition: Ok(partition),
+            replay: None,
+        }],
     )
 }
 
@@ -111,15 +117,15 @@ fn many_samples_in_few_rounds_are_not_enough_data() {
     let estimate = summary.comparisons[0].benchmarks[0].estimate;
     assert_eq!((estimate.ratio, estimate.verdict), (Some(2.0), Conclusion::NotEnoughData));
     assert!(summary.to_terminal().contains("not enough data"));
-    assert_eq!(gate(&summary, &BTreeMap::from([("time".to_owned(), 0.01)])), []);
+    assert!(gate(&summary, &BTreeMap::from([("time".to_owned(), 0.01)])).is_empty());
 }
 
 #[test]
 fn a_gate_trips_only_on_a_significant_change() {
     let limits = BTreeMap::from([("time".to_owned(), 0.02)]);
     let base = ["100", "101 99 100", "100", "102", "100"];
-    assert_eq!(gate(&measured(&base, &["90", "140", "105", "130", "95"]), &limits), []);
-    assert_eq!(gate(&measured(&base, &["101", "101", "101", "103", "101"]), &limits), []);
+    assert!(gate(&measured(&base, &["90", "140", "105", "130", "95"]), &limits).is_empty());
+    assert!(gate(&measured(&base, &["101", "101", "101", "103", "101"]), &limits).is_empty());
     let slower = measured(&base, &["110 111", "109", "110", "113", "111"]);
     assert_eq!(gate(&slower, &limits).len(), 1);
     assert_eq!(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Highlights, RowName, Total};
+use super::{Differing, Highlights, RowName, Total};
 use crate::results::input::Version;
 use crate::results::{Estimate, Labels};
 
@@ -25,6 +25,9 @@ pub(crate) struct Summary {
     pub(crate) totals: Totals,
     /// Of each head, over all groups.
     pub(crate) totals_by_head: BTreeMap<String, Totals>,
+    /// Of each head, over all groups. Only a detailed comparison has them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) differing_by_head: BTreeMap<String, Differing>,
     /// One for each head and group.
     pub(crate) comparisons: Vec<Comparison>,
 }
@@ -39,6 +42,9 @@ pub(crate) struct Subject {
     pub(crate) group: Vec<String>,
     /// Sentences that a reader needs, such as where a bench was measured.
     pub(crate) notes: Vec<String>,
+    /// The metrics whose total is a geometric mean.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) geomeans: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -84,6 +90,25 @@ pub(crate) struct Benchmark {
 }
 
 impl Summary {
+    pub(crate) fn comparisons_of<'a>(
+        &'a self,
+        head: &'a str,
+    ) -> impl Iterator<Item = &'a Comparison> {
+        self.comparisons.iter().filter(move |comparison| comparison.head == head)
+    }
+
+    /// Each partition that `head` was compared in, by all its axes.
+    pub(super) fn partitions_of<'a>(
+        &'a self,
+        head: &'a str,
+    ) -> impl Iterator<Item = (Labels, &'a Totals)> {
+        self.comparisons_of(head).flat_map(|comparison| {
+            let axes =
+                |it: &PartitionTotals| comparison.group.iter().chain(it.partition.iter()).collect();
+            comparison.partitions.iter().map(move |it| (axes(it), &it.totals))
+        })
+    }
+
     /// The files of a diff's output, by name.
     pub(crate) fn files(&self) -> serde_json::Result<[(&'static str, String); 3]> {
         Ok([

@@ -6,6 +6,8 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
+use crate::model::digest::Digest;
+use crate::model::tree::File;
 use crate::results::{Error, Labels, Metrics, Number, read_metrics};
 
 fn csv(rows: &str) -> Metrics {
@@ -18,10 +20,41 @@ fn csv(rows: &str) -> Metrics {
 }
 
 /// A listing's text is its path, with a line for each part.
+pub(in crate::results) struct PathsAsListings;
+
+impl Listings for PathsAsListings {
+    type Error = Error;
+
+    fn find(&mut self, _: Side, path: &str) -> Result<Option<File>, Error> {
+        let file = File {
+            digest: Digest::of(path.as_bytes()),
+            size: path.len() as u64,
+            executable: false,
+        };
+        Ok((path != "absent").then_some(file))
+    }
+
+    fn read(&mut self, _: Side, path: &str) -> Result<Option<Vec<u8>>, Error> {
+        Ok((path != "absent").then(|| path.replace('/', "\n").into()))
+    }
+}
+
+/// The reasons for which `fail_above` alone fails a diff of recipe format 1.
+pub(in crate::results) fn gate(
+    summary: &Summary,
+    fail_above: &BTreeMap<String, f64>,
+) -> Vec<String> {
+    let fail_row_above = &BTreeMap::new();
+    Gates { fail_above, fail_row_above, max_differing: None, max_missing: None, is_strict: false }
+        .tripped(summary)
+}
+
 fn partition(base: &str, head: &str) -> Result<Partition, Error> {
-    let compared = compare(&csv(base), &csv(head), |_, path| {
-        Ok::<_, Error>(Some(path.replace('/', "\n").into()))
-    })?;
+    compared(base, head, false)
+}
+
+fn compared(base: &str, head: &str, is_detailed: bool) -> Result<Partition, Error> {
+    let compared = compare(&csv(base), &csv(head), &mut PathsAsListings, is_detailed)?;
     Ok(serde_json::from_str(&serde_json::to_string(&compared).unwrap()).unwrap())
 }
 
@@ -31,12 +64,13 @@ fn summary(partitions: Vec<(&str, &str, Result<Partition, String>)>) -> Summary 
         base: "main".into(),
         heads: vec!["change".into()],
         group: vec!["target".into()],
-        notes: Vec::new(),
+        ..Subject::default()
     };
     let compared = partitions.into_iter().map(|(target, collection, partition)| Compared {
         cell: Labels::from_iter([("target", target), ("collection", collection)]),
         head: "change".into(),
         partition,
+        replay: None,
     });
     merge(subject, compared.collect())
 }
@@ -99,7 +133,7 @@ fn units_must_agree_between_sides_and_between_partitions() {
 fn a_gate_trips_only_beyond_its_limit_and_in_the_worse_direction() {
     let trips = |base: &str, head: &str| -> Vec<String> {
         let limits = BTreeMap::from([("m".to_owned(), 0.7 / 100.0)]);
-        gate(&single(base, head), &limits).iter().map(ToString::to_string).collect()
+        gate(&single(base, head), &limits)
     };
     assert!(trips("a,m,1000", "a,m,1007\nnew,m,500").is_empty());
     assert_eq!(
@@ -153,7 +187,7 @@ proptest! {
                 let row = |&row: &usize| format!("f{row},n,{0},t={1}\nf{row},x,{0}.1,t={1}\n", pick(&values[row]), row % 3);
                 rows.iter().map(row).collect()
             };
-            partition(&side(|pair| pair.0), &side(|pair| pair.1)).unwrap()
+            self::compared(&side(|pair| pair.0), &side(|pair| pair.1), true).unwrap()
         };
         let rows: Vec<usize> = (0..values.len()).collect();
         let reversed: Vec<usize> = rows.iter().rev().copied().collect();
@@ -161,7 +195,14 @@ proptest! {
 
         let whole = summary(vec![("x64", "c", Ok(compared(&rows)))]);
         let split = summary(rows.chunks(25).map(|rows| ("x64", "c", Ok(compared(rows)))).collect());
-        prop_assert_eq!(&whole.totals["n"], &split.totals["n"]);
+        let [mut one, mut other] = [&whole, &split].map(|it| it.totals["n"].clone());
+        // A sum of logarithms depends on the partitions in its last bits.
+        let logs = [&mut one, &mut other].map(|total| {
+            total.tags.values_mut().flat_map(BTreeMap::values_mut).for_each(|it| it.details = None);
+            std::mem::take(&mut total.details.as_mut().unwrap().log_ratio_sum).to_f64()
+        });
+        prop_assert!((logs[0] - logs[1]).abs() < 1e-9);
+        prop_assert_eq!(one, other);
         prop_assert_eq!(&whole.comparisons[0].highlights, &split.comparisons[0].highlights);
         let expected: i128 = values.iter().map(|pair| i128::from(pair.1)).sum();
         prop_assert_eq!(whole.totals["n"].head, Number::Integer(expected));

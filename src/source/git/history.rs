@@ -1,9 +1,10 @@
-//! The history of a repository, for a bisection.
+//! The history of a repository, for a bisection and for trends.
 
 use std::path::Path;
 
 use serde::Serialize;
 
+use super::lineage::Lineage;
 use super::mirror::Mirror;
 use super::repository::Repository;
 use crate::source::program::without_passwords;
@@ -56,6 +57,12 @@ pub(in crate::source) fn first_parents(
         })
     };
     Ok(String::from_utf8_lossy(&listing).lines().filter_map(parse).collect())
+}
+
+/// It fetches nothing.
+pub(in crate::source) fn lineage(context: &Context, url: &str, commit: &str) -> Lineage {
+    with_repository(context, url, |repository| Ok(Lineage::of(repository, commit)))
+        .unwrap_or_default()
 }
 
 fn with_repository<T>(

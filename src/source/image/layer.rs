@@ -1,11 +1,12 @@
 //! Reads an image's layers, and applies them in order.
 
-use std::io::Read;
+use std::io::{BufReader, ErrorKind, Read};
 
 use tar::EntryType;
 
 use crate::model::tree::{Builder, Entry, Name, TreePath};
-use crate::source::entries::{Budget, Header, for_each_tar_entry, inside, link, refused};
+use crate::source::compression::decompressed;
+use crate::source::entries::{Budget, Header, damaged, for_each_tar_entry, inside, link, refused};
 use crate::source::error::shown;
 use crate::source::select::{Leaf, joined};
 use crate::source::{Context, Result};
@@ -30,8 +31,27 @@ enum Change {
 }
 
 impl Layer {
-    /// Stores the files of a tar file, compressed or not.
-    pub(super) fn read(context: &Context, file: impl Read) -> Result<Self> {
+    /// Stores the files of a tar file, compressed or not. One layer is often most of an image, so
+    /// another thread decompresses it.
+    pub(super) fn read(context: &Context, file: impl Read + Send) -> Result<Self> {
+        let (tar, mut into) = std::io::pipe()?;
+        std::thread::scope(|scope| {
+            let copy = move || {
+                std::io::copy(
+                    &mut BufReader::with_capacity(64 << 10, decompressed(file)?),
+                    &mut into,
+                )
+            };
+            let copying = std::thread::Builder::new().spawn_scoped(scope, copy)?;
+            let layer = Self::read_tar(context, tar);
+            match copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+                Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(damaged(cause)),
+                _ => layer,
+            }
+        })
+    }
+
+    fn read_tar(context: &Context, file: impl Read) -> Result<Self> {
         let (mut layer, mut budget) = (Self::default(), Budget::new(context));
         for_each_tar_entry(file, |entry| {
             let Some(header) = Header::read(entry, &mut budget)? else { return Ok(()) };

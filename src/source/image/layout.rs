@@ -93,7 +93,7 @@ impl<'a> Layout<'a> {
     pub(super) fn with_blob<T>(
         &self,
         blob: Blob,
-        read: impl FnOnce(&mut dyn Read) -> Result<T>,
+        read: impl FnOnce(&mut (dyn Read + Send)) -> Result<T>,
     ) -> Result<T> {
         let path = format!("blobs/sha256/{}", blob.sha256);
         let wrong = |found: Digest| {

@@ -13,15 +13,17 @@ use wasmtime_environ::{
 
 const USAGE: &str = "\
 usage: replay MODULE TRIPLE OPT_LEVEL code       print the machine code of every function
+       replay MODULE TRIPLE OPT_LEVEL code NAME  the same for one function
        replay MODULE TRIPLE OPT_LEVEL sample N   compile one function in N, and print nothing";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let [path, triple, opt_level, mode @ ..] = arguments.as_slice() else { bail!(USAGE) };
-    let (print, stride) = match mode {
-        ["code"] => (true, 1),
-        ["sample", n] => (false, n.parse::<std::num::NonZeroUsize>().context(USAGE)?.get()),
+    let (print, stride, only) = match mode {
+        ["code"] => (true, 1, None),
+        ["code", name] => (true, 1, Some(*name)),
+        ["sample", n] => (false, n.parse::<std::num::NonZeroUsize>().context(USAGE)?.get(), None),
         _ => bail!(USAGE),
     };
 
@@ -39,6 +41,9 @@ fn main() -> Result<()> {
     let bodies = std::mem::take(&mut module.function_body_inputs);
     for (index, body) in bodies.into_iter().step_by(stride) {
         let name = names.get(module.module.func_index(index));
+        if only.is_some_and(|only| only != name) {
+            continue;
+        }
         let (_, compiled) = compiler
             .compile_function(&module, index, body, &types)
             .with_context(|| format!("cannot compile {name}"))?;
