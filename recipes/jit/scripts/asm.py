@@ -80,7 +80,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        [(_, _, one)] = replay(sys.argv[2].removeprefix("opt="), sys.argv[1])
-        print(one, end="")
+        [only] = replay(sys.argv[2].removeprefix("opt="), sys.argv[1])
+        print(only[2], end="")
     else:
         main()
