@@ -23,9 +23,8 @@ pub(crate) fn add_to_history(
     marks_gaps: bool,
 ) -> Result {
     let is_kept = |kind| matches!(kind, Kind::Test | Kind::Bench | Kind::Diff);
-    if !run.results().any(|(_, node, _)| is_kept(node.kind))
-        && !(cx.options.push && History::exists(cx.store))
-    {
+    let adds = run.results().any(|(_, node, _)| is_kept(node.kind));
+    if !(adds || cx.options.push && History::exists(cx.store)) {
         return Ok(());
     }
     let history = &History::open(cx.store, &cx.project.name)?;
