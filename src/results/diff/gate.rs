@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::headline::Missed;
-use super::layout::percent;
+use super::headline::percent;
 use super::{RowName, Summary, Total};
 use crate::results::{Conclusion, Labels, printable};
 

@@ -92,7 +92,7 @@ impl std::fmt::Display for Missed {
 }
 
 fn share(fraction: f64) -> String {
-    super::layout::percent(fraction).trim_start_matches('+').to_owned()
+    percent(fraction).trim_start_matches('+').to_owned()
 }
 
 fn count(count: u64) -> Number {
@@ -101,4 +101,16 @@ fn count(count: u64) -> Number {
 
 fn rows_of(rows: u64) -> String {
     format!("{} {}", count(rows), if rows == 1 { "row" } else { "rows" })
+}
+
+/// A fraction in percent, with as many digits as it takes to show that it is not zero.
+pub(crate) fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        0.0 => "0%".to_owned(),
+        percent if percent.is_infinite() => if percent > 0.0 { "+∞%" } else { "-∞%" }.to_owned(),
+        percent => {
+            let digits = (1.0 - percent.abs().log10().floor()).clamp(2.0, 8.0) as usize;
+            format!("{percent:+.digits$}%")
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! Lays a summary out for people: whole, for a pull request comment, and for a terminal.
 
 use super::document::{Block, Table};
-use super::headline::headline;
+use super::headline::{headline, percent};
 use super::highlights::{EXAMPLES, TOP};
 use super::{
     Benchmark, Change, Comparison, Differing, Highlights, Ranking, RowName, Summary, Total, Totals,
@@ -369,16 +369,4 @@ pub(crate) fn quantity(value: f64, unit: Option<&str>) -> String {
         other => (1.0, other.unwrap_or_default()),
     };
     format!("{} {unit}", Number::from(value * factor)).trim_end().to_owned()
-}
-
-/// A fraction in percent, with as many digits as it takes to show that it is not zero.
-pub(crate) fn percent(fraction: f64) -> String {
-    match fraction * 100.0 {
-        0.0 => "0%".to_owned(),
-        percent if percent.is_infinite() => if percent > 0.0 { "+∞%" } else { "-∞%" }.to_owned(),
-        percent => {
-            let digits = (1.0 - percent.abs().log10().floor()).clamp(2.0, 8.0) as usize;
-            format!("{percent:+.digits$}%")
-        }
-    }
 }
