@@ -25,7 +25,7 @@ function ticks({ low, high }, count) {
 
 /** The width that a plot has in an article, so that its text is drawn at its own size. */
 function plotWidth() {
-  const page = Math.min(1200, document.documentElement.clientWidth);
+  const page = Math.min(1280, document.documentElement.clientWidth);
   return Math.max(240, page - (page <= 600 ? 42 : 78));
 }
 

@@ -121,7 +121,7 @@ function linesOf(benchmark, { groups, places }) {
 function baseNote({ base, over_base: ratios }, benchmark) {
   if (!base || !(benchmark.is_mean || (benchmark.name === "total" && pairs(benchmark.tags) === ""))) return null;
   const ratio = ratios?.[benchmark.metric];
-  return ratio === undefined ? `; its base ${commitName(base)} was not measured` : `; ${percent(ratio - 1)} against ${commitName(base)}`;
+  return ratio === undefined ? ` (its base ${commitName(base)} was not measured)` : ` (${percent(ratio - 1)} against ${commitName(base)})`;
 }
 
 function benchmarkTitle({ name, tags, metric }) {

@@ -124,13 +124,13 @@ impl Judged {
     }
 
     fn qualify_equal_names(&mut self) {
-        let named = || {
-            let cases = self.cases.iter().zip(&self.origins);
-            let cases = cases.map(|(case, origin)| (&case.name[..origin.own], &origin.suite));
-            cases.chain(self.left_out.iter().map(|(name, suite)| (name.as_str(), suite)))
-        };
-        let last_suites: HashMap<&str, &String> = named().collect();
-        let shared = named().filter(|(name, suite)| last_suites[name] != *suite);
+        let cases = self.cases.iter().zip(&self.origins);
+        let named = (cases.map(|(case, origin)| (&case.name[..origin.own], &origin.suite)))
+            .chain(self.left_out.iter().map(|(name, suite)| (name.as_str(), suite)));
+        let mut first_suites = HashMap::default();
+        first_suites.reserve(self.cases.len());
+        let shared =
+            named.filter(|&(name, suite)| *first_suites.entry(name).or_insert(suite) != suite);
         let shared: HashSet<String> = shared.map(|(name, _)| name.to_owned()).collect();
         for (case, origin) in self.cases.iter_mut().zip(&mut self.origins) {
             let suite = std::mem::take(&mut origin.suite);

@@ -3,7 +3,7 @@
 //! It is called after each try, and again on every read of a record, so that editing `xfail`
 //! reruns nothing.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::cases::Case;
@@ -152,6 +152,8 @@ fn judge_cases<'a>(
         IndexMap::<(&str, &str, usize), History, foldhash::fast::RandomState>::default();
     for tried in tries {
         let mut seen = HashMap::<(&str, &str), usize>::default();
+        seen.reserve(tried.cases.len());
+        cases.reserve(tried.cases.len().saturating_sub(cases.len()));
         for case in &tried.cases {
             let number =
                 *seen.entry((&case.suite, &case.name)).and_modify(|n| *n += 1).or_insert(1);
@@ -166,8 +168,9 @@ fn judge_cases<'a>(
         }
     }
     let (mut judged, chosen) = (Judged::default(), filter.list());
+    let repeated = HashSet::from_iter(cases.keys().filter(|key| key.2 == 2));
     for (&(suite, name, number), &History { latest, latest_failure }) in &cases {
-        let has_equals = number > 1 || cases.contains_key(&(suite, name, 2));
+        let has_equals = repeated.contains(&(suite, name, 2));
         let suffix = if has_equals { format!(" #{number}") } else { String::new() };
         let chosen_by = chosen.matching(latest, &suffix);
         if filter.is_partial() && chosen_by.is_empty() {
