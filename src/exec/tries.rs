@@ -1,6 +1,5 @@
 //! Tries a script until it passes or its retries are spent, and gathers the notes for its record.
 
-use std::io::{Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use super::{Job, LiveLog, Logs, Verdict};
@@ -96,11 +95,6 @@ fn read_reports(store: &Store, script: &Script, output: Digest, log: &Node) -> R
 }
 
 fn end_of(store: &Store, log: &Node) -> Result<String> {
-    let mut bytes = Vec::new();
-    if let Node::File(file) = log {
-        let mut log = store.open_file(file)?;
-        log.seek(SeekFrom::Start(file.size.saturating_sub(LOG_END)))?;
-        log.read_to_end(&mut bytes)?;
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    let Node::File(file) = log else { return Ok(String::new()) };
+    crate::store::log_end(store, file, LOG_END)
 }

@@ -1,6 +1,6 @@
 //! What is shown of a failed cell's log, and the place in the checkout that it names.
 
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::BufReader;
 use std::path::{Component, Path, PathBuf};
 
 use crate::model::tree::File;
@@ -8,7 +8,7 @@ use crate::plan::{Input, Node, Work};
 use crate::recipe::Origin;
 use crate::results::{Excerpt, Outcome, error_location};
 use crate::schedule::{CellResult, Run};
-use crate::store::{Hit, Store, stored_logs};
+use crate::store::{Hit, Store, log_end, stored_logs};
 
 const END_BYTES: u64 = 32 * 1024;
 
@@ -38,10 +38,7 @@ pub(super) fn of_failure(store: &Store, result: &CellResult) -> Option<(String, 
 }
 
 fn end_of(store: &Store, file: &File) -> Option<String> {
-    let (mut log, mut bytes) = (store.open_file(file).ok()?, Vec::new());
-    log.seek(SeekFrom::Start(file.size.saturating_sub(END_BYTES))).ok()?;
-    log.read_to_end(&mut bytes).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
+    let text = log_end(store, file, END_BYTES).ok()?;
     // A line that was drawn over, as progress meters do, shows as it ended.
     let lines: Vec<&str> = text.lines().filter_map(|line| line.rsplit('\r').next()).collect();
     Some(lines.join("\n"))

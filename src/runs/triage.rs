@@ -55,7 +55,7 @@ fn passes(outcome: Option<Outcome>) -> bool {
 }
 
 fn fails(outcome: Option<Outcome>) -> bool {
-    matches!(outcome, Some(Outcome::Failed | Outcome::Xfail))
+    outcome.is_some_and(Outcome::is_failure)
 }
 
 /// The failed cases. A failure that none of them shows is the case `(step)`.

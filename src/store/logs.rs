@@ -5,13 +5,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::gc::DISPOSABLE;
 use super::{At, Result, Store, paths, session};
 use crate::model::digest::{Digest, Hashing};
+use crate::model::fault::Fault;
 use crate::model::id;
 use crate::model::record::LOG;
 use crate::model::tree::{File, Node};
@@ -199,6 +200,14 @@ impl UnfinishedLog {
         let log = |path: PathBuf| Some(Self { name: LogName::of(&path)?, path, is_running });
         Ok(paths::entries(folder)?.into_iter().filter_map(log).collect())
     }
+}
+
+/// The last `most` bytes of a stored log.
+pub(crate) fn log_end(store: &Store, log: &File, most: u64) -> Result<String, Fault> {
+    let (mut file, mut bytes) = (store.open_file(log)?, Vec::new());
+    file.seek(io::SeekFrom::Start(log.size.saturating_sub(most)))?;
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The log of each try in a record's notes, in order.

@@ -36,7 +36,7 @@ pub(crate) use cells::LastResult;
 pub(crate) use error::{At, Error, Result};
 pub(crate) use files::NewFile;
 pub(crate) use handle::Store;
-pub(crate) use logs::{LogName, NewLog, UnfinishedLog, stored_logs};
+pub(crate) use logs::{LogName, NewLog, UnfinishedLog, log_end, stored_logs};
 pub(crate) use records::{Finder, Hit};
 pub(crate) use scratch::Scratch;
 pub(crate) use state_dir::StateDir;

@@ -75,10 +75,6 @@ where
     steps.into_iter().map(table).filter(|table| !table.cases.is_empty()).collect()
 }
 
-fn fails(outcome: Outcome) -> bool {
-    matches!(outcome, Outcome::Failed | Outcome::Xfail)
-}
-
 fn of_cell<'a>(
     marks: &[Mark<'a>],
     list_of: ListOf,
@@ -97,10 +93,11 @@ fn of_cell<'a>(
     now.extend(newest.iter().flat_map(|test| &test.cases).map(|(name, it)| (name.as_str(), *it)));
     let whole = marks.last().and_then(|mark| mark.last().1.outcome(WHOLE_STEP, || None));
     let has_none = now.is_empty();
-    now.extend(whole.filter(|it| fails(*it) || has_none).map(|it| (WHOLE_STEP, it)));
+    now.extend(whole.filter(|it| it.is_failure() || has_none).map(|it| (WHOLE_STEP, it)));
     now.retain(|name, _| is_wanted(name));
 
-    let mut open = Vec::from_iter(now.iter().filter(|(_, it)| fails(**it)).map(|(name, _)| *name));
+    let mut open =
+        Vec::from_iter(now.iter().filter(|(_, it)| it.is_failure()).map(|(name, _)| *name));
     let mut ends = HashMap::<&str, [Option<&Entry>; 2]>::default();
     for mark in marks.iter().rev() {
         let ((entry, test), list) =
@@ -108,8 +105,8 @@ fn of_cell<'a>(
         open.retain(|name| match test.outcome(name, || Option::clone(&list)) {
             None | Some(Outcome::Skipped) => true,
             Some(outcome) => {
-                ends.entry(name).or_default()[usize::from(fails(outcome))] = Some(entry);
-                fails(outcome)
+                ends.entry(name).or_default()[usize::from(outcome.is_failure())] = Some(entry);
+                outcome.is_failure()
             }
         });
         if open.is_empty() {

@@ -80,6 +80,13 @@ pub(crate) enum Outcome {
     Xpass,
 }
 
+impl Outcome {
+    /// Whether the case itself failed, expectedly or not.
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Xfail)
+    }
+}
+
 impl Report {
     pub(super) fn new(cases: Vec<Case>) -> Self {
         Self { cases, ..Self::default() }
