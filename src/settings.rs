@@ -24,6 +24,8 @@ pub(crate) struct Settings {
     /// Bearer tokens, each under the one origin that may be sent it.
     pub(crate) tokens: BTreeMap<String, String>,
     max_unpacked: Option<ByteSize>,
+    max_working_set: Option<ByteSize>,
+    pub(crate) compression_level: CompressionLevel,
     pub(crate) debian: Debian,
     pub(crate) conda: Conda,
     /// For a registry of images, the URL to ask in its place.
@@ -31,6 +33,29 @@ pub(crate) struct Settings {
     pub(crate) devices: BTreeMap<String, DeviceProfile>,
     /// For `--emulate`: a static qemu for each architecture, if it is not on `PATH`.
     pub(crate) emulators: BTreeMap<String, PathBuf>,
+}
+
+/// zstd's level for all that is pushed.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "i32")]
+pub(crate) struct CompressionLevel(pub(crate) i32);
+
+impl Default for CompressionLevel {
+    /// On a compiler's root, level 3 saves a tenth of the bytes and takes over twice the time.
+    fn default() -> Self {
+        Self(1)
+    }
+}
+
+impl TryFrom<i32> for CompressionLevel {
+    type Error = &'static str;
+
+    fn try_from(level: i32) -> Result<Self, Self::Error> {
+        match level {
+            -7..=-1 | 1..=19 => Ok(Self(level)),
+            _ => Err("expected a level of zstd from 1 to 19, or a faster one from -1 to -7"),
+        }
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -124,6 +149,11 @@ impl Settings {
     /// The most bytes that one archive or one fetched tree may unpack to.
     pub(crate) fn max_unpacked(&self) -> ByteSize {
         self.max_unpacked.unwrap_or(ByteSize(64 << 30))
+    }
+
+    /// The largest working set of a shared cache that is pushed or fetched.
+    pub(crate) fn max_working_set(&self) -> ByteSize {
+        self.max_working_set.unwrap_or(ByteSize(10 << 30))
     }
 }
 

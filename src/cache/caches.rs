@@ -1,5 +1,5 @@
 //! `Caches`: what one run knows of its caches. Each thing that it can do with them has a file:
-//! `lookup`, `push`, `key_lease`, `channel`, `collection`, `cell_index` and `mailbox`.
+//! `lookup`, `push`, `key_lease`, `channel`, `collection`, `cell_index`, `working_set` and `mailbox`.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -85,6 +85,14 @@ impl<'a> Caches<'a> {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.remotes.first().is_err()
+    }
+
+    pub(crate) fn project(&self) -> &str {
+        &self.options.project
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     /// The location of the cache that writes go to. It holds no credentials.

@@ -7,23 +7,18 @@ use zstd::zstd_safe::{self, CParameter, DCtx};
 
 use super::error::{Error, Result};
 use crate::model::tree::File;
+use crate::settings::CompressionLevel;
 use crate::store::{At, Store};
 
-/// Files of this size and more are cut into parts. Smaller ones share frames of up to this size.
+/// Small files share frames of up to this size.
 pub(super) const FRAME: u64 = 512 << 10;
-/// The bytes of a large file in one blob, and the most that one pack holds before compression.
+/// The bytes of a large file in one blob.
 pub(super) const PART: u64 = 4 << 20;
 /// How far a part's bytes may have moved since the older file, and still be found there.
 const REACH: u64 = 6 << 20;
 pub(super) const WINDOW: u64 = PART + 2 * REACH;
 
-/// On a compiler's root, level 3 saves a tenth of the bytes and takes over twice the time.
-const LEVEL: i32 = 1;
 const DELTA_LEVEL: i32 = 9;
-
-pub(super) fn is_large(file: &File) -> bool {
-    file.size >= FRAME
-}
 
 pub(super) fn part_count(file: &File) -> u64 {
     file.size.div_ceil(PART)
@@ -68,21 +63,8 @@ pub(super) fn read(store: &Store, file: &File, range: Range<u64>) -> Result<Vec<
     Ok(buffer)
 }
 
-pub(super) fn compress(bytes: &[u8]) -> Result<Vec<u8>> {
-    zstd::bulk::compress(bytes, LEVEL).map_err(Error::Compress)
-}
-
-/// For a cache in a folder, which is read faster than it can be unpacked. Without Huffman coding a
-/// compiler's root takes an eighth more bytes, and two thirds of the time to unpack.
-pub(super) fn compress_lightly(bytes: &[u8]) -> Result<Vec<u8>> {
-    let compress = || {
-        let mut compressor = zstd::bulk::Compressor::new(-1)?;
-        compressor.set_parameter(CParameter::WindowLog(PART.ilog2()))?;
-        compressor.set_parameter(CParameter::HashLog(15))?;
-        compressor.set_parameter(CParameter::MinMatch(7))?;
-        compressor.compress(bytes)
-    };
-    compress().map_err(Error::Compress)
+pub(super) fn compress(bytes: &[u8], level: CompressionLevel) -> Result<Vec<u8>> {
+    zstd::bulk::compress(bytes, level.0).map_err(Error::Compress)
 }
 
 pub(super) fn compress_delta(bytes: &[u8], window: &[u8]) -> Result<Vec<u8>> {

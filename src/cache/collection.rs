@@ -19,7 +19,7 @@ impl Caches<'_> {
             let cause = "a document is larger than 256 MiB before compression".into();
             return Err(Error::Refused { cache: list.remote.url.clone(), cause });
         }
-        let packed = super::codec::compress(bytes)?;
+        let packed = super::codec::compress(bytes, self.settings.compression_level)?;
         list.append(&self.keys, &(bytes.len(), BASE64.encode(packed))).map(drop)
     }
 

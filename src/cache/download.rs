@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::codec::{self, FRAME, PART, WINDOW};
+use super::codec::{self, PART, WINDOW};
 use super::entry::Blob;
 use super::error::{Error, Result};
 use super::manifest::{FileLocation, FileLocations, Frame, Parts};
@@ -16,7 +16,7 @@ use crate::model::event::{Direction, Transfer};
 use crate::model::tree::File;
 use crate::store::{self, Store};
 
-/// Two ranges of a pack that lie closer than this are read as one.
+/// Two ranges of a pack that lie closer than this are read as one, as are all of a bulk pack.
 const GAP: u32 = 32 << 10;
 /// How many parts of one file are on their way at once.
 const AHEAD: u64 = 3;
@@ -98,7 +98,10 @@ fn plan<'a>(store: &Store, places: &'a FileLocations, files: &[File]) -> Result<
         }
     }
     for (frame, wanted) in frames {
-        let follows = |(last, _): &Wanted| last.pack == frame.pack && last.end + GAP >= frame.start;
+        let is_bulk = u64::from(frame.pack.size) > 2 * PART;
+        let follows = |(last, _): &Wanted| {
+            last.pack == frame.pack && (is_bulk || last.end + GAP >= frame.start)
+        };
         match fetches.last_mut() {
             Some(Fetch::Packed(run)) if run.last().is_some_and(follows) => {
                 run.push((frame, wanted))
@@ -132,7 +135,8 @@ impl Download<'_> {
 
     fn packed(&self, frames: &[Wanted]) -> Result<()> {
         let span = span(frames);
-        let _memory = parallel::reserve(span.len() as u64 + FRAME);
+        let largest = frames.iter().map(|(frame, _)| frame.holds).max().unwrap_or(0);
+        let _memory = parallel::reserve(span.len() as u64 + u64::from(largest));
         let bytes = self.read(frames[0].0.pack, span.clone())?;
         parallel::on_a_core(|| {
             frames.iter().try_for_each(|(frame, wanted)| {

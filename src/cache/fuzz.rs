@@ -161,7 +161,7 @@ fn manifests() {
         let pieces = [top, &empty.encode(), &empty.encode(), places];
         let framed = pieces.map(|piece| [&(piece.len() as u32).to_be_bytes(), piece].concat());
         let roots = [Digest::of(top), empty.digest()];
-        let packed = codec::compress(&framed.concat())?;
+        let packed = codec::compress(&framed.concat(), Default::default())?;
         let read = Manifest::decode(&packed[..], roots, &blobs).map_err(refusal)?;
         let (written, blobs) = read.encode()?;
         assert_eq!(Manifest::decode(&written[..], roots, &blobs).unwrap().places, read.places);
@@ -189,7 +189,7 @@ fn entries() {
         let end = bytes.iter().position(|byte| *byte == b'\n').ok_or("one line")?;
         let (blobs, places) = bytes.split_at(end + 1);
         let manifest = [listings, &(places.len() as u32).to_be_bytes(), places].concat();
-        let entry = [signed, blobs, &codec::compress(&manifest)?].concat();
+        let entry = [signed, blobs, &codec::compress(&manifest, Default::default())?].concat();
         Entry::decode(&entry).map_err(refusal)?;
         lab.write(&name, &entry);
         lab.plan_gc();

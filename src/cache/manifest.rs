@@ -10,9 +10,10 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::codec::{self, FRAME};
+use super::codec;
 use super::entry::Blob;
 use super::error::{Error, Result};
+use super::packing::Packing;
 use crate::model::digest::Digest;
 use crate::model::tree::{self, Dir, File, Tree};
 
@@ -46,6 +47,16 @@ pub(super) enum FileLocation {
 }
 
 impl FileLocation {
+    /// Whether an entry with this packing can name it as the place of `file`.
+    pub(super) fn suits(&self, packing: Packing, file: &File) -> bool {
+        match self {
+            Self::Packed { frame, .. } => {
+                !packing.is_large(file) && u64::from(frame.holds) <= packing.frame_limit()
+            }
+            Self::Parts(_) => packing.is_large(file),
+        }
+    }
+
     pub(super) fn blobs(&self) -> Vec<Blob> {
         match self {
             Self::Packed { frame, .. } => vec![frame.pack],
@@ -61,6 +72,8 @@ pub(super) type FileLocations = HashMap<Digest, FileLocation>;
 /// The places as they are written: in the order of `contents`, with blobs by their number.
 #[derive(Default, Serialize, Deserialize)]
 struct Written {
+    #[serde(default, skip_serializing_if = "Packing::is_fine")]
+    packing: Packing,
     frames: Vec<Frame<usize>>,
     /// The frame and the offset in it.
     small: Vec<(usize, u32)>,
@@ -72,6 +85,7 @@ pub(super) struct Manifest {
     /// The output and the notes.
     pub(super) trees: [Tree; 2],
     pub(super) places: FileLocations,
+    pub(super) packing: Packing,
 }
 
 /// The files whose bytes travel, in path order: each content once, and no empty one.
@@ -109,7 +123,7 @@ impl Manifest {
     fn written(&self) -> (Written, Vec<Blob>) {
         let (mut blobs, mut frames) = (IndexSet::new(), IndexSet::new());
         let mut number = |blob: Blob| blobs.insert_full(blob).0;
-        let mut written = Written::default();
+        let mut written = Written { packing: self.packing, ..Written::default() };
         for file in contents(&self.trees) {
             match &self.places[&file.digest] {
                 FileLocation::Packed { frame, offset } => {
@@ -147,8 +161,10 @@ impl Manifest {
         let room = |file: &File| 200 + 30 * codec::part_count(file);
         let limit = files.iter().map(room).fold(100, u64::saturating_add).min(1 << 30);
         let written = serde_json::from_slice(&read_piece(&mut stream, limit)?);
-        let places = places(&written.map_err(unreadable)?, &files, blobs);
-        Ok(Self { trees, places: places.ok_or(unreadable("a file has no proper place"))? })
+        let written: Written = written.map_err(unreadable)?;
+        let places = places(&written, &files, blobs);
+        let places = places.ok_or(unreadable("a file has no proper place"))?;
+        Ok(Self { trees, places, packing: written.packing })
     }
 }
 
@@ -157,13 +173,14 @@ fn places(written: &Written, files: &[File], blobs: &[Blob]) -> Option<FileLocat
     let blob = |number: &usize| blobs.get(*number).copied();
     let frame = |&Frame { pack, start, end, holds }: &Frame<usize>| {
         let pack = blob(&pack)?;
-        let fits = start < end && end <= pack.size && u64::from(holds) <= FRAME;
+        let fits =
+            start < end && end <= pack.size && u64::from(holds) <= written.packing.frame_limit();
         fits.then(|| Arc::new(Frame { pack, start, end, holds }))
     };
     let frames: Vec<Arc<Frame>> = written.frames.iter().map(frame).collect::<Option<_>>()?;
     let (mut small, mut large) = (written.small.iter(), written.large.iter());
     let mut place = |file: &File| {
-        if !codec::is_large(file) {
+        if !written.packing.is_large(file) {
             let &(frame, offset) = small.next()?;
             let frame = frames.get(frame)?.clone();
             let fits = u64::from(offset) + file.size <= u64::from(frame.holds);

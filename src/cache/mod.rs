@@ -1,4 +1,4 @@
-//! Binary caches: signed records and their files, shared through a folder, HTTP or S3.
+//! Binary caches: signed records and their files, shared through a folder, HTTP or a bucket.
 //!
 //! Whatever a cache sends is untrusted. A record counts only with a trusted signature, and no
 //! listing or file enters the store before it has matched a digest that the record leads to.
@@ -25,6 +25,7 @@ mod list;
 mod lookup;
 mod mailbox;
 mod manifest;
+mod packing;
 mod parallel;
 mod push;
 mod remote;
@@ -32,6 +33,7 @@ mod remotes;
 #[cfg(test)]
 mod tests;
 mod upload;
+mod working_set;
 
 pub(crate) use backend::{Backend, BackendError, Condition, Folder, is_folder, token_for};
 pub(crate) use caches::{Caches, Options};
@@ -43,3 +45,4 @@ pub(crate) use keys::Keys;
 pub(crate) use lease::Lease;
 pub(crate) use mailbox::Sealed;
 pub(crate) use push::Pushed;
+pub(crate) use working_set::WorkingSetName;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::codec::{self, PART};
+use super::codec::PART;
 use super::entry::Entry;
 use super::error::{Error, Result};
 use super::found::Found;
 use super::keys::Purpose;
 use super::layout::{self, MAX_OBJECT};
 use super::manifest::{self, FileLocations, MAX_LISTING, Manifest};
+use super::packing::Packing;
 use super::remote::{self, Remote};
 use super::upload::{self, Upload};
 use super::{Caches, download, lease};
@@ -150,7 +151,8 @@ impl Caches<'_> {
     /// Sends all that the entry will name, and gives the entry.
     fn send_files(&self, remote: &Arc<Remote>, hit: &Hit, cell: &str) -> Result<bytes::Bytes> {
         let unpushable = |why| Error::Unpushable { cell: cell.to_owned(), why };
-        let mut entry = Entry::new(&self.signed(hit, cell)?)?;
+        let (signed, packing) = self.signed(hit, cell)?;
+        let mut entry = Entry::new(&signed)?;
         for root in [hit.output, hit.notes] {
             if !self.fetch(hit, &Node::Dir(root), cell)? {
                 return Err(Error::Incomplete(cell.to_owned()));
@@ -165,10 +167,13 @@ impl Caches<'_> {
             remote,
             progress: self.events.transfer(Direction::Up, cell, None),
             reuse: locked(&self.seen).damaged.iter().all(|(cache, _)| *cache != remote.url),
+            packing,
+            level: self.settings.compression_level,
         };
         let places = self.place_files(&upload, &trees, hit, cell)?;
         locked(&self.known).extend(places.clone());
-        let (manifest, blobs) = Manifest { trees, places }.encode().map_err(Error::Compress)?;
+        let (manifest, blobs) =
+            Manifest { trees, places, packing }.encode().map_err(Error::Compress)?;
         entry.blobs = blobs;
         if manifest.len() <= INLINE {
             entry.inline = manifest.into();
@@ -182,18 +187,20 @@ impl Caches<'_> {
     }
 
     /// A record that was made here is signed now. A fetched one keeps the signature that it has.
-    fn signed(&self, hit: &Hit, cell: &str) -> Result<Provenance> {
+    fn signed(&self, hit: &Hit, cell: &str) -> Result<(Provenance, Packing)> {
         let (record, provenance) = self.store.record(hit)?;
-        if record.derivation().is_ok_and(|derivation| derivation.is_tainted()) {
+        let derivation = record.derivation().ok();
+        let packing = derivation.as_ref().map_or(Packing::Fine, Packing::of);
+        if derivation.is_some_and(|derivation| derivation.is_tainted()) {
             let why = "it comes from an incremental build, which stays on its own machine";
             return Err(Error::Unpushable { cell: cell.to_owned(), why });
         }
         if let Some(provenance) = provenance {
-            return Ok(provenance);
+            return Ok((provenance, packing));
         }
         let text = record.encode();
         let (signer, signature) = self.keys.sign(Purpose::Record, &text)?;
-        Ok(Provenance { signer, signature, text, cache: String::new() })
+        Ok((Provenance { signer, signature, text, cache: String::new() }, packing))
     }
 
     fn place_files(
@@ -208,16 +215,18 @@ impl Caches<'_> {
         let worth_a_look = files.iter().map(|file| file.size).sum::<u64>() > 16 << 10;
         let previous = if worth_a_look { self.previous(cell, hit.output)? } else { None };
         let known = locked(&self.known);
-        let offered =
-            files.iter().filter_map(|file| Some((file.digest, known.get(&file.digest)?.clone())));
-        let offered = offered.collect();
+        let offer = |file: &File| {
+            let place = known.get(&file.digest).filter(|it| it.suits(upload.packing, file))?;
+            Some((file.digest, place.clone()))
+        };
+        let offered = files.iter().filter_map(offer).collect();
         drop(known);
         let mut places = upload.reusable(&files, offered)?;
         let in_output: HashSet<Digest> = trees[0].files().iter().map(|file| file.digest).collect();
         let to_send = files.into_iter().filter(|file| !places.contains_key(&file.digest));
         let (output, notes): (Vec<File>, _) =
             to_send.partition(|file| in_output.contains(&file.digest));
-        let bases = match previous {
+        let bases = match previous.filter(|_| upload.packing.is_fine()) {
             Some(previous) => self.bases(&previous, &trees[0], &output, cell)?,
             None => HashMap::default(),
         };
@@ -282,7 +291,7 @@ fn large_files(tree: &Tree) -> std::collections::BTreeMap<Vec<Name>, File> {
     let mut files = std::collections::BTreeMap::new();
     let Ok(()) = tree.visit(|path, node| {
         if let Node::File(file) = node
-            && codec::is_large(file)
+            && Packing::Fine.is_large(file)
         {
             files.insert(path.to_vec(), *file);
         }

@@ -163,7 +163,7 @@ impl Remote {
             };
             // The first write may create the object, and an older `gc` may remove it once.
             let absent = || refuses(Condition::Absent);
-            let stale = Condition::Unchanged(format!("\"{:032}\"", 0));
+            let stale = Condition::Unchanged(self.backend.stale_version());
             *known = Some((absent()? || absent()? || absent()?) && refuses(stale)?);
         }
         if *known == Some(true) {

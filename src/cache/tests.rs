@@ -10,6 +10,7 @@ use super::entry::{Blob, Entry};
 use super::keys::{Keys, Purpose};
 use super::layout::Object;
 use super::manifest::{FileLocation, Frame, Manifest, Parts, contents};
+use super::packing::Packing;
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::record::{Provenance, Record};
@@ -40,7 +41,7 @@ fn trees() -> impl Strategy<Value = Tree> {
 fn manifest(trees: [Tree; 2]) -> Manifest {
     let place = |file: &File| {
         let blob = Blob { digest: file.digest, size: 100 };
-        if !codec::is_large(file) {
+        if !Packing::Fine.is_large(file) {
             let frame = Frame { pack: blob, start: 7, end: 100, holds: FRAME as u32 };
             return FileLocation::Packed {
                 frame: frame.into(),
@@ -54,7 +55,7 @@ fn manifest(trees: [Tree; 2]) -> Manifest {
         )
     };
     let places = contents(&trees).iter().map(|file| (file.digest, place(file))).collect();
-    Manifest { trees, places }
+    Manifest { trees, places, packing: Packing::Fine }
 }
 
 fn edits() -> impl Strategy<Value = Vec<(prop::sample::Index, Option<u8>)>> {
@@ -86,7 +87,7 @@ proptest! {
         let (roots, written) = ([output.digest(), notes.digest()], manifest([output, notes]));
         let (bytes, blobs) = written.encode().unwrap();
         let _ = Manifest::decode(&edited(bytes.clone(), &edits)[..], roots, &blobs);
-        let changed = codec::compress(&edited(zstd::decode_all(&bytes[..]).unwrap(), &edits)).unwrap();
+        let changed = codec::compress(&edited(zstd::decode_all(&bytes[..]).unwrap(), &edits), Default::default()).unwrap();
         let Ok(read) = Manifest::decode(&changed[..], roots, &blobs) else { return Ok(()) };
         prop_assert_eq!(contents(&read.trees), contents(&written.trees));
         for file in contents(&read.trees) {

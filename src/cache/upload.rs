@@ -8,11 +8,13 @@ use super::codec::{self, FRAME, PART};
 use super::entry::Blob;
 use super::error::{Error, Result};
 use super::manifest::{FileLocation, FileLocations, Frame, Parts};
+use super::packing::Packing;
 use super::parallel::{self, QUESTIONS, TRANSFERS};
 use super::remote::Remote;
 use crate::model::digest::Digest;
 use crate::model::event::Transfer;
 use crate::model::tree::File;
+use crate::settings::CompressionLevel;
 use crate::store::Store;
 
 /// A smaller blob is sent again rather than asked about, and a smaller pack is not shared: over
@@ -27,6 +29,8 @@ pub(super) struct Upload<'a> {
     pub(super) progress: Transfer,
     /// Off once damage was seen in this cache, since a blob that is there may have the wrong bytes.
     pub(super) reuse: bool,
+    pub(super) packing: Packing,
+    pub(super) level: CompressionLevel,
 }
 
 enum Batch {
@@ -84,14 +88,14 @@ impl Upload<'_> {
         let mut batches = Vec::new();
         for group in groups {
             let (large, small): (Vec<File>, _) =
-                group.iter().partition(|file| codec::is_large(file));
+                group.iter().partition(|file| self.packing.is_large(file));
             for file in large {
                 let base = bases.get(&file.digest).copied();
                 let parts = 0..codec::part_count(&file) as usize;
                 batches.extend(parts.map(|index| Batch::Part { file, index, base }));
             }
             let frames = bundle(small, FRAME, |file| file.size);
-            let packs = bundle(frames, PART, |frame| frame.iter().map(|file| file.size).sum());
+            let packs = bundle(frames, self.packing.pack_limit(), |frame| size_of(frame));
             batches.extend(packs.into_iter().map(Batch::Pack));
         }
         let sent = parallel::map(&batches, TRANSFERS, |batch| match batch {
@@ -130,14 +134,13 @@ impl Upload<'_> {
     }
 
     fn compress(&self, bytes: &[u8]) -> Result<Vec<u8>> {
-        let compress =
-            if self.remote.is_local() { codec::compress_lightly } else { codec::compress };
-        parallel::on_a_core(|| compress(bytes))
+        parallel::on_a_core(|| codec::compress(bytes, self.level))
     }
 
     fn pack(&self, frames: &[Vec<File>]) -> Result<Sent> {
-        let size: u64 = frames.iter().flatten().map(|file| file.size).sum();
-        let _memory = parallel::reserve(size + 4 * size.min(FRAME));
+        let sizes = || frames.iter().map(|frame| size_of(frame));
+        let largest = sizes().max().unwrap_or(0);
+        let _memory = parallel::reserve(sizes().sum::<u64>() + 2 * (largest + largest.min(FRAME)));
         let (mut bytes, mut contents, mut spans) = (Vec::new(), Vec::new(), Vec::new());
         for files in frames {
             contents.clear();
@@ -184,6 +187,10 @@ pub(super) fn missing(remote: &Remote, blobs: Vec<Blob>) -> Result<HashSet<Blob>
     let threads = if remote.is_local() { 1 } else { QUESTIONS };
     let there = parallel::map(&blobs, threads, |blob| remote.has(*blob))?;
     Ok(blobs.into_iter().zip(there).filter(|(_, there)| !there).map(|(blob, _)| blob).collect())
+}
+
+fn size_of(files: &[File]) -> u64 {
+    files.iter().map(|file| file.size).sum()
 }
 
 /// Keeps the order, and starts a new bundle where the next item would pass the limit.

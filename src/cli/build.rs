@@ -35,7 +35,7 @@ pub(super) struct Args {
     /// Write the outcomes, failures too, for `frit report --from`
     #[arg(long, value_name = "FILE")]
     outcomes: Option<PathBuf>,
-    /// File the results under this name in the history, such as pr-1234
+    /// Keep history and shared caches under this name, such as pr-1234
     #[arg(long, value_name = "NAME", env = "FRIT_SERIES", default_value = MAIN_SERIES)]
     pub(super) series: String,
 }
@@ -120,7 +120,8 @@ fn warn_of_nothing_done(cx: &Context, run: &Run, args: &Args, kind: Kind) {
     }
     // The variable is meant for every command of a job.
     let is_typed = args.series != std::env::var("FRIT_SERIES").unwrap_or(MAIN_SERIES.into());
-    if is_typed && ![Kind::Test, Kind::Bench, Kind::Diff].into_iter().any(has) {
+    let shares = run.results().any(|(_, node, _)| node.has_shared_caches());
+    if is_typed && !shares && ![Kind::Test, Kind::Bench, Kind::Diff].into_iter().any(has) {
         cx.events.warn("--series has no effect: only tests, benches and diffs go into the history");
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::options::with_variable;
 use super::{Error, output, reports};
+use crate::history::MAIN_SERIES;
 use crate::model::digest::Digest;
 use crate::model::fault::{Fault, Result};
 use crate::report::github;
@@ -17,6 +18,21 @@ pub(super) fn id(settings: &Settings) -> Digest {
     let labels = with_variable(&settings.labels, "FRIT_LABEL").into_iter().map(Into::into);
     let words = Vec::from_iter(std::env::args_os().skip(1).chain(labels));
     Digest::of(sys::bytes_of(&words.join("\0".as_ref())))
+}
+
+/// The series whose shared caches this job writes to, if its command names none. A pull request that
+/// is not told so must still keep away from those of `main`.
+pub(super) fn series() -> Option<String> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let on_github = || {
+        let reference = variable("GITHUB_REF")?;
+        let number = reference.strip_prefix("refs/pull/").and_then(|rest| rest.split('/').next());
+        // Under `pull_request_target`, the reference is the base branch.
+        number.map(str::to_owned).or_else(|| variable("GITHUB_HEAD_REF"))
+    };
+    let request = || on_github().or_else(|| variable("CI_MERGE_REQUEST_IID"));
+    let named = variable("FRIT_SERIES").filter(|series| series != MAIN_SERIES);
+    named.or_else(|| Some(format!("pr-{}", request()?)))
 }
 
 /// The outcomes of a job that `error` left without a run. `None` if it has been reported.

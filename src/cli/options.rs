@@ -22,7 +22,7 @@ pub(super) struct Common {
     /// The local store [default: $XDG_CACHE_HOME/frit]
     #[arg(long, value_name = "DIR", env = "FRIT_STORE", hide_env_values = true, global = true)]
     pub(super) store: Option<PathBuf>,
-    /// A binary cache: a folder, http(s):// or s3:// [env: FRIT_CACHE]
+    /// A binary cache: a folder, http(s)://, s3://, az:// or gs:// [env: FRIT_CACHE]
     #[arg(long, value_name = "URL", global = true)]
     pub(super) cache: Vec<String>,
     /// Accept records that this public key signed [env: FRIT_TRUST]

@@ -296,6 +296,7 @@ impl Session {
             reuse_base: running.reuse_base,
             fail_fast: running.fail_fast,
             require_all: running.require_all,
+            series: self.series.clone().or_else(job::series),
             no_build: no_build.build().map_err(Fault::user)?,
             ..Default::default()
         })

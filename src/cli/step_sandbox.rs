@@ -42,7 +42,10 @@ pub(super) fn prepare(
         return Err(Fault::machine(text).into());
     }
     let job = Job {
-        limits: Limits { timeout: None, ..schedule::limits(&planned.spec, cx.options.cores) },
+        limits: Limits {
+            timeout: None,
+            ..schedule::limits(&planned.spec, cx.options.cores, cx.options.series.as_ref())
+        },
         attached: cx.host.attach(&wanted)?,
         ..Job::new(label.clone(), Derivation::clone(derivation))
     };

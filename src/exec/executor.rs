@@ -58,12 +58,14 @@ pub(crate) struct Verdict {
     pub(crate) report: Option<Arc<Report>>,
     /// Why it failed, if it did.
     pub(crate) fault: Option<Fault>,
+    /// The seconds that its shared caches saved. An executor does not know.
+    pub(crate) saved: Option<f64>,
 }
 
 impl Verdict {
     /// A pass with no report.
     pub(crate) fn new(output: Digest, notes: Digest, seconds: f64) -> Self {
-        Self { output, notes, seconds, report: None, fault: None }
+        Self { output, notes, seconds, report: None, fault: None, saved: None }
     }
 }
 

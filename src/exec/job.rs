@@ -110,6 +110,10 @@ pub(crate) struct Limits {
     pub(crate) xfail: Vec<(String, String)>,
     /// The names of the folders under `/cache`.
     pub(crate) caches: Vec<String>,
+    /// Those of them that travel through the binary cache.
+    pub(crate) shared_caches: Vec<String>,
+    /// The series that has shared caches of its own, such as a pull request. `None` for `main`.
+    pub(crate) series: Option<String>,
 }
 
 impl Limits {

@@ -1,5 +1,6 @@
 //! Runs jobs. An [`Executor`] knows no graph, recipe or cache: it is told all that it needs.
 
+pub(crate) mod cache_folder;
 mod diff;
 mod executor;
 mod job;

@@ -58,7 +58,7 @@ pub(super) fn run(
         let json = serde_json::to_vec(report).map_err(Fault::machine)?;
         notes.0.insert(Name::fixed(REPORT), Node::File(store.add_bytes(&json, false)?));
     }
-    Ok(Verdict { output, notes: store.add_dir(notes)?, seconds, report, fault })
+    Ok(Verdict { report, fault, ..Verdict::new(output, store.add_dir(notes)?, seconds) })
 }
 
 /// A file that the script did not write as it should makes the report unreadable, and is no error.

@@ -55,6 +55,10 @@ pub(crate) struct Step {
     retries: u32,
     xfail: Vec<(String, String)>,
     caches: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    shared_caches: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    series: Option<String>,
 }
 
 /// Bytes that a step reads.
@@ -150,7 +154,8 @@ impl WorkRequest {
 
 impl Step {
     pub(super) fn new(job: &Job) -> Self {
-        let Limits { cores, memory, timeout, retries, xfail, caches } = job.limits.clone();
+        let Limits { cores, memory, timeout, retries, xfail, caches, shared_caches, series } =
+            job.limits.clone();
         Self {
             label: job.label.clone(),
             derivation: (*job.derivation).clone(),
@@ -163,13 +168,17 @@ impl Step {
             retries,
             xfail,
             caches,
+            shared_caches,
+            series,
         }
     }
 
     pub(super) fn limits(&self) -> Limits {
         let Self { cores, timeout, retries, .. } = *self;
         let (xfail, caches) = (self.xfail.clone(), self.caches.clone());
-        Limits { cores, memory: self.memory.map(ByteSize), timeout, retries, xfail, caches }
+        let (shared_caches, series) = (self.shared_caches.clone(), self.series.clone());
+        let memory = self.memory.map(ByteSize);
+        Limits { cores, memory, timeout, retries, xfail, caches, shared_caches, series }
     }
 
     pub(super) fn policy(&self) -> Policy {

@@ -38,6 +38,9 @@ pub(crate) struct Record {
     /// The lasting folders that the build could use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) caches: Vec<String>,
+    /// How many seconds less it took than the cell's last build from empty `shared_caches`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) saved: Option<f64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +74,7 @@ impl Record {
             finished: crate::sys::now(),
             seconds: (seconds * 1000.0).round() / 1000.0,
             caches: Vec::new(),
+            saved: None,
         }
     }
 

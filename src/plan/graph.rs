@@ -62,6 +62,10 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    pub(crate) fn has_shared_caches(&self) -> bool {
+        matches!(&self.work, Work::Script(script) if !script.spec.shared_caches.is_empty())
+    }
+
     /// The reference that names this node.
     pub(crate) fn label(&self) -> String {
         self.cell.label(&self.name)

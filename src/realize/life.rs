@@ -16,6 +16,7 @@ use tracing::debug;
 use super::inputs::WholeInputs;
 use super::locks::{Locker, Locks};
 use super::request::stored_report;
+use super::working_sets::WorkingSets;
 use super::{Activity, Busy, Failure, Pass, Reads, Realized, Request, Sharing, Wait, check};
 use crate::cache::{Caches, Keys, Lease, Leased, Pushed};
 use crate::exec::machine_lock::{MachineShare, WholeMachine, try_hold_devices};
@@ -62,6 +63,7 @@ pub(crate) struct Realizer<'a> {
     builder: &'a str,
     locker: Locker,
     inputs: WholeInputs,
+    working_sets: WorkingSets<'a>,
     push_faults: Mutex<Vec<Fault>>,
 }
 
@@ -75,7 +77,19 @@ impl<'a> Realizer<'a> {
         builder: &'a str,
     ) -> Self {
         let (stop, (locker, inputs, push_faults)) = (stop.clone(), Default::default());
-        Self { store, caches, keys, events, stop, builder, locker, inputs, push_faults }
+        let working_sets = WorkingSets::new(store, caches, events);
+        Self {
+            store,
+            caches,
+            keys,
+            events,
+            stop,
+            builder,
+            locker,
+            inputs,
+            working_sets,
+            push_faults,
+        }
     }
 
     /// Takes a batch through all its stages. `on_wait` hears `true` when it begins to wait for
@@ -150,7 +164,13 @@ impl<'a> Realizer<'a> {
                 locks.key.take().into_iter().for_each(|key| self.store.unlock_when_saved(key));
                 next
             }
-            Stage::Push(realized, _lease) => Ok(Stage::Done(vec![self.push(request, realized)])),
+            Stage::Push(realized, lease) => {
+                let realized = self.push(request, realized);
+                // Those who wait for the record need not wait for the working sets too.
+                drop(lease);
+                self.push_working_sets(request);
+                Ok(Stage::Done(vec![realized]))
+            }
             done @ Stage::Done(_) => Ok(done),
         };
         next.unwrap_or_else(|fault| Stage::Done(vec![fault.into(); batch.len()]))
@@ -317,6 +337,7 @@ impl<'a> Realizer<'a> {
             }
             let is_bench = is_local && request.job.policy == Policy::Measure;
             let _alone = is_bench.then(|| self.hold_machine(&jobs)).transpose()?;
+            let restored = if is_local { self.working_sets.restore(&request.job)? } else { vec![] };
             debug!(cell = request.job.label, key = %request.key, here = is_local, "running");
             on_phase(&request.job.label, if is_local { "running" } else { "queued" });
             let began = Instant::now();
@@ -325,7 +346,14 @@ impl<'a> Realizer<'a> {
                     if fault.blame == Blame::Machine
                         && vanishings.next().is_some()
                         && self.inputs.forget_vanished(self.store, inputs()) => {}
-                executed => return Ok((executed?, began..Instant::now())),
+                executed => {
+                    let (mut executions, span) = (executed?, began..Instant::now());
+                    if let [Execution::Local(it)] = &mut executions[..] {
+                        let (has_passed, sets) = (it.fault.is_none(), &self.working_sets);
+                        it.saved = sets.collect(request, restored, has_passed, it.seconds)?;
+                    }
+                    return Ok((executions, span));
+                }
             }
         }
     }
@@ -406,7 +434,7 @@ impl<'a> Realizer<'a> {
                 let Verdict { output, notes, seconds, .. } = verdict;
                 let mut record =
                     Record::new(&request.job.derivation, output, notes, self.builder, seconds);
-                record.caches.clone_from(&request.job.limits.caches);
+                (record.caches, record.saved) = (request.job.limits.caches.clone(), verdict.saved);
                 self.record(request, verdict, record, None, span.clone())
             }
             Execution::Remote(mut verdict, record, signed) => {
@@ -500,16 +528,8 @@ impl<'a> Realizer<'a> {
     }
 
     fn then_push(&self, request: &Request, realized: Realized, lease: Lease) -> Stage {
-        let policy = request.job.policy;
-        let concerns_cache = match &realized {
-            Realized::Passed(_) => !matches!(policy, Policy::Check | Policy::Measure),
-            // A build keeps its entry: its output is no less good, and a channel may name it.
-            Realized::Failed(it) => {
-                policy == Policy::Rerun && request.job.is_test() && it.record.is_some()
-            }
-            _ => false,
-        };
-        if concerns_cache && request.sharing == Sharing::Push && !self.events.is_interrupted() {
+        let is_due = changes_cache(request, &realized) || self.working_sets.has_any(request.key);
+        if is_due && request.sharing == Sharing::Push && !self.events.is_interrupted() {
             return Stage::Push(realized, lease);
         }
         Stage::Done(vec![realized])
@@ -519,6 +539,7 @@ impl<'a> Realizer<'a> {
     fn push(&self, request: &Request, realized: Realized) -> Realized {
         let (label, key) = (&request.job.label, request.key);
         match &realized {
+            _ if !changes_cache(request, &realized) => {}
             Realized::Passed(ours) => match self.push_pass(request, ours) {
                 Ok(Some(winner)) => return Realized::Passed(winner),
                 Ok(None) => {}
@@ -550,6 +571,15 @@ impl<'a> Realizer<'a> {
         Ok(winner.map(|winner| Pass { hit: winner.hit, ..ours.clone() }))
     }
 
+    /// The duration in such a record is that of the cell's last build from an empty folder.
+    fn push_working_sets(&self, request: &Request) {
+        self.working_sets.push(request.key, |set| {
+            let trees = [set.files, self.store.add_dir(Dir::default())?];
+            let derivation = set.name.derivation(set.files);
+            self.push_trees(&set.name.label(), &derivation, trees, set.cold_seconds)
+        });
+    }
+
     pub(crate) fn take_push_faults(&self) -> Vec<Fault> {
         std::mem::take(&mut locked(&self.push_faults))
     }
@@ -560,8 +590,9 @@ impl<'a> Realizer<'a> {
         label: &str,
         derivation: &Derivation,
         [output, notes]: [Digest; 2],
+        seconds: f64,
     ) -> Result<()> {
-        let record = Record::new(derivation, output, notes, self.builder, 0.0);
+        let record = Record::new(derivation, output, notes, self.builder, seconds);
         self.caches.push(&self.store.add_record(&record, None)?, label)?;
         Ok(())
     }
@@ -580,6 +611,19 @@ impl<'a> Realizer<'a> {
             Some(Realized::Failed(failure)) => Err(failure.fault.clone()),
             _ => Ok(None),
         }
+    }
+}
+
+/// Whether a run that pushes has a record to push or to withdraw for this result.
+fn changes_cache(request: &Request, realized: &Realized) -> bool {
+    let Job { policy, .. } = request.job;
+    match realized {
+        Realized::Passed(_) => !matches!(policy, Policy::Check | Policy::Measure),
+        // A build keeps its entry: its output is no less good, and a channel may name it.
+        Realized::Failed(it) => {
+            policy == Policy::Rerun && request.job.is_test() && it.record.is_some()
+        }
+        _ => false,
     }
 }
 

@@ -7,6 +7,7 @@ mod life;
 mod locks;
 mod request;
 mod waiting;
+mod working_sets;
 
 pub(crate) use life::{Realizer, Stage};
 pub(crate) use request::{Failure, Pass, Reads, Realized, Request, Sharing, report_in};

@@ -172,6 +172,10 @@ impl<'a> Fields<'a> {
 
     fn script(&self, system: &System) -> Result<ScriptSpec> {
         let positive = |text: Text<'a>| text.up_to(MAX_COUNT);
+        let shared_caches = self.set("shared_caches", cache_name)?;
+        let mut caches = [self.set("caches", cache_name)?, shared_caches.clone()].concat();
+        caches.sort();
+        caches.dedup();
         Ok(ScriptSpec {
             run: self.run()?,
             shell: self.command("shell")?,
@@ -185,7 +189,8 @@ impl<'a> Fields<'a> {
             memory: self.one("memory", Text::parse)?,
             timeout: self.one("timeout", Text::duration)?,
             incremental: self.one("incremental", Text::boolean)?.unwrap_or(false),
-            caches: self.set("caches", cache_name)?,
+            caches,
+            shared_caches,
             results: self.list("results", Text::output_file)?,
             shards: self.one("shards", positive)?.unwrap_or(1),
             retries: self.one("retries", Text::count)?.unwrap_or(0),

@@ -47,7 +47,7 @@ pub(super) const PROJECT_KEYS: &[Key] = &[
     key("system", &[], Shape::Text, "The default system of every step. The default is x86_64-linux, on any host."),
     key("suite", &[], Shape::Text, "The default suite of `packages` and `debian` steps, such as trixie."),
     key("include", &[], Shape::Includes, "Globs of further recipe files, and tables that name recipes in git repositories."),
-    key("caches", &[], Shape::Texts, "Binary caches: folders, http(s):// or s3:// URLs."),
+    key("caches", &[], Shape::Texts, "Binary caches: folders, or URLs with http(s)://, s3://, az:// or gs://."),
     key("trust", &[], Shape::Texts, "Public keys whose records are accepted."),
 ];
 
@@ -72,6 +72,7 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("runtime", &[Build], Shape::Texts, "References to trees that join every root that holds this output."),
     key("incremental", &[Build], Shape::Boolean, "Whether --incremental keeps /build between runs."),
     key("caches", &[Build], Shape::Texts, "Names of folders that outlive the step, for ccache and its kin."),
+    key("shared_caches", &[Build], Shape::Texts, "Like `caches`, and what a build uses of them also travels through the binary cache."),
     key("results", &[Test], Shape::Texts, "The report or reports in /out that list each test."),
     key("shards", &[Test], Shape::Count, "Into how many parts the test is split. The default is 1."),
     key("retries", &[Test], Shape::Count, "How often a failure is tried again. The default is 0."),

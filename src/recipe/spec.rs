@@ -224,6 +224,8 @@ pub(crate) struct ScriptSpec {
     pub incremental: bool,
     /// Sorted, each name once; each is fit to be a folder's name.
     pub caches: Vec<String>,
+    /// Those of `caches` that travel.
+    pub shared_caches: Vec<String>,
     /// Reports, relative to `/out`; empty if the exit status alone decides.
     pub results: Vec<TreePath>,
     /// At least 1.

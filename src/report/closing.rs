@@ -158,10 +158,14 @@ pub(super) fn totals(outcomes: &Outcomes) -> String {
         parts.extend((bytes > 0).then(|| format!("{} {way}", ByteSize(bytes))));
     }
     parts.push(duration(outcomes.seconds));
-    let saved = outcomes.seconds_saved();
-    let saving =
-        (saved >= 1.0).then(|| format!("; the cache saved {} of building", duration(saved)));
-    parts.join(", ") + &saving.unwrap_or_default()
+    let mut text = parts.join(", ");
+    if let saved @ 1.0.. = outcomes.seconds_saved() {
+        text += &format!("; the cache saved {} of building", duration(saved));
+    }
+    if let saved @ 1.0.. = outcomes.seconds_saved_by_shared_caches() {
+        text += &format!("; shared caches saved about {} of compiling", duration(saved));
+    }
+    text
 }
 
 pub(crate) fn duration(seconds: f64) -> String {

@@ -59,6 +59,9 @@ pub(crate) struct CellOutcome {
     pub(crate) host: Option<String>,
     /// How long it took whoever ran it.
     pub(crate) seconds: f64,
+    /// For a build that ran, how much longer it last took from empty `shared_caches`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds_saved: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) tests: Option<Counts>,
     /// For a partial run of a test, the patterns of its cases.
@@ -176,6 +179,12 @@ impl Outcomes {
         });
         reused.map(|entry| entry.seconds).sum()
     }
+
+    /// What the builds that ran owe to their shared caches. Equal cells count once.
+    pub(crate) fn seconds_saved_by_shared_caches(&self) -> f64 {
+        let saved = self.steps.iter().filter_map(|it| Some((it.key?, it.seconds_saved?)));
+        foldhash::HashMap::from_iter(saved).values().sum()
+    }
 }
 
 impl CellOutcome {
@@ -191,6 +200,7 @@ impl CellOutcome {
             output,
             host,
             seconds: 0.0,
+            seconds_saved: None,
             tests,
             partial: Box::default(),
             tested: None,
@@ -212,7 +222,10 @@ impl CellOutcome {
         let failure =
             (result.status == Status::Failed).then(|| excerpts::of_failure(store, result));
         let (log, excerpt) = failure.flatten().unzip();
+        let has_run = result.status == Status::Ran && node.has_shared_caches();
+        let saved = |hit| store.record(hit).ok()?.0.saved;
         Self {
+            seconds_saved: result.hits.first().filter(|_| has_run).and_then(saved),
             cut_short: result.is_cut_short(),
             partial: result.partial.clone(),
             key: result.key,

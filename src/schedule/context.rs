@@ -56,6 +56,8 @@ pub(crate) struct Options {
     pub(crate) reuse_base: bool,
     pub(crate) fail_fast: bool,
     pub(crate) require_all: bool,
+    /// Whose shared caches builds write to. `None` for `main`.
+    pub(crate) series: Option<String>,
     pub(crate) farm: Option<crate::farm::Options>,
     /// Steps whose scripts may not run here.
     pub(crate) no_build: GlobSet,

@@ -50,7 +50,7 @@ pub(super) fn to_push<'a>(
             Ok(store.add_dir(Dir([(Name::fixed(FILE), Node::File(file))].into()))?)
         })?;
         let trees = [output, store.add_dir(Dir::default())?];
-        cx.realizer.push_trees(&label, &Derivation::Builtin(builtin(tree)), trees)
+        cx.realizer.push_trees(&label, &Derivation::Builtin(builtin(tree)), trees, 0.0)
     };
     // No result depends on them, and a cache that refuses pushes is reported for the steps.
     Some(move || drop(push()))

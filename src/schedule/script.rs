@@ -86,7 +86,8 @@ pub(super) fn tasks<'a>(
 /// Gives a task what it needs only to run.
 pub(super) fn equip(view: View, spec: &ScriptSpec, task: &mut Task) {
     let (cx, job) = (view.cx, &mut task.request.job);
-    job.limits = limits(spec, if task.executor.is_remote() { u32::MAX } else { cx.options.cores });
+    let cores = if task.executor.is_remote() { u32::MAX } else { cx.options.cores };
+    job.limits = limits(spec, cores, cx.options.series.as_ref());
     job.persistence = match cx.cell_id(&job.label) {
         _ if job.policy == Policy::Check => Persistence::Nothing,
         _ if view.graph[task.node].kind == Kind::Bench => Persistence::Caches,

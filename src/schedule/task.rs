@@ -33,7 +33,7 @@ pub(super) struct Task<'a> {
 pub(super) type Ended<'a> = (Arc<Task<'a>>, Realized);
 
 /// A script's limits on a host with so many cores.
-pub(crate) fn limits(spec: &ScriptSpec, cores: u32) -> Limits {
+pub(crate) fn limits(spec: &ScriptSpec, cores: u32, series: Option<&String>) -> Limits {
     let ScriptSpec { memory, timeout, retries, .. } = *spec;
     let xfail = spec.xfail.iter().map(|it| (it.tests.clone(), it.reason.clone())).collect();
     Limits {
@@ -43,6 +43,8 @@ pub(crate) fn limits(spec: &ScriptSpec, cores: u32) -> Limits {
         retries,
         xfail,
         caches: spec.caches.clone(),
+        shared_caches: spec.shared_caches.clone(),
+        series: series.filter(|_| !spec.shared_caches.is_empty()).cloned(),
     }
 }
 

@@ -21,6 +21,8 @@ const REMOVERS: usize = 16;
 
 /// State folders of this kind are removed when no limit is given.
 pub(crate) const DISPOSABLE: &str = "failed";
+/// So are the shared caches of series other than `main`, of which there is no end.
+pub(crate) const OF_SERIES: &str = "series";
 
 /// With no limit, the last result of each cell of each project that still exists is kept.
 #[derive(Clone, Copy, Debug, Default)]
@@ -135,9 +137,8 @@ fn candidates(root: &Path, index: &Connection, pins: &HashSet<Digest>) -> Result
         let stamp = FolderHandle::current().metadata(&path).at("read", &path)?.stamp;
         let used = stamp.modified().as_secs() as i64;
         let pinned = digest_in_name(&path).is_some_and(|id| pins.contains(&id));
-        let root = !path
-            .file_name()
-            .is_some_and(|name| sys::bytes_of(name).starts_with(DISPOSABLE.as_bytes()));
+        let name = sys::bytes_of(path.file_name().unwrap_or_default());
+        let root = ![DISPOSABLE, OF_SERIES].iter().any(|kind| name.starts_with(kind.as_bytes()));
         let item = Item::StateDir { size: size_of(&path), path };
         found.push(Candidate { item, used, pinned, root });
     }

@@ -36,4 +36,9 @@ impl StateDir {
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
+
+    /// A place for a note about the folder. It goes with the folder, and no step sees it.
+    pub(crate) fn note(&self, id: Digest) -> PathBuf {
+        self.path.with_file_name(format!("note-{id}"))
+    }
 }

@@ -22,6 +22,11 @@ impl Stamp {
         [inode, size, changed / 1_000_000_000, changed % 1_000_000_000]
     }
 
+    /// Whether the entry was written, touched or renamed after the one that `earlier` is of.
+    pub(crate) fn changed_after(self, earlier: Self) -> bool {
+        self.0[0] > earlier.0[0]
+    }
+
     /// Since 1970. An earlier time counts as zero.
     pub(crate) fn modified(self) -> Duration {
         Duration::from_nanos((self.0[1] as i64).max(0) as u64)

@@ -2,6 +2,7 @@
 
 use crate::cache_servers::{Backend, Cache, bytes, noise};
 use crate::harness::{Project, Ran, files_under};
+use crate::shared_caches::a_fresh_machine_compiles_only_what_changed;
 
 pub const TOOLCHAIN: &str = r#"
 [source.src]
@@ -187,6 +188,8 @@ macro_rules! on_every_backend {
             fn nginx() { super::$test(Backend::Static) }
             #[test]
             fn s3() { super::$test(Backend::S3) }
+            #[test]
+            fn azure() { super::$test(Backend::Azure) }
         }
     )*};
 }
@@ -196,7 +199,8 @@ on_every_backend!(
     only_what_is_needed_travels,
     evicted_files_are_rebuilt_and_the_cache_is_healed,
     of_racing_pushers_one_wins,
-    gc_keeps_what_a_channel_names
+    gc_keeps_what_a_channel_names,
+    a_fresh_machine_compiles_only_what_changed
 );
 
 #[test]
@@ -332,4 +336,22 @@ fn the_debug_log_shows_each_decision_about_a_key() {
     assert_eq!(built[built.len() - 3..], ["running", "judged", "the cache has it"]);
     assert_eq!(decisions("runner", "debug", &["--trust", &key]), ["miss in the store", "hit"]);
     assert_eq!(decisions("runner", "", &[]), [""; 0]);
+}
+
+#[test]
+fn the_compression_level_is_a_setting() {
+    let project = Project::new("[build.text]\nroot = ['sh']\nrun = 'seq 300000 > /out/numbers'");
+    let pushed = |setting: &str, name: &str| {
+        project.here.settings(setting);
+        project.here.key();
+        project.json(&["build", "--push", "--cache", &project.outside(name)])
+    };
+    let fast = bytes(&pushed("compression-level = -7", "fast").ok(), "up");
+    let usual = bytes(&pushed("", "usual").ok(), "up");
+    assert!(usual < fast * 3 / 4, "{usual} bytes by default, and {fast} at the fastest level");
+    let (key, cache) = (project.here.key(), project.outside("fast"));
+    let fetch = ["build", "--no-build", "*", "--cache", &cache, "--trust", &key, "--out", "copy"];
+    project.machine("runner").frit(&fetch).ok();
+    project.here.settings("compression-level = 20");
+    project.frit(&["build"]).exits(2).says("config.toml:3: expected a level of zstd from 1 to 19");
 }

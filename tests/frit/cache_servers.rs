@@ -1,4 +1,4 @@
-//! Caches for tests: a folder, `frit serve`, nginx, SeaweedFS, and a server that injects faults.
+//! Caches for tests: a folder, `frit serve`, nginx, SeaweedFS, Azurite, and a server that injects faults.
 //! All listen on loopback only.
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -17,13 +17,14 @@ pub enum Backend {
     /// Read through nginx, and written as a folder.
     Static,
     S3,
+    Azure,
 }
 
 /// A cache, and a key that every machine which uses it signs with, as the jobs of one CI would.
 pub struct Cache {
     pub url: String,
     pub push_url: String,
-    /// Where the objects lie; nothing does for S3.
+    /// Where the objects lie; nothing does for a bucket.
     pub folder: PathBuf,
     pub env: Vec<(&'static str, String)>,
     backend: Backend,
@@ -50,6 +51,13 @@ impl Cache {
                 env.push(("AWS_ACCESS_KEY_ID", "dummy-id".into()));
                 env.push(("AWS_SECRET_ACCESS_KEY", "dummy-secret".into()));
                 format!("s3://frit/cache-{}", PREFIXES.fetch_add(1, Ordering::Relaxed))
+            }
+            Backend::Azure => {
+                let endpoint = format!("http://{}/frit", AZURITE.address);
+                let text =
+                    format!("AccountName=frit;AccountKey={AZURE_KEY};BlobEndpoint={endpoint}");
+                env.push(("AZURE_STORAGE_CONNECTION_STRING", text));
+                format!("az://cache/cache-{}", PREFIXES.fetch_add(1, Ordering::Relaxed))
             }
         };
         let push_url = if backend == Backend::Static { folder.clone() } else { url.clone() };
@@ -81,7 +89,10 @@ impl Cache {
     }
 
     pub fn lose_blobs(&self) {
-        if self.backend != Backend::S3 {
+        if self.backend == Backend::Azure {
+            let blobs = format!("{}/v1/blobs/", &self.url["az://cache/".len()..]);
+            return drop(azure(&AZURITE, "delete", &blobs));
+        } else if self.backend != Backend::S3 {
             return std::fs::remove_dir_all(self.folder.join("v1/blobs")).unwrap();
         }
         let path = format!("/buckets/{}/v1/blobs?recursive=true", &self.url["s3://".len()..]);
@@ -206,6 +217,30 @@ static S3: LazyLock<(Daemon, String)> = LazyLock::new(|| {
     wait_until("SeaweedFS takes writes", write);
     (daemon, filer)
 });
+
+/// "dummy-key" in base64.
+pub const AZURE_KEY: &str = "ZHVtbXkta2V5";
+
+/// One Azurite for all tests, with the account `frit` and its container `cache`.
+pub static AZURITE: LazyLock<Daemon> = LazyLock::new(|| {
+    let (folder, port) = (tempfile::tempdir().unwrap().keep(), free_port());
+    let mut arguments = vec![format!("AZURITE_ACCOUNTS=frit:{AZURE_KEY}")];
+    arguments.push(tool("azurite-blob").display().to_string());
+    let options =
+        "--inMemoryPersistence --disableTelemetry --silent --blobHost 127.0.0.1 --blobPort";
+    arguments.extend(options.split(' ').map(String::from).chain([port.to_string()]));
+    let daemon = Daemon::start(&folder, port, "env", &arguments);
+    azure(&daemon, "create", "");
+    daemon
+});
+
+/// Has Microsoft's own client do something to the container; see `tests/fixtures/azure.py`.
+pub fn azure(server: &Daemon, action: &str, argument: &str) -> String {
+    let mut python = Command::new(tool("azure-python"));
+    python.args(["-c", include_str!("../fixtures/azure.py"), &server.address, AZURE_KEY]);
+    let ran = Ran::from(python.args([action, argument]).env_clear().output().unwrap());
+    ran.ok().stdout.trim().to_owned()
+}
 
 /// The status, and the whole response as text.
 pub fn request(

@@ -8,8 +8,13 @@ use bytes::Bytes;
 /// How one try of a request went.
 pub(crate) type Tried<T> = Result<T, BackendError>;
 
-/// Changes whenever an object's bytes do: an entity tag, with its quotes.
+/// Changes whenever an object's bytes do: an entity tag with its quotes, or a generation.
 pub(crate) type Version = String;
+
+/// An entity tag that no object has.
+pub(super) fn stale_tag() -> Version {
+    format!("\"{:032}\"", 0)
+}
 
 #[derive(Clone, Debug)]
 pub(crate) enum Condition {
@@ -108,6 +113,11 @@ pub(crate) trait Backend: Send + Sync {
 
     /// All or nothing. `None` if the condition does not hold.
     fn put(&self, name: &str, bytes: Bytes, when: &Condition) -> Tried<Option<Version>>;
+
+    /// A version that no object has.
+    fn stale_version(&self) -> Version {
+        stale_tag()
+    }
 
     fn delete(&self, name: &str) -> Tried<()>;
 

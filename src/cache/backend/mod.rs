@@ -1,17 +1,17 @@
-//! Where a cache can live: a folder, an HTTP server, or an S3 bucket.
+//! Where a cache can live: a folder, an HTTP server, or a bucket.
 
+mod bucket;
 mod folder;
 mod http;
 mod interface;
 mod network;
-mod s3;
-mod s3_answer;
 
 pub(crate) use folder::Folder;
 pub(crate) use interface::{Backend, BackendError, Condition};
 pub(super) use interface::{Download, Listed, Tried, Version};
 use url::Url;
 
+use self::bucket::{Bucket, Cloud};
 pub(crate) use self::http::token_for;
 use super::error::{Error, Result, quoted};
 use crate::model::event::Events;
@@ -49,11 +49,14 @@ pub(super) fn open(
     if url.query().is_some() || url.fragment().is_some() {
         return Err(wrong("it may have no `?` or `#` part"));
     }
+    let bucket = |cloud| Bucket::new(cloud, &url, events).map_err(|why| wrong(&why));
     let backend: Box<dyn Backend> = match url.scheme() {
         "file" => return folder(&url.to_file_path().map_err(|()| wrong("it names a host"))?),
         "http" | "https" => Box::new(http::Http::new(&url, settings, events)?),
-        "s3" => Box::new(s3::S3::new(&url, events).map_err(|why| wrong(&why))?),
-        _ => return Err(wrong("write a folder, or a URL with http://, https:// or s3://")),
+        "s3" => Box::new(bucket(Cloud::S3)?),
+        "az" => Box::new(bucket(Cloud::Azure)?),
+        "gs" => Box::new(bucket(Cloud::Gcs)?),
+        _ => return Err(wrong("write a folder, or a URL with http(s)://, s3://, az:// or gs://")),
     };
     Ok((backend, url.as_str().trim_end_matches('/').to_owned()))
 }

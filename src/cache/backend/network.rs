@@ -1,4 +1,4 @@
-//! What the HTTP and S3 back ends share: time limits, and waiting for a request.
+//! What the back ends for HTTP and buckets share: time limits, and waiting for a request.
 
 use std::time::{Duration, SystemTime};
 

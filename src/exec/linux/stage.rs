@@ -8,11 +8,9 @@ use frit_sandbox::{Mount, Network, Spec};
 
 use super::incremental::IncrementalDir;
 use super::{root, sysfs};
-use crate::exec::{Job, Persistence};
+use crate::exec::{Job, Persistence, cache_folder};
 use crate::model::derivation::{Script, ScriptKind};
-use crate::model::digest::Digest;
 use crate::model::fault::{Fault, Result};
-use crate::model::id;
 use crate::model::recipe_format::RecipeFormat;
 use crate::model::root_env::DEFAULT_PATH;
 use crate::model::tree::{FILE_TIME, Node};
@@ -69,8 +67,7 @@ impl Stage {
                 scratch.push(store.step_folder()?);
                 scratch[scratch.len() - 1].path()
             } else {
-                caches.push(store.shared_state_dir("cache", cache_id(project, script, name))?);
-                store.hand_to_steps(caches[caches.len() - 1].path())?;
+                caches.push(cache_folder::open(store, project, job, script, name)?);
                 caches[caches.len() - 1].path()
             };
             mounts.push(bind(folder, &format!("/cache/{name}"), true));
@@ -128,12 +125,6 @@ fn input_mounts(store: &Store, script: &Script) -> Result<Vec<Mount>> {
     Ok([Mount::Tmpfs { target: "/in".into() }].into_iter().chain(mounts).collect())
 }
 
-/// Names the lasting folder behind `/cache/NAME`. Steps with another root do not share it.
-fn cache_id(project: &str, script: &Script, name: &str) -> Digest {
-    let [project, system, name] = [project, script.system.as_str(), name].map(id::quoted);
-    Digest::of(format!("({project}, {system}, {}, {name})", id::list(&script.root)).as_bytes())
-}
-
 pub(super) fn bind(source: &Path, target: &str, writable: bool) -> Mount {
     Mount::Bind { source: source.into(), target: target.into(), writable }
 }
@@ -168,18 +159,4 @@ fn environment(job: &Job, script: &Script) -> BTreeMap<String, String> {
     }
     let env = env.into_iter().map(|(name, value)| (name.to_owned(), value));
     env.chain(job.attached.env.iter().cloned()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// If this changes, every build's `caches` start empty once.
-    #[test]
-    fn the_id_of_a_cache_folder_is_pinned() {
-        let layer = Digest::of(b"");
-        let script = Script { root: vec![layer; 2], ..Script::default() };
-        let text = format!(r#"("llvm", "x86_64-linux", [{layer}, {layer}], "ccache")"#);
-        assert_eq!(cache_id("llvm", &script, "ccache"), Digest::of(text.as_bytes()));
-    }
 }

@@ -107,8 +107,8 @@ impl Act<'_> {
         }
         if let Derivation::Script(script) = &step.derivation {
             let wanted = Requirements::of(script);
-            let bad_name =
-                job.limits.caches.iter().find(|name| Name::new(name.as_bytes()).is_err());
+            let mut names = job.limits.caches.iter().chain(&job.limits.shared_caches);
+            let bad_name = names.find(|name| Name::new(name.as_bytes()).is_err());
             let lacking = self.host.lacks(&wanted);
             if RecipeFormat::from_sandbox_version(script.sandbox).is_none() {
                 let fault = Fault::machine("its sandbox is of another version than the client's");
@@ -161,7 +161,7 @@ impl Act<'_> {
         let job = &request.job;
         let send_parcel = |&Record { output, notes, .. }: &Record| {
             let label = format!("{} (parcel)", job.label);
-            realizer.push_trees(&label, &parcel(output, notes), [output, notes])
+            realizer.push_trees(&label, &parcel(output, notes), [output, notes], 0.0)
         };
         match realized {
             Realized::Passed(Pass { status, own, .. }) => {

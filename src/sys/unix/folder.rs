@@ -127,6 +127,11 @@ impl FolderHandle {
         Ok(fs::renameat(self.fd(), name, CWD, target)?)
     }
 
+    /// Moves `name` into `folder`, in place of a file that has that name there.
+    pub(crate) fn move_to(&self, name: &Path, folder: &Self) -> io::Result<()> {
+        Ok(fs::renameat(self.fd(), name, folder.fd(), name)?)
+    }
+
     /// Like `rename`, but fails with `AlreadyExists` if anything is at `target`. On some network
     /// file systems it always fails, with `InvalidInput`.
     pub(crate) fn rename_new(&self, name: &Path, target: &Path) -> io::Result<()> {

@@ -95,3 +95,19 @@ fn a_worker_runs_and_compares_in_the_clients_recipe_format() {
     let _worker = lab.worker("one", &[]);
     assert_eq!(lab.json(&["diff", "size"]).ok().field("sizes:rev=head", "host"), "one");
 }
+
+#[test]
+fn a_worker_starts_from_the_working_set_of_another() {
+    use crate::shared_caches::{COMPILE, compiled};
+    let lab = Lab::new(COMPILE, &["one", "two"]);
+    let build = |worker: &str, more: &[&str]| {
+        let _worker = lab.worker(worker, &[]);
+        lab.start(&lab.project.here, &[&["build", "tool", "-v"], more].concat()).finish().ok()
+    };
+    lab.project.write("src/a", "first");
+    assert_eq!(compiled(&build("one", &[])), ["a"]);
+    lab.project.write("src/b", "second");
+    assert_eq!(compiled(&build("two", &["--series", "pr-1"])), ["b"]);
+    lab.project.write("src/c", "third");
+    assert_eq!(compiled(&build("two", &[])), ["b", "c"]);
+}
