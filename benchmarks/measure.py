@@ -3,6 +3,7 @@
 import base64
 import os
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
@@ -66,6 +67,26 @@ def start(stack: ExitStack, command: Sequence[str | Path], log: Path, ready: str
                 return line.strip()
         time.sleep(0.05)
     sys.exit(f"{' '.join(map(str, command))} did not start: {log.read_text()}")
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [one.getsockname()[1] for one in held]
+
+
+def listen(stack: ExitStack, command: Sequence[str], folder: Path, port: int) -> None:
+    """Runs a server in `folder` until `stack` ends, and waits until it listens on `port`."""
+    with (folder / "log").open("w") as output:
+        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
+    stack.callback(process.wait)
+    stack.callback(process.kill)
+    while process.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.05)
+    sys.exit(f"{command[0]} did not start: {(folder / 'log').read_text()}")
 
 
 @contextmanager
