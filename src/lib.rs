@@ -1,10 +1,14 @@
 //! Frit: a hermetic build and test runner. See `docs/architecture.md` for the order of the modules.
 
+// What only the commands that need Linux call is not used there.
+#![cfg_attr(windows, allow(dead_code, unused_imports))]
+
 mod accept;
 mod bisect;
 mod cache;
 mod channel;
 mod cli;
+#[cfg(unix)]
 mod compdb;
 mod exec;
 mod explain;

@@ -1,12 +1,13 @@
 //! The user's settings: `config.toml` in `$XDG_CONFIG_HOME/frit`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
 use crate::model::size::ByteSize;
 use crate::model::text;
+use crate::sys;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -31,6 +32,8 @@ pub(crate) struct Settings {
     /// For a registry of images, the URL to ask in its place.
     pub(crate) registries: BTreeMap<String, String>,
     pub(crate) devices: BTreeMap<String, DeviceProfile>,
+    /// For `profiles = [...]`: toolchains and the like that are installed on this host.
+    pub(crate) profiles: BTreeMap<String, DeviceProfile>,
     /// For `--emulate`: a static qemu for each architecture, if it is not on `PATH`.
     pub(crate) emulators: BTreeMap<String, PathBuf>,
 }
@@ -112,7 +115,7 @@ pub(crate) enum Error {
 
 impl Settings {
     pub(crate) fn load() -> Result<Self, Error> {
-        let Ok(folder) = xdg_folder("XDG_CONFIG_HOME", ".config") else {
+        let Ok(folder) = xdg_folder("XDG_CONFIG_HOME", sys::config_folder()) else {
             // A service may have no home. It has no settings then, and no place for a key.
             return Ok(Self { folder: "/nonexistent/.config/frit".into(), ..Self::default() });
         };
@@ -139,11 +142,11 @@ impl Settings {
     }
 
     pub(crate) fn store(&self) -> Result<PathBuf, Error> {
-        self.store.clone().map_or_else(|| xdg_folder("XDG_CACHE_HOME", ".cache"), Ok)
+        self.store.clone().map_or_else(|| xdg_folder("XDG_CACHE_HOME", sys::cache_folder()), Ok)
     }
 
     pub(crate) fn host_name(&self) -> String {
-        self.name.clone().filter(|name| !name.is_empty()).unwrap_or_else(crate::sys::host_name)
+        self.name.clone().filter(|name| !name.is_empty()).unwrap_or_else(sys::host_name)
     }
 
     /// The most bytes that one archive or one fetched tree may unpack to.
@@ -157,9 +160,8 @@ impl Settings {
     }
 }
 
-fn xdg_folder(variable: &'static str, in_home: &str) -> Result<PathBuf, Error> {
-    let absolute =
-        |name| std::env::var_os(name).map(PathBuf::from).filter(|path| Path::is_absolute(path));
-    let base = absolute(variable).or_else(|| Some(absolute("HOME")?.join(in_home)));
+fn xdg_folder(variable: &'static str, usual: Option<PathBuf>) -> Result<PathBuf, Error> {
+    let named = std::env::var_os(variable).map(PathBuf::from);
+    let base = named.into_iter().chain(usual).find(|path| path.is_absolute());
     Ok(base.ok_or(Error::NoHome(variable))?.join("frit"))
 }

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-OUT = Path("/out")
+IN, OUT = Path(os.environ["FRIT_IN"]), Path(os.environ["FRIT_OUT"])
 OPT_LEVELS = {"MinOpts": "1", "FullOpts": "0"}
 SETTINGS = {
     "DOTNET_ReadyToRun": "0",  # or precompiled code would leave the JIT nothing to do
@@ -30,16 +30,16 @@ def replay(opt: str) -> Iterator[re.Match[str]]:
     """The listings of the assembly's own methods; the JIT also compiles the driver and libraries."""
     dump = Path(f"{opt}.txt")
     settings = SETTINGS | {"DOTNET_JITMinOpts": OPT_LEVELS[opt], "DOTNET_JitStdOutFile": str(dump)}
-    command = ["/in/dotnet/dotnet", "/in/driver/Replay.dll", "/in/assembly.dll"]
+    command = [IN / "dotnet/dotnet", IN / "driver/Replay.dll", IN / "assembly.dll"]
     driver = subprocess.run(
         command, env=os.environ | settings, check=True, stdout=subprocess.PIPE, text=True
     )
     types = set(driver.stdout.splitlines())
-    return (m for m in LISTING.finditer(dump.read_text()) if m["name"].split(":")[0] in types)
+    return (m for m in LISTING.finditer(dump.read_text("utf-8")) if m["name"].split(":")[0] in types)
 
 
 def main() -> None:
-    with (OUT / "metrics.jsonl").open("w") as metrics:
+    with (OUT / "metrics.jsonl").open("w", newline="") as metrics:
         for opt in OPT_LEVELS:
             (OUT / opt).mkdir()
             seen: Counter[str] = Counter()
@@ -52,9 +52,8 @@ def main() -> None:
                 if seen[name] > 1:
                     name += f" #{seen[name]}"
                 path = f"{opt}/{number}.asm"
-                (OUT / path).write_text(
-                    re.sub(r" +$", "", method["text"], flags=re.MULTILINE) + "\n"
-                )
+                listing = re.sub(r" +$", "", method["text"], flags=re.MULTILINE) + "\n"
+                (OUT / path).write_bytes(listing.encode())
                 size = int(method["size"])
                 row = {"name": name, "metric": "code_size", "value": size, "unit": "bytes"}
                 print(json.dumps(row | {"tags": {"opt": opt}, "listing": path}), file=metrics)

@@ -12,6 +12,7 @@
 //! The launcher is the running executable started again, so `main` must begin with
 //! [`enter_if_launcher`]. Linux 5.12 is the oldest kernel that works.
 
+#![cfg(unix)]
 #![deny(unsafe_code)]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 

@@ -136,7 +136,7 @@ fn replace(path: &std::path::Path, text: &str) -> std::io::Result<()> {
     let line_end = if old.contains(&b'\r') { "\r\n" } else { "\n" };
     write!(file, "{mark}{}", text.replace('\n', line_end))?;
     file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|failed| failed.error)
+    crate::sys::persist(file, path)
 }
 
 /// `second` has only looked up what `first` ran. Together they are one run.

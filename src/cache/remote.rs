@@ -66,7 +66,7 @@ impl Remote {
     }
 
     pub(super) fn is_local(&self) -> bool {
-        self.url.starts_with('/')
+        std::path::Path::new(&self.url).is_absolute()
     }
 
     /// A whole object. One past its limit is cut one byte later, and so fails to decode or verify;

@@ -109,7 +109,9 @@ pub(crate) fn publication(cx: &Context, run: &Run) -> Result<Publication> {
     let cell = |id: &NodeId| {
         let node = &run.graph[*id];
         let piece = |at: TreePath, edge: &Edge| {
-            let text = |path: &TreePath| path.to_path_buf().to_string_lossy().into_owned();
+            let text = |path: &TreePath| {
+                String::from_utf8_lossy(&crate::sys::slashed(&path.to_path_buf())).into_owned()
+            };
             let cell = ids.binary_search(&edge.node).ok()?;
             Some(LayerPart { at: text(&at), cell, sub_path: text(&edge.sub_path) })
         };

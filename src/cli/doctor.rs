@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::options::Common;
 use super::{Error, Result, output, session};
+use crate::exec::{self, Check};
 use crate::model::fault::Blame;
 use crate::store::Store;
 
@@ -20,20 +21,10 @@ struct Report {
     checks: Vec<Check>,
 }
 
-#[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    /// Whether no step can run without it.
-    required: bool,
-    ok: bool,
-    /// What was found, or what failed.
-    detail: String,
-    remedy: Option<String>,
-}
-
 pub(super) fn run(common: &Common) -> Result {
     let mut checks = store_and_sandbox(common)?;
-    checks.extend(PROGRAMS.map(program));
+    checks
+        .extend(PROGRAMS.into_iter().filter(|(name, _)| cfg!(unix) || *name == "git").map(program));
     let ok = checks.iter().all(|check| check.ok || !check.required);
     if common.json {
         output::document(ok, &Report { checks })?;
@@ -50,12 +41,11 @@ pub(super) fn run(common: &Common) -> Result {
 /// The sandbox is tried inside the store, since the store's file system matters to it.
 fn store_and_sandbox(common: &Common) -> Result<Vec<Check>> {
     let path = session::store_path(common, &session::settings()?)?;
-    let probed =
-        Store::open(&path).and_then(|store| Ok(frit_sandbox::probe(store.scratch()?.path())));
+    let probed = Store::open(&path).and_then(|store| Ok(exec::check_host(store.scratch()?.path())));
     let detail = path.display().to_string();
     let store = Check { name: "store", required: true, ok: true, detail, remedy: None };
     Ok(match probed {
-        Ok(checks) => [store].into_iter().chain(checks.into_iter().map(Check::from)).collect(),
+        Ok(checks) => [store].into_iter().chain(checks).collect(),
         Err(error) => {
             let remedy =
                 Some("name a folder that you can write to, with `--store` or FRIT_STORE".into());
@@ -76,15 +66,6 @@ fn program((name, purpose): (&'static str, &str)) -> Check {
     };
     let remedy = (!ok).then(|| format!("install {name} if you need {purpose}"));
     Check { name, required: false, ok, detail, remedy }
-}
-
-impl From<frit_sandbox::Check> for Check {
-    fn from(frit_sandbox::Check { name, required, outcome }: frit_sandbox::Check) -> Self {
-        let (ok, remedy) =
-            (outcome.is_ok(), outcome.as_ref().err().and_then(|error| error.remedy()));
-        let detail = outcome.unwrap_or_else(|error| error.to_string());
-        Self { name, required, ok, detail, remedy }
-    }
 }
 
 fn table(checks: &[Check]) -> String {

@@ -11,7 +11,7 @@ use crate::report::github;
 use crate::runs::{self, CellOutcome, Outcomes};
 use crate::schedule::Run;
 use crate::settings::Settings;
-use crate::sys;
+use crate::sys::{self, RealPath};
 
 /// The same for a job that is run again: a digest of the arguments and the host's labels.
 pub(super) fn id(settings: &Settings) -> Digest {
@@ -75,7 +75,7 @@ impl OutcomesFile {
 /// the checkout are put at their lines.
 pub(super) fn annotate(outcomes: &Outcomes, run: Option<&Run>) {
     let locate = |entry: &CellOutcome| {
-        let workspace = Path::new(&std::env::var_os("GITHUB_WORKSPACE")?).canonicalize().ok()?;
+        let workspace = Path::new(&std::env::var_os("GITHUB_WORKSPACE")?).real_path().ok()?;
         let mut nodes = run?.results().map(|(_, node, _)| node);
         let node = nodes.find(|node| *node.name == *entry.name && node.cell == entry.cell)?;
         let (path, line) = runs::locate_error(run?, node, entry.excerpt())?;

@@ -6,11 +6,13 @@ mod build;
 mod cache_reader;
 mod cases;
 mod channel;
+#[cfg(unix)]
 mod compdb;
 mod diff;
 mod doctor;
 mod effects;
 mod export;
+#[cfg(unix)]
 mod extras;
 mod farm;
 mod gc;
@@ -24,6 +26,8 @@ mod list;
 mod lock;
 mod log;
 mod manual;
+#[cfg(windows)]
+mod needs_linux;
 mod one_cell;
 mod options;
 mod outline;
@@ -34,10 +38,13 @@ mod publish;
 mod report;
 mod reports;
 mod revisions;
+#[cfg(unix)]
 mod run;
 mod serve;
 mod session;
+#[cfg(unix)]
 mod shell;
+#[cfg(unix)]
 mod step_sandbox;
 mod test;
 mod unused_flags;
@@ -49,6 +56,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+#[cfg(windows)]
+use needs_linux::{self as compdb, self as run, self as shell};
 use options::Common;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{filter, fmt};
@@ -255,6 +264,7 @@ fn takes_value(command: &clap::Command, word: &str) -> bool {
     })
 }
 
+#[cfg(unix)]
 #[test]
 fn every_flag_has_a_stated_effect_on_every_command() {
     assert_eq!(effects::gaps(Cli::command()), [""; 0], "see EFFECTS in effects.rs");

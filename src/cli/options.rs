@@ -68,7 +68,7 @@ pub(super) struct Running {
     /// Keep /build between runs of steps with `incremental = true`; such results are never pushed
     #[arg(long)]
     pub(super) incremental: bool,
-    /// Run steps of another architecture under qemu, if no native result is found
+    /// Run steps of another architecture under qemu, and those of Windows under Wine
     #[arg(long)]
     pub(super) emulate: bool,
     /// In a diff of a bench, take the base's last measurement on this machine, if there is one

@@ -26,8 +26,7 @@ use crate::settings::Settings;
 use crate::source::{self, Sources};
 use crate::store::Store;
 use crate::sync::locked;
-use crate::sys;
-use crate::sys::signals;
+use crate::sys::{self, RealPath};
 
 /// After Ctrl-C, how long downloads may take to give up before the process just ends.
 const TIME_TO_STOP: Duration = Duration::from_secs(5);
@@ -83,7 +82,7 @@ pub(super) fn project(common: &Common) -> Result<Project> {
 
 fn project_folder(common: &Common) -> Result<PathBuf> {
     let start = common.directory.as_deref().unwrap_or(Path::new("."));
-    let start = start.canonicalize().map_err(|error| {
+    let start = start.real_path().map_err(|error| {
         Fault::user(format!("cannot use the folder {}: {error}", start.display()))
     })?;
     Ok(Project::find(&start)?)
@@ -91,7 +90,7 @@ fn project_folder(common: &Common) -> Result<PathBuf> {
 
 /// For commands that also work outside any project.
 pub(super) fn project_if_any(common: &Common) -> Result<Option<Project>> {
-    let outside = || Path::new(".").canonicalize().is_ok_and(|here| Project::find(&here).is_err());
+    let outside = || Path::new(".").real_path().is_ok_and(|here| Project::find(&here).is_err());
     if common.directory.is_none() && outside() { Ok(None) } else { project(common).map(Some) }
 }
 
@@ -169,7 +168,7 @@ pub(super) fn events() -> Result<(Events, Arc<Progress>)> {
     let progress = Arc::new(Progress::new());
     let shown = progress.clone();
     let events = Events::new(move |event| shown.see(event));
-    signals::watch(events.token().clone(), TIME_TO_STOP, Blame::Interrupt.exit_status())?;
+    sys::watch_for_stops(events.token().clone(), TIME_TO_STOP, Blame::Interrupt.exit_status())?;
     Ok((events, progress))
 }
 

@@ -82,7 +82,7 @@ pub(super) fn of_channels(cx: &Context, run: &Run, common: &Common) -> Vec<Strin
 pub(super) fn of_update<'a>(run: &Run, names: impl Iterator<Item = &'a String>) -> Vec<String> {
     let has_pin = |node: &Node| match &node.work {
         Work::Source(source) => match &source.origin {
-            Origin::Git { url, .. } => !url.starts_with('/'),
+            Origin::Git { url, .. } => !std::path::Path::new(url).is_absolute(),
             Origin::Debian { .. } | Origin::Conda(_) | Origin::Image(_) => true,
             Origin::Path(_) | Origin::Url { .. } => false,
         },

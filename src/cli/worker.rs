@@ -18,7 +18,6 @@ use crate::model::fault::Blame;
 use crate::model::size::ByteSize;
 use crate::sync::CancelToken;
 use crate::sys;
-use crate::sys::signals;
 
 #[derive(clap::Args)]
 #[command(after_help = "SIGTERM or Ctrl-C lets the running steps finish; a second one ends them.")]
@@ -38,7 +37,7 @@ pub(super) struct Args {
 
 pub(super) fn run(common: &Common, args: &Args) -> Result {
     let must_drain = CancelToken::default();
-    signals::watch(must_drain.clone(), Duration::MAX, Blame::Interrupt.exit_status())?;
+    sys::watch_for_stops(must_drain.clone(), Duration::MAX, Blame::Interrupt.exit_status())?;
     Keys::create(&session::settings()?)?;
     let machine = Machine::open(common, &args.offer)?;
     let engine = Engine::open(&args.farm, &machine.settings)?;

@@ -1,10 +1,12 @@
 //! The lasting folders behind a build's `caches` and `shared_caches`.
 
-use super::Job;
+use std::path::Path;
+
+use super::{Job, Persistence};
 use crate::model::derivation::Script;
 use crate::model::digest::Digest;
 use crate::model::id;
-use crate::store::{self, StateDir, Store, gc};
+use crate::store::{self, Scratch, StateDir, Store, gc};
 
 /// Steps of another project, system or root share no folder, here or on another machine.
 pub(crate) fn id(project: &str, script: &Script, name: &str) -> Digest {
@@ -32,6 +34,35 @@ pub(crate) fn open(
     };
     store.hand_to_steps(folder.path())?;
     Ok(folder)
+}
+
+/// What one run of a script has for one of its `caches`.
+pub(super) enum CacheFolder {
+    Lasting(StateDir),
+    Empty(Scratch),
+}
+
+impl CacheFolder {
+    /// One for each of the job's names, in their order.
+    pub(super) fn open_all(
+        store: &Store,
+        project: &str,
+        job: &Job,
+        script: &Script,
+    ) -> Result<Vec<Self>, store::Error> {
+        let open = |name: &String| match job.persistence {
+            Persistence::Nothing => store.step_folder().map(Self::Empty),
+            _ => open(store, project, job, script, name).map(Self::Lasting),
+        };
+        job.limits.caches.iter().map(open).collect()
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        match self {
+            Self::Lasting(folder) => folder.path(),
+            Self::Empty(folder) => folder.path(),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::{Attached, Resources};
 use crate::model::derivation::{Derivation, Script, ScriptKind};
 use crate::model::digest::Digest;
 use crate::model::size::ByteSize;
-use crate::model::tree::Node;
+use crate::model::tree::{FILE_TIME, Node};
 use crate::results::{CaseFilter, Evidence, Judged, Report, XfailList, judge_some};
 use crate::store::Hit;
 
@@ -55,6 +55,16 @@ impl Job {
             Some(script) if script.shard.is_some() => Evidence::Shard,
             Some(_) => Evidence::Cases,
         }
+    }
+
+    /// The variables that its script gets on every system.
+    pub(super) fn variables(&self, script: &Script) -> Vec<(&'static str, String)> {
+        let mut all =
+            vec![("SOURCE_DATE_EPOCH", FILE_TIME), ("FRIT_JOBS", self.limits.cores.into())];
+        if let Some(shard) = script.shard {
+            all.extend([("FRIT_SHARD", shard.index.into()), ("FRIT_SHARDS", shard.of.into())]);
+        }
+        all.into_iter().map(|(name, number)| (name, number.to_string())).collect()
     }
 
     /// `None` for work that frit does itself.

@@ -4,6 +4,7 @@
 //! bench closes it while it waits, or overlapping steps could keep it waiting for ever. The kernel
 //! lets go when a process dies, so nothing goes stale.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::io;
@@ -41,6 +42,8 @@ impl MachineShare {
 /// A benchmark's claim on the whole machine, until it is dropped.
 pub(crate) struct WholeMachine {
     turnstile: File,
+    /// Windows refuses a second lock even to the holder of the first.
+    has_turnstile: Cell<bool>,
     in_use: File,
 }
 
@@ -48,13 +51,16 @@ impl WholeMachine {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             turnstile: open(TURNSTILE).map_err(fault)?,
+            has_turnstile: false.into(),
             in_use: open(IN_USE).map_err(fault)?,
         })
     }
 
     /// Whether the machine is now ours. Even when it is not, no new step starts from here on.
     pub(crate) fn try_take(&self) -> Result<bool> {
-        match self.turnstile.try_lock().and_then(|()| self.in_use.try_lock()) {
+        let closed = if self.has_turnstile.get() { Ok(()) } else { self.turnstile.try_lock() };
+        self.has_turnstile.set(closed.is_ok());
+        match closed.and_then(|()| self.in_use.try_lock()) {
             Ok(()) => Ok(true),
             Err(TryLockError::WouldBlock) => Ok(false),
             Err(TryLockError::Error(error)) => Err(fault(error)),
@@ -76,10 +82,9 @@ pub(crate) fn try_hold_devices(names: &BTreeSet<String>) -> Result<Option<Vec<Fi
     Ok(Some(held))
 }
 
-/// Not `TMPDIR`, which differs between the CI jobs that most need to be kept apart.
 fn folder() -> PathBuf {
     let named = std::env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty());
-    named.map_or_else(|| "/tmp".into(), PathBuf::from)
+    named.map_or_else(sys::lock_folder, PathBuf::from)
 }
 
 fn open(name: &str) -> io::Result<File> {

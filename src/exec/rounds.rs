@@ -1,13 +1,18 @@
 //! Measures benches in alternating rounds, on a machine that the caller holds alone.
 
+use std::time::Duration;
+
 use super::diff::{DEFAULT_METRICS, read_metrics};
-use super::tries::Try;
-use super::{Job, LiveLog, Logs, OnPhase, Verdict};
+use super::tries::{self, Try};
+use super::{Execution, Job, LiveLog, Logs, OnPhase, Policy, Verdict};
 use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::LOG;
 use crate::model::tree::{Dir, Name, Node};
 use crate::store::Store;
 use crate::sys;
+
+/// How seldom a bench's log is looked at, so that showing it does not disturb the measurement.
+pub(super) const BENCH_PAUSE: Duration = Duration::from_secs(1);
 
 /// One bench's rounds so far.
 struct Series<'a> {
@@ -20,8 +25,24 @@ struct Series<'a> {
     fault: Option<Fault>,
 }
 
-/// Gives a verdict for each job. `run_once` runs one on the given processors, with the given log.
-pub(super) fn run(
+/// Carries out one job in tries, or several benches in rounds. `run_once` runs one of them, on the
+/// given processors if it is timed, and with the given log.
+pub(super) fn execute(
+    logs: Logs,
+    jobs: &[&Job],
+    on_phase: OnPhase,
+    run_once: impl Fn(&Job, Option<&[usize]>, &mut LiveLog) -> Result<Try>,
+) -> Result<Vec<Execution>> {
+    let verdicts = match jobs {
+        [job] if job.policy != Policy::Measure => {
+            vec![tries::run(logs, job, |log| run_once(job, None, log))?]
+        }
+        _ => run(logs, jobs, on_phase, |job, cpus, log| run_once(job, Some(cpus), log))?,
+    };
+    Ok(verdicts.into_iter().map(Execution::Local).collect())
+}
+
+fn run(
     logs: Logs,
     jobs: &[&Job],
     on_phase: OnPhase,

@@ -1,11 +1,12 @@
 //! Tries a script until it passes or its retries are spent, and gathers the notes for its record.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::{Job, LiveLog, Logs, Verdict};
 use crate::model::derivation::Script;
 use crate::model::digest::Digest;
-use crate::model::fault::{Fault, Result};
+use crate::model::fault::{Blame, Fault, Result};
 use crate::model::record::{LOG, REPORT};
 use crate::model::tree::{Dir, Name, Node, TreePath};
 use crate::results::{self, Ending, Report};
@@ -22,6 +23,33 @@ pub(super) struct Try {
     pub(super) seconds: f64,
     /// Its exit status, or why it has none that counts.
     pub(super) ending: Result<i32>,
+}
+
+impl Try {
+    /// Stores what the script left in the folder `out`. If no tree can hold that, the script has failed.
+    pub(super) fn of(
+        store: &Store,
+        script: &Script,
+        out: &Path,
+        seconds: f64,
+        ending: Result<i32>,
+    ) -> Result<Self> {
+        let stored = store.ingest(out).map_err(Fault::from).and_then(|output| {
+            if script.system.is_windows() {
+                let unfit = |error| Fault::step(format!("in its output, {error}"));
+                store.tree(output)?.check_for_windows().map_err(unfit)?;
+            }
+            Ok(output)
+        });
+        match stored {
+            Ok(output) => Ok(Self { output, seconds, ending }),
+            Err(fault) if fault.blame == Blame::Step => {
+                let output = store.add_dir(Dir::default())?;
+                Ok(Self { output, seconds, ending: ending.and(Err(fault)) })
+            }
+            Err(fault) => Err(fault),
+        }
+    }
 }
 
 /// `run_once` runs the script, and adds what it prints to the given log.

@@ -23,6 +23,7 @@ use crate::model::tree::{Builder, Name, Tree};
 use crate::plan::{Edge, Input, NodeId, Work};
 use crate::schedule::{Context, Run};
 use crate::store::tarball;
+use crate::sys::RealPath;
 
 /// The files to write.
 pub(crate) struct Export<'a> {
@@ -41,8 +42,7 @@ impl Export<'_> {
         let mut places = Vec::new();
         for path in [self.out].into_iter().chain(self.provenance).chain(self.sbom) {
             let refuse = |why: &str| Fault::user(format!("cannot write {}: {why}", path.display()));
-            let folder =
-                folder_of(path).canonicalize().map_err(|error| refuse(&error.to_string()))?;
+            let folder = folder_of(path).real_path().map_err(|error| refuse(&error.to_string()))?;
             if path.symlink_metadata().is_ok_and(|there| !there.is_file()) {
                 return Err(refuse("it exists, and is not a plain file"));
             }
@@ -127,7 +127,7 @@ impl Export<'_> {
             }
         }
         for (file, path) in files {
-            file.persist(path).map_err(|error| unwritable(path, error.error))?;
+            crate::sys::persist(file, path).map_err(|error| unwritable(path, error))?;
         }
         Ok((sha256, manifest))
     }

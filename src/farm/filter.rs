@@ -9,7 +9,12 @@ use crate::model::fault::Result;
 use crate::model::system::System;
 
 /// The systems that frit runs on, with their names in the protocol's platform lexicon.
-const ISAS: [(&str, &str); 2] = [("x86_64-linux", "x86-64"), ("aarch64-linux", "arm-a64")];
+const ISAS: [(&str, &str); 4] = [
+    ("x86_64-linux", "x86-64"),
+    ("aarch64-linux", "arm-a64"),
+    ("x86_64-windows", "x86-64"),
+    ("aarch64-windows", "arm-a64"),
+];
 
 /// The default is any worker at all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -23,8 +28,9 @@ pub(crate) struct WorkerFilter {
 impl WorkerFilter {
     pub(crate) fn of(wanted: &Requirements, may_emulate: bool) -> Self {
         let devices = wanted.devices.iter().map(|name| device_label(name));
-        let labels = wanted.labels.iter().cloned().chain(devices).collect();
-        let emulated = may_emulate && !wanted.native && wanted.devices.is_empty();
+        let profiles = wanted.profiles.iter().map(|name| profile_label(name));
+        let labels = wanted.labels.iter().cloned().chain(devices).chain(profiles).collect();
+        let emulated = may_emulate && wanted.allows_emulation() && !wanted.system.is_windows();
         Self { system: Some(wanted.system.clone()), labels, emulated }
     }
 
@@ -76,11 +82,16 @@ impl WorkerInfo {
     /// Fails if the host is to emulate, and has no emulator.
     pub(crate) fn of(host: &Host, cores: u32, key: &str) -> Result<Self> {
         let systems = ISAS.iter().filter_map(|(system, _)| system.parse::<System>().ok());
-        let emulates = Vec::from_iter(systems.filter(|it| host.emulate && *it != host.system));
+        let is_emulated = |system: &System| {
+            let wanted = Requirements { system: system.clone(), ..Requirements::default() };
+            *system != host.system && host.lacks(&wanted).is_empty()
+        };
+        let emulates = Vec::from_iter(systems.filter(is_emulated));
         for system in emulates.iter().cloned() {
             host.attach(&Requirements { system, ..Requirements::default() })?;
         }
-        let labels = host.labels.iter().cloned().chain(host.devices().map(device_label)).collect();
+        let labels = host.labels.iter().cloned().chain(host.devices().map(device_label));
+        let labels = labels.chain(host.profiles().map(profile_label)).collect();
         let (name, system, key) = (host.name.clone(), host.system.clone(), key.to_owned());
         Ok(Self { name, system, emulates, labels, cores, key, seen: 0 })
     }
@@ -107,7 +118,10 @@ fn properties(
     labels.extend(emulated.iter().map(|system| format!("emulates-{system}")));
     let isa = native.and_then(isa).map(|isa| Pair::new("ISA", isa));
     let labels = labels.iter().map(|label| Pair::new("label", label));
-    isa.into_iter().chain([Pair::new("OSFamily", "linux")]).chain(labels).collect()
+    isa.into_iter()
+        .chain([Pair::new("OSFamily", native.map_or("linux", System::os))])
+        .chain(labels)
+        .collect()
 }
 
 fn isa(system: &System) -> Option<&'static str> {
@@ -116,6 +130,10 @@ fn isa(system: &System) -> Option<&'static str> {
 
 fn device_label(name: &str) -> String {
     format!("device-{name}")
+}
+
+fn profile_label(name: &str) -> String {
+    format!("profile-{name}")
 }
 
 #[cfg(test)]

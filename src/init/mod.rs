@@ -10,6 +10,7 @@ use build_system::BuildSystem;
 use crate::model::fault::{Fault, Result};
 use crate::model::system::System;
 use crate::recipe::{PROJECT_FILE, json_schema};
+use crate::sys::RealPath;
 
 const SCHEMA_FILE: &str = "frit.schema.json";
 /// Files that mark the folder of an earlier build by CMake, Meson or Cargo.
@@ -42,7 +43,7 @@ pub(crate) fn start(folder: &Path) -> Result<Started> {
     } else {
         folder.join("hello")
     })?;
-    let whole = fs_err::canonicalize(folder)?;
+    let whole = folder.real_path()?;
     let name = whole.file_name().map_or("project".into(), |name| name.to_string_lossy());
     let plain = name.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "-");
     let recipe =

@@ -28,6 +28,10 @@ impl System {
         self.0.split_once('-').map_or("", |(arch, _)| arch)
     }
 
+    pub(crate) fn is_windows(&self) -> bool {
+        self.os() == "windows"
+    }
+
     pub(crate) fn os(&self) -> &str {
         self.0.split_once('-').map_or("", |(_, os)| os)
     }

@@ -104,7 +104,7 @@ impl Written {
         let mut out = BufWriter::with_capacity(1 << 18, new);
         out.write_all(VERSION)?;
         self.encode("top".as_ref(), 0, &mut out)?;
-        out.into_inner()?.persist(file).map(drop).map_err(|failed| failed.error)
+        sys::persist(out.into_inner()?, file)
     }
 
     fn encode(&self, name: &OsStr, depth: usize, out: &mut impl Write) -> io::Result<()> {

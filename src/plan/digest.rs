@@ -50,6 +50,8 @@ pub(crate) fn recipe_digest(project: &Project, label: &str) -> Option<Digest> {
             Role::Root => format!("\nRoot {reference}"),
             Role::Input(name) => format!("\nInput(\"{name}\") {reference}"),
             Role::Runtime => format!("\nRuntime {reference}"),
+            // It says where the step can run, and not what it is.
+            Role::Emulator => String::new(),
             Role::Revision => format!("\nRevision {reference}"),
             Role::Of => format!("\nOf {reference}"),
         };

@@ -73,11 +73,15 @@ impl Node {
 
     /// What must be done first: sorted, each once. A build's own `runtime` is not among it.
     pub(crate) fn dependencies(&self) -> Vec<NodeId> {
+        self.dependencies_if(true)
+    }
+
+    /// Like `dependencies`, with its emulator only if it `is_emulated`.
+    pub(crate) fn dependencies_if(&self, is_emulated: bool) -> Vec<NodeId> {
         let mut ids: Vec<NodeId> = match &self.work {
             Work::Source(_) | Work::Packages(_) => Vec::new(),
             Work::Script(script) => {
-                let trees = script.root.iter().chain(script.inputs.values());
-                trees.flat_map(Input::edges).map(|edge| edge.node).chain(script.revision).collect()
+                script.edges(is_emulated).map(|edge| edge.node).chain(script.revision).collect()
             }
             Work::Diff(diff) => diff.partitions.iter().flat_map(Partition::sides).collect(),
         };
@@ -139,8 +143,18 @@ pub(crate) struct Script {
     pub inputs: BTreeMap<Name, Input>,
     /// See [`Node::runtime`].
     pub runtime: Vec<Input>,
+    /// The layers of the Linux root in which `--emulate` runs it, if it is a step of Windows.
+    pub emulator: Vec<Input>,
     /// The source whose commit a bench's measurements are filed under.
     pub revision: Option<NodeId>,
+}
+
+impl Script {
+    /// All whose bytes it reads.
+    pub(crate) fn edges(&self, is_emulated: bool) -> impl Iterator<Item = &Edge> {
+        let emulator = self.emulator.iter().filter(move |_| is_emulated);
+        self.root.iter().chain(self.inputs.values()).chain(emulator).flat_map(Input::edges)
+    }
 }
 
 /// A cell of a `diff` step.

@@ -46,12 +46,13 @@ fn script(
     ids: &[NodeId],
 ) -> Result<Script> {
     let mut script = Script { spec: Arc::clone(spec), ..Script::default() };
-    let (mut root, mut runtime) = (Vec::new(), Vec::new());
+    let [mut root, mut runtime, mut emulator] = [const { Vec::new() }; 3];
     for (link, group) in expansion.links.iter().zip(&expansion.groups) {
         let input = input(link, group, expansion, ids).map_err(|error| error.at(&link.span))?;
         match &link.role {
             Role::Root => root.push(input),
             Role::Runtime => runtime.push(input),
+            Role::Emulator => emulator.push(input),
             Role::Input(name) => drop(script.inputs.insert(name.clone(), input)),
             Role::Revision | Role::Of => script.revision = Some(ids[group.children.start]),
         }
@@ -59,6 +60,7 @@ fn script(
     Ok(Script {
         root: with_runtimes(graph, root),
         runtime: with_runtimes(graph, runtime),
+        emulator: with_runtimes(graph, emulator),
         ..script
     })
 }

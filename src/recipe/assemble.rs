@@ -40,6 +40,7 @@ impl Project {
             files: top.files,
             caches: top.caches,
             trust: top.trust,
+            emulators: top.emulators,
             sets: sets.to_vec(),
             commits: includes.commits.values().cloned().collect(),
             included: includes.into_projects(),

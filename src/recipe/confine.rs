@@ -4,10 +4,11 @@ use std::path::Path;
 
 use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::included::CommitCopy;
+use crate::sys::RealPath;
 
 /// Refuses a path that leaves the copy, by its name or through a link. It need not exist.
 pub(super) fn check_inside(copy: &CommitCopy, path: &Path) -> Result<()> {
-    let nearest = path.ancestors().find_map(|path| path.canonicalize().ok());
+    let nearest = path.ancestors().find_map(|path| path.real_path().ok());
     if !nearest.as_ref().is_some_and(|real| real.starts_with(&copy.top)) {
         return Err(outside(copy));
     }

@@ -43,8 +43,7 @@ impl From<Unevaluated> for Diagnostic {
 impl Project {
     /// `values` has one for each axis of the step.
     pub(crate) fn spec(&self, step: &Step, values: &[Arc<AxisValue>]) -> Result<Spec, Unevaluated> {
-        let home = step.included().map(|included| &self.included[included.project]);
-        let system = home.map_or(&self.system, |home| &home.defaults.system);
+        let system = self.default_system(step);
         self.evaluate(step, values, &step.shared_spec, |fields| {
             Ok(match step.kind {
                 Kind::Source => Spec::Source(Arc::new(fields.source(system)?)),
@@ -55,6 +54,7 @@ impl Project {
                 Kind::Diff => Spec::Diff(Arc::new(fields.diff()?)),
                 Kind::Fetch | Kind::Build | Kind::Test | Kind::Bench => {
                     let mut script = fields.script(system)?;
+                    script.has_emulator = self.emulators.contains_key(&script.system);
                     if let Some(file) = self.xfail_files.get(&step.name) {
                         script.xfail.extend(file.of_cell(fields)?);
                     }
@@ -69,7 +69,21 @@ impl Project {
         step: &Step,
         values: &[Arc<AxisValue>],
     ) -> Result<Arc<[Link]>, Unevaluated> {
-        self.evaluate(step, values, &step.shared_links, |fields| Ok(fields.links()?.into()))
+        self.evaluate(step, values, &step.shared_links, |fields| {
+            let mut links = fields.links()?;
+            if step.field("run").is_some() && !self.emulators.is_empty() {
+                let system = fields.one("system", Text::parse)?;
+                let system = system.as_ref().unwrap_or_else(|| self.default_system(step));
+                let emulator = self.emulators.get(system).map(|it| fields.link(Role::Emulator, it));
+                links.extend(emulator.transpose()?);
+            }
+            Ok(links.into())
+        })
+    }
+
+    fn default_system(&self, step: &Step) -> &System {
+        let home = step.included().map(|included| &self.included[included.project]);
+        home.map_or(&self.system, |home| &home.defaults.system)
     }
 
     /// Fills in the reference of a listed axis, from the `values` of the axes before it.
@@ -184,6 +198,8 @@ impl<'a> Fields<'a> {
             system: self.one("system", Text::parse)?.unwrap_or_else(|| system.clone()),
             requires: self.set("requires", Text::word)?,
             host_cpu: !self.list("host", host_fact)?.is_empty(),
+            profiles: self.set("profiles", Text::word)?,
+            has_emulator: false,
             metrics: self.one("metrics", Text::output_file)?,
             cores: self.one("cores", cores)?.unwrap_or(Cores::Count(1)),
             memory: self.one("memory", Text::parse)?,

@@ -48,6 +48,7 @@ pub(super) const PROJECT_KEYS: &[Key] = &[
     key("suite", &[], Shape::Text, "The default suite of `packages` and `debian` steps, such as trixie."),
     key("include", &[], Shape::Includes, "Globs of further recipe files, and tables that name recipes in git repositories."),
     key("caches", &[], Shape::Texts, "Binary caches: folders, or URLs with http(s)://, s3://, az:// or gs://."),
+    key("emulators", &[], Shape::Table, "For a system of Windows, the step that holds Wine, for --emulate."),
     key("trust", &[], Shape::Texts, "Public keys whose records are accepted."),
 ];
 
@@ -65,6 +66,7 @@ pub(super) const STEP_KEYS: &[Key] = &[
     key("system", &[Source, Packages, Fetch, Build, Test, Bench], Shape::Text, "Such as x86_64-linux. The default is the project's."),
     key("requires", SCRIPTS, Shape::Texts, "Labels that the host must offer."),
     key("host", SCRIPTS, Shape::Texts, "Facts of the host that shape the result, and so join the key: \"cpu\"."),
+    key("profiles", &[Build, Test, Bench], Shape::Texts, "Toolchains of the host to use, such as msvc. Their fingerprints join the key."),
     key("metrics", SCRIPTS, Shape::Text, "The file in /out that a diff reads. The default is metrics.jsonl."),
     key("cores", SCRIPTS, Shape::Cores, "The cores that the script uses: a number, or \"all\". The default is 1."),
     key("memory", SCRIPTS, Shape::Text, "The memory that the script may use, such as \"8GiB\"."),

@@ -17,6 +17,8 @@ pub(crate) enum Role {
     Root,
     Input(Name),
     Runtime,
+    /// From `[project]`, for a step of a system that it names an emulator for.
+    Emulator,
     Revision,
     Of,
 }

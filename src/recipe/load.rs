@@ -22,6 +22,7 @@ use super::xfail;
 use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::included::Included;
 use crate::model::recipe_format::RecipeFormat;
+use crate::model::system::System;
 
 /// Collects what the files of a project, and of those that it includes, define.
 #[derive(Default)]
@@ -45,6 +46,7 @@ pub(super) struct Recipes {
     pub git_includes: Vec<GitInclude>,
     pub caches: Vec<String>,
     pub trust: Vec<String>,
+    pub emulators: foldhash::HashMap<System, Value>,
     /// What `frit.toml` offers to the other files.
     vars: IndexMap<String, usize>,
     axes: Arc<Axes>,
@@ -176,10 +178,22 @@ fn read_settings(recipes: &mut Recipes, table: &Value, vars: &[Value]) -> Result
                 Text::read(&scope, value, Text::word)?;
                 recipes.defaults.suite = Some(value.clone());
             }
-            // Only the user's own project chooses whose results to take.
-            "caches" | "trust" if recipes.included.is_some() => {}
+            // Only the user's own project chooses whose results to take, and what runs them.
+            "caches" | "trust" | "emulators" if recipes.included.is_some() => {}
             "caches" => recipes.caches = Text::read_list(&scope, value, cache)?,
             "trust" => recipes.trust = Text::read_list(&scope, value, Text::string)?,
+            "emulators" => {
+                for Entry { key, key_span, value } in value.entries()? {
+                    let system = key.parse().ok().filter(System::is_windows).ok_or_else(|| {
+                        let error = key_span.error(format!("`{key}` is not a system of Windows"));
+                        error.help(
+                            "write `x86_64-windows`; the qemu for Linux is a setting of the host",
+                        )
+                    })?;
+                    scope.reference(value)?;
+                    recipes.emulators.insert(system, value.clone());
+                }
+            }
             "include" => {
                 let mut files = IndexSet::<PathBuf>::from_iter(recipes.files.drain(..));
                 for item in scope.items(value)? {

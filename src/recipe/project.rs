@@ -15,6 +15,7 @@ use crate::model::diagnostic::{Diagnostic, Result};
 use crate::model::included::CommitCopy;
 use crate::model::recipe_format::RecipeFormat;
 use crate::model::system::System;
+use crate::sys::RealPath;
 
 /// The file that makes a folder a project.
 pub(crate) const PROJECT_FILE: &str = "frit.toml";
@@ -42,6 +43,8 @@ pub(crate) struct Project {
     pub included: Vec<IncludedProject>,
     /// By the name of each test that has one.
     pub xfail_files: HashMap<Arc<str>, Arc<XfailFile>>,
+    /// For each system that has one, the reference to its emulator.
+    pub(super) emulators: HashMap<System, Value>,
     pub(super) vars: Vec<Value>,
     pub(super) steps: Vec<Step>,
     pub(super) names: HashMap<Arc<str>, StepId>,
@@ -134,7 +137,7 @@ impl Project {
 }
 
 pub(super) fn absolute(dir: &Path) -> Result<PathBuf> {
-    dir.canonicalize().map_err(|error| {
+    dir.real_path().map_err(|error| {
         Diagnostic::new(format!("cannot open the folder {}: {error}", dir.display()))
     })
 }

@@ -216,6 +216,10 @@ pub(crate) struct ScriptSpec {
     pub requires: Vec<String>,
     /// Whether `host` lists `cpu`.
     pub host_cpu: bool,
+    /// Sorted, each name once.
+    pub profiles: Vec<String>,
+    /// The project names an emulator for its system.
+    pub has_emulator: bool,
     /// Relative to `/out`; `None` for `metrics.jsonl`.
     pub metrics: Option<TreePath>,
     pub cores: Cores,

@@ -17,6 +17,7 @@ use super::step::Step;
 use super::value::{Entry, Reader, Value};
 use crate::model::diagnostic::{Result, SourceFile};
 use crate::model::included::Included;
+use crate::sys::RealPath;
 
 const SECTION: &str = "xfail";
 /// In a file that several steps share, the key that gives an entry to one of them.
@@ -70,7 +71,7 @@ pub(super) fn read_files(
 
 /// Follows links as far as `path` exists.
 fn followed(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+    path.real_path().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) => {
             followed(folder).join(path.read_link().unwrap_or_else(|_| name.into()))
         }

@@ -9,6 +9,7 @@ use crate::recipe::Origin;
 use crate::results::{Excerpt, Outcome, error_location};
 use crate::schedule::{CellResult, Run};
 use crate::store::{Hit, Store, log_end, stored_logs};
+use crate::sys::RealPath;
 
 const END_BYTES: u64 = 32 * 1024;
 
@@ -93,6 +94,6 @@ pub(crate) fn locate_error(run: &Run, node: &Node, excerpt: &str) -> Option<(Pat
     };
     path.extend([source.subdir.to_path_buf(), edge.sub_path.to_path_buf()]);
     path.extend(rest);
-    let path = path.components().as_path().canonicalize().ok()?;
+    let path = path.components().as_path().real_path().ok()?;
     path.is_file().then_some((path, line))
 }

@@ -38,8 +38,7 @@ impl SavedRuns {
         }
         let kind = if outcomes.series.is_some() { OTHER_SERIES } else { "" };
         let path = self.0.join(format!("{:016x}{kind}.{EXTENSION}", fingerprint(outcomes)));
-        // The kernel's own time stamps are too coarse to order two quick runs.
-        let touch = || std::fs::File::open(&path)?.set_modified(SystemTime::now());
+        let touch = || crate::sys::touch(&path);
         if outcomes.timelines.is_empty() && touch().is_ok() {
             return Ok(());
         }
@@ -49,7 +48,7 @@ impl SavedRuns {
         serde_json::to_writer(&mut packed, &outcomes.stored(None, None))
             .map_err(std::io::Error::from)?;
         packed.into_inner().map_err(std::io::Error::from)?.finish()?;
-        file.persist(&path).map_err(|failed| failed.error)?;
+        crate::sys::persist(file, &path)?;
         touch()?;
         let is_other = |path: &Path| {
             path.file_stem()

@@ -2,9 +2,9 @@
 
 use foldhash::HashSet;
 
+use super::Goal;
 use super::inputs::{Unresolved, input_refs, resolve_edge};
 use super::view::View;
-use super::{Goal, script};
 use crate::exec::InputRef;
 use crate::model::fault::Fault;
 use crate::model::size::ByteSize;
@@ -44,13 +44,15 @@ impl Deliveries {
         let for_caller = |edge| Delivery { edge, is_for_planner: false };
         let listings = planned.waiting_for.iter().cloned();
         let mut all = Vec::from_iter(listings.map(|edge| Delivery { edge, is_for_planner: true }));
-        for node in planned.selected.iter().map(|selected| &view.graph[selected.node]) {
+        for (id, node) in planned.selected.iter().map(|it| (it.node, &view.graph[it.node])) {
             let more: Vec<&Edge> = match (view.goal, &node.work) {
                 (Goal::Runnable, Work::Script(script)) if script.runtime.is_empty() => {
                     script.root.iter().flat_map(Input::edges).collect()
                 }
                 (Goal::Runnable, _) => node.runtime().iter().flat_map(Input::edges).collect(),
-                (Goal::Inputs, Work::Script(script)) => script::edges(script).collect(),
+                (Goal::Inputs, Work::Script(script)) => {
+                    script.edges(view.is_under_wine(id)).collect()
+                }
                 _ => Vec::new(),
             };
             all.extend(more.into_iter().cloned().map(for_caller));

@@ -342,7 +342,7 @@ impl<'a> Scheduler<'a> {
         let edges: Vec<Edge> = match view.script(task.node) {
             Some(planned) => {
                 script::equip(view, &planned.spec, task);
-                script::edges(planned).cloned().collect()
+                planned.edges(view.is_under_wine(task.node)).cloned().collect()
             }
             // A comparison names its sides in advance.
             None => task

@@ -16,7 +16,7 @@ use crate::model::digest::Digest;
 use crate::model::event::Status;
 use crate::model::fault::{Fault, Result};
 use crate::model::tree::{Name, Node, TreePath};
-use crate::plan::{self, Edge, NodeId};
+use crate::plan::{self, NodeId};
 use crate::realize::{Reads, Realized, Sharing};
 use crate::recipe::{Kind, ScriptSpec};
 use crate::results::CaseFilter;
@@ -118,22 +118,26 @@ fn derive(
     is_outline: bool,
 ) -> Result<(Script, Arc<Attached>), Unresolved> {
     let (spec, kind) = (&script.spec, view.graph[id].kind);
-    let mut root = Vec::with_capacity(script.root.len());
-    for layer in &script.root {
-        root.push(
-            resolve_layer(view, layer).or_else(|why| is_outline.then_some(UNKNOWN).ok_or(why))?,
-        );
-    }
+    let resolve = |layers: &[plan::Input]| {
+        let unknown = |why| is_outline.then_some(UNKNOWN).ok_or(why);
+        let each = layers.iter().map(|layer| resolve_layer(view, layer).or_else(unknown));
+        each.collect::<Result<Vec<_>, _>>()
+    };
+    let root = resolve(&script.root)?;
     let mut inputs = BTreeMap::new();
     for (name, input) in &script.inputs {
         let unknown = |why| is_outline.then_some(Node::Dir(UNKNOWN)).ok_or(why);
         inputs.insert(text_of(name), resolve_input(view, input).or_else(unknown)?);
     }
     let wanted = requirements(kind, spec);
-    let (host, attached) = match view.on_farm(id) {
+    let (mut host, attached) = match view.on_farm(id) {
         Some(_) => (wanted.blank_facts(), Attached::nothing()),
         None => view.cx.host.attach(&wanted).map(|it| (it.facts.clone(), it))?,
     };
+    let is_under_wine = view.is_under_wine(id);
+    if is_under_wine {
+        host.insert(EMULATOR.into(), serde_json::json!(resolve(&script.emulator)?));
+    }
     let mut env = root_env(&script.root, |layer| view.result(layer));
     env.extend(spec.env.clone());
     let is_chosen = kind == Kind::Test && view.cells[id].selected;
@@ -160,7 +164,9 @@ fn derive(
         rounds: (kind == Kind::Bench).then_some(spec.rounds),
         host,
         incremental: spec.incremental,
-        tainted: edges(script).any(|edge| view.result(edge.node).is_some_and(|it| it.tainted)),
+        tainted: script
+            .edges(is_under_wine)
+            .any(|edge| view.result(edge.node).is_some_and(|it| it.tainted)),
         cases,
     };
     derivation.env.extend(CaseFilter(&derivation.cases).variables().into_iter().flatten());
@@ -251,15 +257,11 @@ fn join(store: &Store, shards: Vec<CellResult>) -> Result<CellResult> {
     Ok(CellResult { hits: shards.into_iter().flat_map(|shard| shard.hits).collect(), ..whole })
 }
 
-pub(super) fn edges(script: &plan::Script) -> impl Iterator<Item = &Edge> {
-    script.root.iter().chain(script.inputs.values()).flat_map(plan::Input::edges)
-}
-
 /// These names come from a recipe, which is UTF-8.
 fn text_of(name: &Name) -> String {
     String::from_utf8_lossy(name.as_bytes()).into_owned()
 }
 
 pub(super) fn path_text(path: &TreePath) -> String {
-    path.to_path_buf().to_string_lossy().into_owned()
+    Vec::from_iter(path.names().iter().map(text_of)).join("/")
 }

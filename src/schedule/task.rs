@@ -55,7 +55,9 @@ pub(crate) fn requirements(kind: Kind, spec: &ScriptSpec) -> Requirements {
         system: spec.system.clone(),
         labels: if is_choosy { spec.requires.clone() } else { Vec::new() },
         devices: spec.devices.clone(),
+        profiles: spec.profiles.clone(),
         cpu: spec.host_cpu,
+        has_emulator: spec.has_emulator,
         native: kind == Kind::Bench,
     }
 }

@@ -38,7 +38,15 @@ impl<'s, 'a> View<'s, 'a> {
         if self.stand_in(id).is_some() || self.has_no_key_here(id) {
             return Vec::new();
         }
-        self.graph[id].dependencies()
+        self.graph[id].dependencies_if(self.is_under_wine(id))
+    }
+
+    /// Whether this host runs the cell in the project's emulator.
+    pub(super) fn is_under_wine(self, id: NodeId) -> bool {
+        let script = self.script(id).filter(|script| script.spec.has_emulator);
+        script.is_some_and(|script| script.spec.system != self.cx.host.system)
+            && self.on_farm(id).is_none()
+            && self.lacks(id).is_empty()
     }
 
     pub(super) fn stand_in(self, id: NodeId) -> Option<&'a Hit> {
@@ -83,7 +91,10 @@ impl<'s, 'a> View<'s, 'a> {
     /// A key that holds facts of the host can be known only on a host that could run the step.
     pub(super) fn has_no_key_here(self, id: NodeId) -> bool {
         let Some(plan::Script { spec, .. }) = self.script(id) else { return false };
-        (spec.host_cpu || !spec.devices.is_empty() || self.graph[id].kind == Kind::Bench)
+        let has_facts = spec.host_cpu
+            || spec.system.is_windows()
+            || !(spec.devices.is_empty() && spec.profiles.is_empty());
+        (has_facts || self.graph[id].kind == Kind::Bench)
             && match self.on_farm(id) {
                 // Its inputs are of use only if it is to be sent.
                 Some(_) => self.cells[id].demand < Demand::Build,

@@ -63,7 +63,7 @@ pub(crate) fn run(
         let rules = access.describe();
         let Config { folder, max_size, idle_timeout, .. } = config;
         let server = Server::new(&folder, max_size, idle_timeout, access, settings, events)?;
-        let mut stops = crate::sys::signals::Stops::listen()?;
+        let mut stops = crate::sys::Stops::listen()?;
         let stop = async move { stops.next().await };
         ready(&format!("http{}://{address}", if acceptor.is_some() { "s" } else { "" }), rules);
         Connections { router: router(server), tls: acceptor, idle_timeout }

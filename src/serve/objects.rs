@@ -40,7 +40,7 @@ pub(super) async fn get(
                 if file.is_some() { &server.metrics.hits } else { &server.metrics.misses };
             counter.add(1);
             // Eviction goes by this time. A folder that may not be changed is served all the same.
-            file.iter().for_each(|file| drop(file.set_modified(SystemTime::now())));
+            file.iter().for_each(|_| drop(server.folder.touch(&name)));
         }
         let response = match (file, object) {
             (None, _) => return Ok(StatusCode::NOT_FOUND.into_response()),

@@ -20,6 +20,7 @@ use crate::model::tree::{Node, TreePath};
 use crate::recipe::GitInclude;
 use crate::settings::Settings;
 use crate::store::Store;
+use crate::sys::RealPath;
 
 /// The name of the copy in its state folder. It appears only when it is whole.
 const COPY: &str = "commit";
@@ -64,7 +65,7 @@ impl IncludedCommits<'_> {
         };
         // Nobody changes a whole copy, and `gc` keeps it while this process has the store.
         let state_dir = store.state_dir("include", Digest::of(pin.commit.as_str().as_bytes()))?;
-        let top = fs_err::canonicalize(state_dir.path())?.join(COPY);
+        let top = state_dir.path().real_path()?.join(COPY);
         if !top.exists() {
             write_copy(&context, url, &pin, &top)?;
         }
@@ -94,7 +95,7 @@ fn write_copy(context: &Context, url: &str, pin: &GitPin, top: &Path) -> Result 
         );
         Result::<()>::Ok(())
     })?;
-    files.par_iter().try_for_each(|path| fs_err::File::open(path)?.sync_all())?;
+    files.par_iter().try_for_each(|path| crate::sys::FolderHandle::current().sync_file(path))?;
     Ok(fs_err::rename(filled, top)?)
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::lock::TEMPORARY_PREFIX;
 use crate::recipe::IncludedProject;
-use crate::sys;
+use crate::sys::{self, RealPath};
 
 /// The recipes, the lock and the store: editing or using a project must not change its sources.
 pub(super) struct OwnFiles(pub(super) Vec<PathBuf>);
@@ -20,9 +20,10 @@ impl OwnFiles {
     /// `top` must be canonical.
     pub(super) fn inside(&self, top: &Path) -> OwnFilesIn {
         // A recipe may be a link, or the lock absent; the store may be named through a link.
-        let named = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-        let all = self.0.iter().flat_map(|path| [named(path), path.canonicalize().ok()]).flatten();
-        let relative = |path: PathBuf| Some(sys::bytes_of(&path.strip_prefix(top).ok()?).to_vec());
+        let named = |path: &Path| Some(path.parent()?.real_path().ok()?.join(path.file_name()?));
+        let all = self.0.iter().flat_map(|path| [named(path), path.real_path().ok()]).flatten();
+        let relative =
+            |path: PathBuf| Some(sys::slashed(path.strip_prefix(top).ok()?).into_owned());
         let mut paths: Vec<_> = all.filter_map(relative).filter(|path| !path.is_empty()).collect();
         paths.sort();
         paths.dedup();

@@ -1,6 +1,5 @@
 //! Makes additions durable in groups, on a thread of its own: first the files, then their rows.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
@@ -13,10 +12,6 @@ use crate::model::tree::File;
 
 /// How long additions gather before they are committed, unless someone waits for them.
 const GATHER: Duration = Duration::from_millis(200);
-
-/// Up to this many files are synced one by one. More are synced with the whole file system, which
-/// is one call, but also waits for what other programs have written.
-const FEW_FILES: usize = 64;
 
 type Change = Box<dyn FnOnce(&Transaction) -> rusqlite::Result<()> + Send>;
 type Callback = Box<dyn FnOnce() + Send>;
@@ -163,13 +158,6 @@ fn commit(
 }
 
 fn make_durable(root: &Path, added: &[File]) -> Result<()> {
-    let open = |path: &Path| std::fs::File::open(path).at("open", path);
-    if added.len() > FEW_FILES {
-        return crate::sys::sync_file_system(&open(root)?).at("sync", root);
-    }
-    let paths: Vec<PathBuf> = added.iter().map(|file| paths::file(root, file)).collect();
-    let inside = |path: &&Path| path.starts_with(root);
-    let with_folders: BTreeSet<&Path> =
-        paths.iter().flat_map(|path| path.ancestors().take_while(inside)).collect();
-    with_folders.into_iter().rev().try_for_each(|path| open(path)?.sync_all().at("sync", path))
+    let paths = Vec::from_iter(added.iter().map(|file| paths::file(root, file)));
+    crate::sys::sync_files(root, &paths).at("sync", root)
 }

@@ -251,7 +251,7 @@ impl Files {
             Ok(false)
         } else {
             // The one that is there may be finished, and committed, before ours replaces it.
-            handle.sync_all().and_then(|()| folder.rename(name, &target)).map(|()| true)
+            folder.sync_file(name).and_then(|()| folder.rename(name, &target)).map(|()| true)
         }
         .at("store", &target)?;
         self.admit(file);
@@ -267,10 +267,8 @@ impl Files {
 
 /// Gives a file the owner, the time and the mode that a step must see.
 fn normalize(handle: &fs::File, file: &File) -> io::Result<()> {
-    sys::give_file_to_steps(handle)?;
     let time = SystemTime::UNIX_EPOCH + Duration::from_secs(FILE_TIME as u64);
-    handle.set_times(fs::FileTimes::new().set_accessed(time).set_modified(time))?;
-    sys::set_mode(handle, file.executable)
+    sys::normalize_stored(handle, time, file.executable)
 }
 
 pub(super) fn is_intact(path: &Path, file: &File) -> bool {

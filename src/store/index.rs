@@ -58,7 +58,7 @@ fn version(connection: &Connection) -> Result<u32> {
 
 fn create(root: &Path, connection: &Connection) -> Result<()> {
     // SQLite does not wait for a rival when it changes to WAL mode, so processes take turns here.
-    let turn = std::fs::File::open(root).at("open", root)?;
+    let turn = crate::sys::open_folder_lock(root).at("open", root)?;
     turn.lock().at("lock", root)?;
     if version(connection)? == 0 {
         connection.query_row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;

@@ -54,6 +54,9 @@ impl<'a> Layout<'a> {
 
     /// Fills the empty folder at `path`.
     pub(super) fn fill(&self, tree: &Tree, path: &Path) -> Result<()> {
+        if cfg!(windows) {
+            tree.check_for_windows()?;
+        }
         self.trees.require(&tree.files())?;
         self.fill_folder(FolderHandle::current(), path, tree, tree.digest(), 0).at("write in", path)
     }

@@ -38,7 +38,7 @@ pub(super) fn gc_lock(root: &Path) -> Result<fs::File> {
 }
 
 pub(super) fn lock_file(path: &Path) -> Result<fs::File> {
-    fs::File::options().create(true).append(true).open(path).at("open", path)
+    fs::File::options().create(true).read(true).append(true).open(path).at("open", path)
 }
 
 /// Deleting rows takes space for SQLite's log. This file holds that space until `gc` needs it.

@@ -14,7 +14,7 @@ use foldhash::HashSet;
 use super::{At, Result, paths};
 use crate::model::digest::Digest;
 use crate::sync::locked;
-use crate::sys::remove_tree;
+use crate::sys::{self, remove_tree};
 
 const PINS: &str = "pins";
 
@@ -110,7 +110,7 @@ impl Session {
         let folder =
             tempfile::Builder::new().prefix("").tempdir_in(&all).at("write in", &all)?.keep();
         let pins = File::create(folder.join(PINS)).at("write in", &folder)?;
-        pins.lock().at("lock", &folder)?;
+        sys::claim(&pins).at("lock", &folder)?;
         gc_lock.unlock().at("unlock", &self.root)?;
         self.folder.get_or_init(|| folder.clone());
         Ok(open.insert(Open { folder, pins, gc_lock }))
@@ -119,16 +119,17 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if let Some(open) = locked(&self.state).open.take() {
-            // What is left over, `gc` removes.
-            let _ = remove_tree(&open.folder);
+        if let Some(Open { folder, pins, .. }) = locked(&self.state).open.take() {
+            // Windows may not remove the folder of an open file. What is left over, `gc` removes.
+            drop(pins);
+            let _ = remove_tree(&folder);
         }
     }
 }
 
 /// Whether the process that owns `folder` still runs.
 pub(super) fn is_alive(folder: &Path) -> bool {
-    File::open(folder.join(PINS)).is_ok_and(|pins| pins.try_lock_shared().is_err())
+    File::open(folder.join(PINS)).is_ok_and(|pins| sys::is_claimed(&pins))
 }
 
 /// The pins of the process that owns `folder`, or `None` if it has ended.
@@ -138,7 +139,7 @@ pub(super) fn pins_of(folder: &Path) -> Result<Option<Vec<Digest>>> {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
         opened => opened.at("open", &path)?,
     };
-    if file.try_lock().is_ok() {
+    if !sys::is_claimed(&file) {
         return Ok(None);
     }
     let mut bytes = Vec::new();

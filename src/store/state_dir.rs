@@ -2,11 +2,11 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::database::Database;
 use super::{At, Result, removal};
 use crate::model::digest::Digest;
+use crate::sys;
 
 /// A lasting folder, held by one thread of one process at a time. `gc` may remove it between uses.
 pub(crate) struct StateDir {
@@ -26,9 +26,9 @@ impl StateDir {
         removal::finish(&db.root, &outer)?;
         let path = outer.join("data");
         fs::create_dir_all(&path).at("create", &path)?;
-        let lock = File::open(&outer).at("open", &outer)?;
+        let lock = sys::open_folder_lock(&outer).at("open", &outer)?;
         // `gc` takes the outer folder's time as the time of last use.
-        lock.set_modified(SystemTime::now()).at("touch", &outer)?;
+        sys::touch(&outer).at("touch", &outer)?;
         take_lock(&lock).at("lock", &path)?;
         Ok(Self { path, _lock: lock })
     }

@@ -1,5 +1,7 @@
 //! Tests that drive the real `frit` program: a file for each behaviour.
 
+#![cfg(unix)]
+
 mod accept;
 mod archive_tools;
 mod archives;
@@ -78,3 +80,4 @@ mod users_files;
 mod verdicts;
 mod waiting;
 mod why;
+mod windows_steps;

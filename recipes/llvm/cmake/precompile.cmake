@@ -53,7 +53,7 @@ function(precompile_compiler_headers pch)
     LLVMSPIRVAnalysis LLVMDirectXCodeGen LLVMDXILBitWriter)
 
   share_header_and_code(${pch}/lexer.h obj.clangLex obj.clangBasic obj.clangFormat obj.clangRewrite
-    obj.clangAPINotes obj.clangToolingCore obj.clangToolingInclusions)
+    obj.clangToolingCore obj.clangToolingInclusions)
   share_header_and_code(${pch}/driver.h obj.clangDriver)
   share_header_and_code(${pch}/ast.h obj.clangAST obj.clangAnalysis obj.clangAnalysisLifetimeSafety
     obj.clangASTMatchers obj.clangEdit obj.clangExtractAPI obj.clangIndex obj.clangInstallAPI

@@ -1,6 +1,6 @@
 // How the runner gives up.
-#ifndef VKRUN_FAIL_H
-#define VKRUN_FAIL_H
+#ifndef RUNNER_FAIL_H
+#define RUNNER_FAIL_H
 
 #include <stddef.h>
 

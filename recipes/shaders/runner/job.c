@@ -63,6 +63,14 @@ static Buffer *buffer_named(Job *job, const char *name) {
     return NULL;
 }
 
+static Buffer *needed_buffer(Reader *reader, Job *job) {
+    const char *name = needed_word(reader, "a name");
+    Buffer *buffer = buffer_named(job, name);
+    if (!buffer)
+        REJECT(reader, "no buffer is named `%s`", name);
+    return buffer;
+}
+
 static void read_buffer(Reader *reader, Job *job, BufferKind kind) {
     const char *name = needed_word(reader, "a name");
     if (buffer_named(job, name))
@@ -96,13 +104,14 @@ static void read_statement(Reader *reader, Job *job, const char *keyword) {
         if (!scalar_parse(scalar_named("f64"), word, &job->tolerance) || !(job->tolerance >= 0))
             REJECT(reader, "`%s` is not a tolerance", word);
     } else if (strcmp(keyword, "expect") == 0) {
-        const char *name = needed_word(reader, "a name");
-        Buffer *buffer = buffer_named(job, name);
-        if (!buffer)
-            REJECT(reader, "no buffer is named `%s`", name);
+        Buffer *buffer = needed_buffer(reader, job);
         read_values(reader, buffer->type, &buffer->expected);
+    } else if (strcmp(keyword, "stride") == 0) {
+        Buffer *buffer = needed_buffer(reader, job);
+        buffer->stride = parse_count(reader, needed_word(reader, "a number of bytes"));
     } else {
-        REJECT(reader, "`%s` is not buffer, uniform, texel, dispatch, tolerance or expect", keyword);
+        REJECT(reader, "`%s` is not buffer, uniform, texel, stride, dispatch, tolerance or expect",
+               keyword);
     }
     const char *extra = next_word(reader);
     if (extra)
@@ -125,6 +134,20 @@ static void require_expectations(const Job *job, const char *path) {
         fail("%s: the job has no `expect` line", path);
 }
 
+// NULL at the end of the file.
+static char *read_line(FILE *file) {
+    char *line = NULL;
+    for (size_t length = 0, room = 256;; room *= 2) {
+        line = resize(line, room);
+        bool has_more = fgets(line + length, room - length, file);
+        length += has_more ? strlen(line + length) : 0;
+        if (length > 0 && (!has_more || line[length - 1] == '\n'))
+            return line;
+        if (!has_more)
+            return free(line), NULL;
+    }
+}
+
 Job job_read(const char *path) {
     FILE *file = fopen(path, "r");
     if (!file)
@@ -132,9 +155,7 @@ Job job_read(const char *path) {
 
     Job job = {.groups = {1, 1, 1}};
     Reader reader = {.path = path};
-    char *line = NULL;
-    size_t capacity = 0;
-    while (getline(&line, &capacity, file) >= 0) {
+    for (char *line; (line = read_line(file)); free(line)) {
         reader.line++;
         line[strcspn(line, "#")] = '\0';
         const char *keyword = strtok_r(line, BLANKS, &reader.rest);
@@ -143,7 +164,6 @@ Job job_read(const char *path) {
     }
     if (ferror(file))
         fail("cannot read %s: %s", path, strerror(errno));
-    free(line);
     fclose(file);
     require_expectations(&job, path);
     return job;
@@ -170,7 +190,7 @@ bool job_check(const Job *job) {
             const void *wanted = buffer->expected.bytes + at * buffer->type->size;
             if (scalar_matches(buffer->type, got, wanted, job->tolerance) || ++wrong > MAX_REPORTED)
                 continue;
-            fprintf(stderr, "vkrun: %s[%zu] is ", buffer->name, at);
+            fprintf(stderr, PROGRAM ": %s[%zu] is ", buffer->name, at);
             scalar_print(buffer->type, got, stderr);
             fputs(", expected ", stderr);
             scalar_print(buffer->type, wanted, stderr);
@@ -178,6 +198,6 @@ bool job_check(const Job *job) {
         }
     }
     if (wrong > MAX_REPORTED)
-        fprintf(stderr, "vkrun: and %zu more\n", wrong - MAX_REPORTED);
+        fprintf(stderr, PROGRAM ": and %zu more\n", wrong - MAX_REPORTED);
     return wrong == 0;
 }

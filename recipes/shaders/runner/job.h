@@ -1,6 +1,6 @@
 // A job: the buffers of one dispatch, and what they must hold afterwards.
-#ifndef VKRUN_JOB_H
-#define VKRUN_JOB_H
+#ifndef RUNNER_JOB_H
+#define RUNNER_JOB_H
 
 #include <stdint.h>
 
@@ -19,6 +19,7 @@ typedef struct {
     char *name;
     BufferKind kind;
     const Scalar *type;
+    uint32_t stride; // of a structured buffer, in bytes; 0 unless the job states it
     Values values;
     Values expected; // none if the buffer is not checked
 } Buffer;

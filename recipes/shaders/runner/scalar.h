@@ -1,6 +1,6 @@
 // The element types of buffers: parsing, printing and comparing one value.
-#ifndef VKRUN_SCALAR_H
-#define VKRUN_SCALAR_H
+#ifndef RUNNER_SCALAR_H
+#define RUNNER_SCALAR_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,9 +1,9 @@
 """Configures lit for one cell of the matrix, which the environment describes.
 
-API       vulkan
-COMPILER  dxc, clang or glslang
-VENDOR    the Vulkan vendor id of the device to test
-ICD       the driver's manifest; if empty, the Vulkan loader looks for drivers itself
+API       vulkan or d3d12
+COMPILER  dxc, clang or glslang for Vulkan, and dxcompiler for Direct3D
+VENDOR    the vendor id of the device to test
+ICD       the driver's manifest, or the DLL that stands for Direct3D; if empty, the host's is used
 """
 
 import os
@@ -25,7 +25,10 @@ COMPILERS = {
     "dxc": f"dxc {DXC_FLAGS}",
     "clang": f"clang --driver-mode=dxc {DXC_FLAGS}",
     "glslang": "glslang -D -V --target-env vulkan1.3 -S comp -e main --hlsl-enable-16bit-types -o",
+    "dxcompiler": "hlslc -T cs_6_6 -E main -enable-16bit-types",
 }
+# For each API, its runner, and the variable that chooses a driver.
+APIS = {"vulkan": ("vkrun", "VK_DRIVER_FILES"), "d3d12": ("d3drun", "D3D12_LIBRARY")}
 
 
 def setting(name: str) -> str:
@@ -34,10 +37,10 @@ def setting(name: str) -> str:
     return os.environ[name]
 
 
-def probe_features(vendor: str) -> set[str]:
+def probe_features(runner: str, vendor: str) -> set[str]:
     """Asks the device what it can do, and notes the answer in the log."""
     probe = subprocess.run(
-        ["vkrun", vendor, "--describe"],
+        [runner, vendor, "--describe"],
         env=config.environment,
         capture_output=True,
         text=True,
@@ -51,7 +54,7 @@ def probe_features(vendor: str) -> set[str]:
 
 
 api, compiler, vendor = setting("API"), setting("COMPILER"), setting("VENDOR")
-if api != "vulkan":
+if api not in APIS:
     lit_config.fatal(f"the suite has no runner for {api}")
 if compiler not in COMPILERS:
     lit_config.fatal(f"the compiler must be one of {', '.join(COMPILERS)}")
@@ -65,18 +68,20 @@ config.test_exec_root = str(Path.cwd())
 # lit hides most variables from tests, but a device profile may set some for its driver.
 # The sandbox has already removed everything of the host's.
 config.environment.update(os.environ)
+runner, driver_variable = APIS[api]
 if icd := os.environ.get("ICD"):
-    config.environment["VK_DRIVER_FILES"] = icd
+    config.environment[driver_variable] = icd
 
-config.available_features = probe_features(vendor)
+config.available_features = probe_features(runner, vendor)
 
-# A driver may do anything with invalid SPIR-V, so a module is validated before it runs.
-compile_shader = (
-    f"{COMPILERS[compiler]} %t/shader.spv %t/shader.hlsl"
-    " && spirv-val --target-env vulkan1.3 %t/shader.spv"
-)
+hlslc = f"{COMPILERS[compiler]} %t/shader.bin"
+if api == "d3d12" and "shader-model-6.6" not in config.available_features:
+    hlslc = hlslc.replace("cs_6_6", "cs_6_2")
+# A driver may do anything with an invalid module. DXIL was validated when it was signed.
+validate = " && spirv-val --target-env vulkan1.3 %t/shader.bin" if api == "vulkan" else ""
 config.substitutions += [
-    ("%compile", compile_shader),
-    ("%hlslc", f"{COMPILERS[compiler]} %t/shader.spv"),
-    ("%dispatch", f"vkrun {shlex.quote(vendor)} %t/shader.spv"),
+    ("%compile", f"{hlslc} %t/shader.hlsl{validate}"),
+    ("%hlslc", hlslc),
+    ("%dispatch", f"{runner} {shlex.quote(vendor)} %t/shader.bin"),
+    ("%runner", runner),
 ]

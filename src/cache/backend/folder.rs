@@ -33,6 +33,10 @@ impl Folder {
         }
     }
 
+    pub(crate) fn touch(&self, name: &str) -> io::Result<()> {
+        sys::touch(&self.root.join(name))
+    }
+
     /// An empty file on the cache's disk, which is gone once it is closed.
     pub(crate) fn nameless_file(&self) -> io::Result<std::fs::File> {
         fs_err::create_dir_all(&self.root)?;
@@ -46,7 +50,7 @@ impl Folder {
     /// Lets one conditional write happen at a time. The kernel releases the lock if its holder dies.
     fn lock(&self) -> io::Result<fs_err::File> {
         let mut options = fs_err::OpenOptions::new();
-        let lock = options.create(true).append(true).open(self.root.join("lock"))?;
+        let lock = options.create(true).read(true).append(true).open(self.root.join("lock"))?;
         lock.file().lock()?;
         Ok(lock)
     }
@@ -113,7 +117,7 @@ impl Backend for Folder {
         if conditional && !self.holds(name, when)? {
             return Ok(None);
         }
-        new.persist(&path).map_err(|failure| failure.error)?;
+        sys::persist(new, &path)?;
         Ok(Some(if conditional { Self::version_of(&bytes) } else { Version::new() }))
     }
 

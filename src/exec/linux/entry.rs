@@ -7,8 +7,8 @@ use std::sync::Arc;
 use frit_sandbox::Mount;
 
 use super::stage::{Stage, bind};
-use super::{Attached, UserFolder, root, sysfs};
-use crate::exec::Job;
+use super::{UserFolder, root, sysfs};
+use crate::exec::{Attached, Job};
 use crate::model::derivation::Script;
 use crate::model::digest::Digest;
 use crate::model::fault::Result;

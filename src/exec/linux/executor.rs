@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,17 +12,16 @@ use tokio_util::task::AbortOnDropHandle;
 use super::ending::{exit_status, sandbox_fault};
 use super::linker_cache::LinkerCaches;
 use super::stage::Stage;
-use super::{Entry, FailedBuildDir, UserFolder};
-use crate::exec::tries::{self, Try};
-use crate::exec::{Execution, Executor, Job, LiveLog, Logs, OnPhase, Persistence, Policy, rounds};
+use super::wine::UnderWine;
+use super::{Entry, UserFolder};
+use crate::exec::rounds::{self, BENCH_PAUSE};
+use crate::exec::tries::Try;
+use crate::exec::{Check, Execution, Executor, FailedBuildDir, Job, LiveLog, Logs, OnPhase};
 use crate::model::derivation::Script;
 use crate::model::event::Events;
 use crate::model::fault::{Blame, Fault, Result};
 use crate::store::Store;
 use crate::sync::{CancelToken, locked};
-
-/// How seldom a bench's log is looked at, so that showing it does not disturb the measurement.
-const BENCH_PAUSE: Duration = Duration::from_secs(1);
 
 /// With the task that cancels its scripts.
 type Started = (Arc<Sandbox>, AbortOnDropHandle<()>);
@@ -43,15 +42,7 @@ pub(crate) struct SandboxExecutor<'a> {
 impl Executor for SandboxExecutor<'_> {
     fn execute(&self, jobs: &[&Job], on_phase: OnPhase) -> Result<Vec<Execution>> {
         let logs = Logs { store: self.store, project: self.project, events: self.events };
-        let verdicts = match jobs {
-            [job] if job.policy != Policy::Measure => {
-                vec![tries::run(logs, job, |log| self.run(job, None, log))?]
-            }
-            _ => {
-                rounds::run(logs, jobs, on_phase, |job, cpus, log| self.run(job, Some(cpus), log))?
-            }
-        };
-        Ok(verdicts.into_iter().map(Execution::Local).collect())
+        rounds::execute(logs, jobs, on_phase, |job, cpus, log| self.run(job, cpus, log))
     }
 }
 
@@ -94,6 +85,8 @@ impl<'a> SandboxExecutor<'a> {
         on_ready: impl FnOnce(&[OsString]),
     ) -> Result<u8> {
         let script = self.script_of(job)?;
+        let wine = UnderWine::if_needed(self.store, self.project, job, script)?;
+        let (job, script) = wine.as_ref().map_or((job, script), |wine| (&wine.job, &wine.script));
         let mut stage = entry.stage(self.store, self.project, job, script)?;
         self.linker_caches.add_to(&mut stage.spec, script, self.store, self.sandbox()?)?;
         on_ready(&stage.spec.argv);
@@ -124,7 +117,10 @@ impl<'a> SandboxExecutor<'a> {
 
     /// Runs the script once, on `cpus` alone if given, and adds what it prints to `log`.
     fn run(&self, job: &Job, cpus: Option<&[usize]>, log: &mut LiveLog) -> Result<Try> {
-        let script = self.script_of(job)?;
+        let own_script = self.script_of(job)?;
+        let wine = UnderWine::if_needed(self.store, self.project, job, own_script)?;
+        let (job, script) =
+            wine.as_ref().map_or((job, own_script), |wine| (&wine.job, &wine.script));
         let mut stage = Stage::new(self.store, self.project, job, script)?;
         self.linker_caches.add_to(&mut stage.spec, script, self.store, self.sandbox()?)?;
         if let Some(reason) = stage.incremental.as_ref().and_then(|kept| kept.why_clean.as_ref()) {
@@ -140,30 +136,20 @@ impl<'a> SandboxExecutor<'a> {
         job.attached.check_unchanged()?;
         let ending = match exit
             .and_then(|ended| exit_status(ended.exit, &ended.still_running, &job.limits))
+            .and_then(|status| wine.as_ref().map_or(Ok(status), |wine| wine.exit_status(status)))
         {
             Err(fault) if fault.blame != Blame::Step => return Err(fault),
             ending => ending,
         };
-        if let (Persistence::FailedBuild(cell), Some(script)) = (job.persistence, job.script())
-            && ending != Ok(0)
-            && let Err(fault) = FailedBuildDir::open(self.store, cell)
-                .and_then(|kept| kept.keep(stage.build.path(), script))
-        {
-            self.events.warn(format!("its /build could not be kept: {fault}"));
+        if ending != Ok(0) {
+            FailedBuildDir::keep_for(self.store, self.events, job, stage.build.path());
         }
         if let (Some(incremental), Ok(0)) = (&stage.incremental, &ending)
             && let Err(error) = incremental.keep()
         {
             self.events.warn(format!("the /build of {} could not be kept: {error}", job.label));
         }
-        match self.store.ingest(stage.out.path()).map_err(Fault::from) {
-            Ok(output) => Ok(Try { output, seconds, ending }),
-            Err(fault) if fault.blame == Blame::Step => {
-                let output = self.store.add_dir(Default::default())?;
-                Ok(Try { output, seconds, ending: ending.and(Err(fault)) })
-            }
-            Err(fault) => Err(fault),
-        }
+        Try::of(self.store, own_script, stage.out.path(), seconds, ending)
     }
 
     /// Also makes sure that it can run here.
@@ -201,4 +187,15 @@ impl<'a> SandboxExecutor<'a> {
         });
         started.as_ref().map(|(sandbox, _)| &**sandbox).map_err(Fault::clone)
     }
+}
+
+/// Tries all that a sandbox needs, in the empty `folder`.
+pub(crate) fn check_host(folder: &Path) -> Vec<Check> {
+    let described = |frit_sandbox::Check { name, required, outcome }| {
+        let (ok, remedy) =
+            (outcome.is_ok(), outcome.as_ref().err().and_then(|error| error.remedy()));
+        let detail = outcome.unwrap_or_else(|error| error.to_string());
+        Check { name, required, ok, detail, remedy }
+    };
+    frit_sandbox::probe(folder).into_iter().map(described).collect()
 }

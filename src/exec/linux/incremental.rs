@@ -126,7 +126,7 @@ impl IncrementalDir {
         let new = self.path("state.new");
         fs_err::write(&new, serde_json::to_vec(&state)?)?;
         // Or after a power cut, the state could vouch for objects that never reached the disk.
-        sys::sync_file_system(fs_err::File::open(&new)?.file())?;
+        rustix::fs::syncfs(fs_err::File::open(&new)?.file())?;
         fs_err::rename(new, self.path(STATE))?;
         state.backup.prune(&self.path(COPIES))?;
         remove_tree(&self.path(UNFINISHED))

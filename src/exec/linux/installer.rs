@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use frit_sandbox::{Emulator, Sandbox, Spec, Stdio};
 
-use super::Host;
 use super::ending::{exit_status, sandbox_fault};
 use super::stage::bind;
-use crate::exec::Limits;
+use crate::exec::{Host, Limits};
 use crate::model::fault::{Fault, Result};
 use crate::model::system::System;
 use crate::source::{Installation, Installer};

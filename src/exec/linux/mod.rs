@@ -1,25 +1,23 @@
 //! Runs scripts in the Linux sandbox, with the devices and emulators of a Linux host.
 
 mod backup;
-mod device;
 mod ending;
 mod entry;
 mod executor;
-mod failed_build;
-mod host;
+mod gpus;
 mod incremental;
 mod installer;
 mod linker_cache;
+pub(super) mod offers;
 mod root;
 mod stage;
 mod sysfs;
 mod timeout;
 mod user_folder;
+mod wine;
 
 pub(crate) use entry::Entry;
-pub(crate) use executor::SandboxExecutor;
-pub(crate) use failed_build::FailedBuildDir;
-pub(crate) use host::{Attached, EMULATOR, Host};
+pub(crate) use executor::{SandboxExecutor, check_host};
 pub(crate) use incremental::IncrementalDir;
 pub(crate) use installer::SandboxInstaller;
 pub(crate) use root::MOUNT_POINTS;

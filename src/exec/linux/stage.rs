@@ -8,13 +8,14 @@ use frit_sandbox::{Mount, Network, Spec};
 
 use super::incremental::IncrementalDir;
 use super::{root, sysfs};
-use crate::exec::{Job, Persistence, cache_folder};
+use crate::exec::cache_folder::CacheFolder;
+use crate::exec::{Job, Persistence};
 use crate::model::derivation::{Script, ScriptKind};
 use crate::model::fault::{Fault, Result};
 use crate::model::recipe_format::RecipeFormat;
 use crate::model::root_env::DEFAULT_PATH;
-use crate::model::tree::{FILE_TIME, Node};
-use crate::store::{Scratch, StateDir, Store};
+use crate::model::tree::Node;
+use crate::store::{Scratch, Store};
 
 const SCRIPT: &str = "/frit/script";
 
@@ -27,8 +28,7 @@ pub(super) struct Stage {
     pub(super) build: Scratch,
     pub(super) out: Scratch,
     pub(super) tmp: Scratch,
-    _scratch: Vec<Scratch>,
-    _caches: Vec<StateDir>,
+    _caches: Vec<CacheFolder>,
     pub(super) incremental: Option<IncrementalDir>,
 }
 
@@ -59,26 +59,15 @@ impl Stage {
             None => mounts.extend(input_mounts(store, script)?),
         }
 
-        let (mut scratch, mut caches) = (Vec::new(), Vec::new());
-        let names = &job.limits.caches;
-        mounts.extend((!names.is_empty()).then(|| Mount::Tmpfs { target: "/cache".into() }));
-        for name in names {
-            let folder = if job.persistence == Persistence::Nothing {
-                scratch.push(store.step_folder()?);
-                scratch[scratch.len() - 1].path()
-            } else {
-                caches.push(cache_folder::open(store, project, job, script, name)?);
-                caches[caches.len() - 1].path()
-            };
-            mounts.push(bind(folder, &format!("/cache/{name}"), true));
-        }
+        let caches = CacheFolder::open_all(store, project, job, script)?;
+        mounts.extend(cache_mounts(&job.limits.caches, &caches));
         mounts.extend(job.attached.mounts.iter().cloned());
         if script.kind == ScriptKind::Bench {
             sysfs::add_processors(&mut mounts);
         }
 
         let spec = spec(store, job, script, mounts)?;
-        Ok(Self { spec, build, out, tmp, _scratch: scratch, _caches: caches, incremental })
+        Ok(Self { spec, build, out, tmp, _caches: caches, incremental })
     }
 }
 
@@ -125,6 +114,13 @@ fn input_mounts(store: &Store, script: &Script) -> Result<Vec<Mount>> {
     Ok([Mount::Tmpfs { target: "/in".into() }].into_iter().chain(mounts).collect())
 }
 
+pub(super) fn cache_mounts(names: &[String], folders: &[CacheFolder]) -> Vec<Mount> {
+    let top = (!names.is_empty()).then(|| Mount::Tmpfs { target: "/cache".into() });
+    let mount =
+        |(name, folder): (_, &CacheFolder)| bind(folder.path(), &format!("/cache/{name}"), true);
+    top.into_iter().chain(names.iter().zip(folders).map(mount)).collect()
+}
+
 pub(super) fn bind(source: &Path, target: &str, writable: bool) -> Mount {
     Mount::Bind { source: source.into(), target: target.into(), writable }
 }
@@ -136,8 +132,6 @@ fn environment(job: &Job, script: &Script) -> BTreeMap<String, String> {
         ("HOME", "/tmp".to_owned()),
         ("TZ", "UTC".to_owned()),
         ("LANG", "C.UTF-8".to_owned()),
-        ("SOURCE_DATE_EPOCH", FILE_TIME.to_string()),
-        ("FRIT_JOBS", job.limits.cores.to_string()),
     ];
     if script.format() >= RecipeFormat::Two {
         let folders = [
@@ -151,12 +145,7 @@ fn environment(job: &Job, script: &Script) -> BTreeMap<String, String> {
     env.extend(
         (script.kind == ScriptKind::Bench).then(|| (sysfs::VARIABLE.0, sysfs::VARIABLE.1.into())),
     );
-    if let Some(shard) = script.shard {
-        env.extend([
-            ("FRIT_SHARD", shard.index.to_string()),
-            ("FRIT_SHARDS", shard.of.to_string()),
-        ]);
-    }
+    env.extend(job.variables(script));
     let env = env.into_iter().map(|(name, value)| (name.to_owned(), value));
     env.chain(job.attached.env.iter().cloned()).collect()
 }

@@ -8,6 +8,7 @@ mod fuzz;
 mod name;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::sync::Arc;
 
@@ -44,6 +45,11 @@ impl Tree {
         let mut dirs = Dirs::default();
         measure(root, 0, &mut find, &mut dirs, &mut HashMap::default())?;
         Ok(Self { root, dirs })
+    }
+
+    /// Fails with a path that Windows cannot hold, if there is one.
+    pub(crate) fn check_for_windows(&self) -> Result<(), Error> {
+        windows::check(self.digest(), |digest| self.dir(digest))
     }
 
     pub(crate) fn digest(&self) -> Digest {

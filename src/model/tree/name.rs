@@ -26,6 +26,8 @@ pub(crate) enum Error {
     NotFolder(TreePath),
     #[error("`{0}` does not exist")]
     NotFound(TreePath),
+    #[error("Windows cannot hold `{path}`: {why}")]
+    NotOnWindows { path: TreePath, why: String },
     #[error("the listing of folder {0} is missing")]
     MissingDir(Digest),
     #[error("a folder listing is damaged: {0}")]

@@ -8,6 +8,7 @@ use super::{targets, write};
 use crate::model::size::ByteSize;
 use crate::plan::{Planner, Target, Work};
 use crate::recipe::{Kind, Origin, Project, ScriptSpec, Source};
+use crate::sys::RealPath;
 
 fn work(dir: &Path, sets: &[(&str, &str)], reference: &str) -> Work {
     let sets: Vec<_> =
@@ -110,7 +111,7 @@ deb = { debian = "zlib", suite = "trixie" }
 file = { url = "file:x y.tar", sha256 = "E3B0C44298FC1C149AFBF4C8996FB92427AE41E4649B934CA495991B7852B855" }
 "#,
     );
-    let top = dir.path().canonicalize().unwrap();
+    let top = dir.path().real_path().unwrap();
     let at = |path: &str| top.join(path).display().to_string();
     assert_eq!(Project::find(&top.join("a/b")).unwrap(), top);
     assert_eq!(Project::load(&top, &[]).unwrap().caches, [at("cache"), "s3://bucket/x".to_owned()]);

@@ -16,6 +16,7 @@ use crate::settings;
 use crate::source::download::Location;
 use crate::source::program::{Program, without_passwords};
 use crate::source::{Context, Error, Result};
+use crate::sys::RealPath;
 
 const MICROMAMBA: Program = Program {
     name: "micromamba",
@@ -65,7 +66,7 @@ impl Channels {
         if let Some(path) = folder {
             let unreadable =
                 |cause| Error::Unreadable { what: "channel", path: path.clone(), cause };
-            let url = Url::from_file_path(path.canonicalize().map_err(unreadable)?);
+            let url = Url::from_file_path(path.real_path().map_err(unreadable)?);
             return Location::parse(url.expect("a canonical path is absolute").as_str());
         }
         let of_environment = std::env::var("CONDA_CHANNEL_ALIAS").ok().filter(|it| !it.is_empty());

@@ -114,6 +114,7 @@ impl Pinned {
             .with("platform", self.pin.platform.clone())
             .with("packages", Value::from_iter(self.pin.files.iter().map(entry)));
         if self.is_for_windows() {
+            // A Windows step has conda's folders in its `PATH` anyway.
             return builtin;
         }
         let variables = [("CONDA_PREFIX".to_owned(), PREFIX.to_owned())].into();

@@ -24,7 +24,7 @@ pub(in crate::source) fn commits(
     url: &str,
     references: &[&str],
 ) -> Result<Vec<String>> {
-    if !url.starts_with('/') {
+    if !Path::new(url).is_absolute() {
         Mirror::open(context, url)?.fetch_all()?;
     }
     with_repository(context, url, |repository| {
@@ -70,7 +70,7 @@ fn with_repository<T>(
     url: &str,
     use_it: impl FnOnce(&Repository) -> Result<T>,
 ) -> Result<T> {
-    if url.starts_with('/') {
+    if Path::new(url).is_absolute() {
         use_it(&Repository::open(Path::new(url), &context.events)?)
     } else {
         use_it(&Mirror::open(context, url)?.repository)

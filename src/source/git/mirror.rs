@@ -36,7 +36,9 @@ impl<'a> Mirror<'a> {
         let state_dir =
             context.store.state_dir("git", Digest::of(without_passwords(url).as_bytes()))?;
         let repository = Repository::bare(&state_dir.path().join(FOLDER), &context.events);
-        let offline = context.offline && !url.starts_with("file:") && !url.starts_with('/');
+        let offline = context.offline
+            && !url.starts_with("file:")
+            && !std::path::Path::new(url).is_absolute();
         let mirror = Self { repository, url, offline, state_dir, knows_format: Cell::new(false) };
         // A git that was killed leaves lock files, and nobody should have to remove those by hand.
         if mirror.path(BUSY).exists() || !mirror.path(FOLDER).exists() {

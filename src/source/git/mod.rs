@@ -24,7 +24,7 @@ pub(super) use history::{commits, first_parents, lineage};
 pub(crate) use lineage::Lineage;
 use mirror::Mirror;
 use repository::Repository;
-pub(super) use repository::tracked_files;
+pub(super) use repository::{modes_and_line_ends, tracked_files};
 
 use super::lock::{Commit, GitPin, Pin, Question};
 use super::own_files::OwnFiles;
@@ -35,7 +35,7 @@ use crate::model::event::Events;
 use crate::model::recipe_format::RecipeFormat;
 use crate::model::tree::TreePath;
 use crate::recipe::IncludedProject;
-use crate::sys;
+use crate::sys::{self, RealPath};
 
 const WORKTREE: &str = ":worktree";
 
@@ -55,7 +55,7 @@ pub(super) fn resolve(
     selection: Selection,
 ) -> Result<Export> {
     let Wanted { url, reference, submodules, .. } = *wanted;
-    if !url.starts_with('/') {
+    if !Path::new(url).is_absolute() {
         let pin = pin_remote(context, step, wanted)?;
         let checkout = Checkout::of(Home::Remote(url.to_owned()), pin.commit.clone());
         return Ok(Export::new(checkout, pin.time, submodules, selection, Some(pin)));
@@ -133,14 +133,14 @@ fn top_above(path: &Path) -> Option<&Path> {
 
 /// What differs from the last commit under `path`, relative to it. It is empty outside a repository.
 pub(crate) fn uncommitted(path: &Path, events: &Events) -> Result<Vec<TreePath>> {
-    let Ok(path) = path.canonicalize() else { return Ok(Vec::new()) };
+    let Ok(path) = path.real_path() else { return Ok(Vec::new()) };
     let Some(top) = top_above(&path) else { return Ok(Vec::new()) };
     let status = "--literal-pathspecs status --porcelain -z --no-renames --untracked-files=all --";
     let arguments = status.split(' ').map(Path::new).chain([&*path]);
     let listing = Repository::at(top, events).read(arguments)?;
     let changed = repository::records(&listing).filter_map(|line| {
         let name = top.join(sys::path_of(line.get(3..)?));
-        TreePath::parse(sys::bytes_of(&name.strip_prefix(&path).ok()?)).ok()
+        TreePath::parse(sys::slashed(name.strip_prefix(&path).ok()?)).ok()
     });
     Ok(changed.collect())
 }

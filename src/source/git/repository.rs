@@ -9,7 +9,7 @@ use crate::source::lock::Commit;
 use crate::source::program::{Answer, Program};
 use crate::source::{Error, Result};
 use crate::store::Store;
-use crate::sys;
+use crate::sys::{self, RealPath};
 
 pub(super) const GIT: Program = Program { name: "git", remedy: "git sources need it installed" };
 
@@ -85,7 +85,7 @@ impl Repository {
         let answer = self.ask(["rev-parse", "--show-toplevel"])?;
         let top =
             answer.map_err(|said| Error::NotRepository { path: self.folder.clone(), said })?;
-        Ok(fs_err::canonicalize(as_path(&top))?)
+        Ok(as_path(&top).real_path()?)
     }
 
     /// Where git keeps `path` among its own files.
@@ -165,4 +165,9 @@ pub(in crate::source) fn tracked_files(top: &Path, events: &Events) -> Result<Ve
     let mut paths: Vec<_> = records(&listing).map(<[u8]>::to_vec).collect();
     paths.sort();
     Ok(paths)
+}
+
+/// What git says of each tracked file under `folder`, with its path from there.
+pub(in crate::source) fn modes_and_line_ends(folder: &Path, events: &Events) -> Result<Vec<u8>> {
+    Repository::at(folder, events).read(["ls-files", "-z", "--stage", "--eol"])
 }

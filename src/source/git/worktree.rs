@@ -14,7 +14,7 @@ use crate::model::tree::{LinkTarget, Name, TreePath};
 use crate::source::own_files::OwnFilesIn;
 use crate::source::select::{Leaf, Selection, joined};
 use crate::source::{Context, Error, Result};
-use crate::sys::{self, FolderHandle, Kind};
+use crate::sys::{self, FolderHandle, Kind, RealPath};
 
 /// Settings with which git would look less closely are overruled.
 const STATUS: [&str; 11] = [
@@ -133,7 +133,7 @@ impl Reader<'_> {
         };
         // A folder above may have become a link, and what lies beyond that is not in the work tree.
         let is_reachable = on_disk.parent().is_some_and(|parent| {
-            parent.canonicalize().is_ok_and(|real| real == parent && real.is_dir())
+            parent.real_path().is_ok_and(|real| real == parent && real.is_dir())
         });
         let metadata = match FolderHandle::current().metadata(&on_disk) {
             _ if !is_reachable => return Ok(Some(Edit::Remove)),
@@ -148,7 +148,7 @@ impl Reader<'_> {
         }
         Ok(Some(if metadata.kind == Kind::Link {
             let target = on_disk.read_link().map_err(unreadable)?;
-            Edit::Put(Leaf::Link(LinkTarget::new(sys::bytes_of(&target))?))
+            Edit::Put(Leaf::Link(LinkTarget::new(sys::slashed(&target))?))
         } else if metadata.kind == Kind::File {
             let executable = suspect.is_executable.unwrap_or(metadata.is_executable);
             let contents = std::fs::File::open(&on_disk).map_err(unreadable)?;

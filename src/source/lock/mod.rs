@@ -30,6 +30,7 @@ use crate::model::digest::Digest;
 use crate::model::event::Events;
 use crate::recipe::{LOCK_FILE, Project};
 use crate::sync::locked;
+use crate::sys::RealPath;
 
 /// A new lock is written under a name that starts so, and then renamed.
 pub(super) const TEMPORARY_PREFIX: &str = ".frit.lock.";
@@ -296,7 +297,7 @@ impl Lock {
         if state.unsaved.is_empty() || !self.options.write_lock || self.options.locked {
             return Ok(());
         }
-        let (folder, _) = fs_err::File::open(&self.folder)?.into_parts();
+        let folder = crate::sys::open_folder_lock(&self.folder)?;
         // Some network file systems cannot lock a folder. The rename still keeps the file whole.
         let _ = folder.lock();
         let before = read(&self.path)?;
@@ -321,14 +322,14 @@ impl Lock {
 
     fn replace_with(&self, text: &str) -> io::Result<()> {
         // A lock that several projects share through a link stays shared, also before it exists.
-        let path = self.path.canonicalize().unwrap_or_else(|_| {
+        let path = self.path.real_path().unwrap_or_else(|_| {
             self.path.read_link().map_or(self.path.clone(), |target| self.folder.join(target))
         });
         let folder = path.parent().unwrap_or(&self.folder);
         let mut file = crate::sys::temporary_file(folder, TEMPORARY_PREFIX)?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|error| error.error)
+        crate::sys::persist(file, &path)
     }
 }
 

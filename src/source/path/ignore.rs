@@ -135,7 +135,7 @@ impl IgnoreFile {
             }
             Patterns::parse(&text)
         });
-        parsed.ignores(sys::bytes_of(&path.strip_prefix(&self.folder).ok()?), is_folder)
+        parsed.ignores(&sys::slashed(path.strip_prefix(&self.folder).ok()?), is_folder)
     }
 }
 
@@ -165,7 +165,7 @@ impl Repository {
             })
         });
         let Ok(path) = path.strip_prefix(&self.top) else { return false };
-        let path = sys::bytes_of(&path);
+        let path = &*sys::slashed(path);
         let first_from =
             |start: &[u8]| tracked.get(tracked.partition_point(|one| one.as_slice() < start));
         let inside = [path, b"/"].concat();

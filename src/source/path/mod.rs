@@ -1,5 +1,6 @@
 //! Snapshots of a folder on this disk. When nothing has changed, one costs a `stat` for each entry.
 
+mod as_on_linux;
 #[cfg(test)]
 mod fuzz;
 mod ignore;
@@ -22,6 +23,7 @@ use super::{Context, Error, Result, VERSION};
 use crate::model::derivation::{Builtin, Derivation};
 use crate::model::digest::Digest;
 use crate::model::tree::{self, Dir, File, Name, Node, Tree};
+use crate::sys::RealPath;
 use crate::{store, sys};
 
 pub(super) struct Snapshot {
@@ -29,7 +31,7 @@ pub(super) struct Snapshot {
     seen: Folder,
     /// Names the state folder that holds `seen` between runs.
     id: Digest,
-    /// What `strip` made of it.
+    /// What it is after `strip`, and without git's changes for Windows.
     reshaped: Option<Tree>,
 }
 
@@ -42,10 +44,10 @@ impl Snapshot {
         selection: &Selection,
     ) -> Result<Self> {
         let unreadable = |cause| Error::Unreadable { what: "source", path: path.to_owned(), cause };
-        let whole = path.canonicalize().map_err(unreadable)?;
+        let whole = path.real_path().map_err(unreadable)?;
         if whole.is_dir() && selection.strip == 0 {
             let top = whole.join(selection.subdir.to_path_buf());
-            if !top.is_dir() || top.canonicalize().map_err(unreadable)? != top {
+            if !top.is_dir() || top.real_path().map_err(unreadable)? != top {
                 return Err(Error::NoSubdir { subdir: selection.subdir.clone(), hint: "" });
             }
             return Self::walk(context, own_files, top, None, selection);
@@ -59,7 +61,7 @@ impl Snapshot {
         };
         let mut snapshot = Self::walk(context, own_files, top, alone, &Selection::default())?;
         let mut selected = Selected::new(selection);
-        selected.offer_tree(&snapshot.walked()?)?;
+        selected.offer_tree(&snapshot.tree()?)?;
         snapshot.reshaped = Some(selected.finish()?);
         Ok(snapshot)
     }
@@ -93,7 +95,16 @@ impl Snapshot {
         if walk.refresh(&mut seen)? {
             seen.save(state_dir.path())?;
         }
-        Ok(Self { top, seen, id, reshaped: None })
+        let mut snapshot = Self { top, seen, id, reshaped: None };
+        if cfg!(windows) {
+            let (Context { store, events, .. }, walked) = (context, snapshot.walked()?);
+            snapshot.reshaped = as_on_linux::restore(store, events, &snapshot.top, &walked)?;
+        }
+        Ok(snapshot)
+    }
+
+    fn tree(&self) -> Result<Tree, tree::Error> {
+        self.reshaped.clone().map_or_else(|| self.walked(), Ok)
     }
 
     pub(super) fn digest(&self) -> Digest {
@@ -126,7 +137,7 @@ impl Snapshot {
             None => store.add_dirs(self.new_listings(context)?)?,
         }
         if !store.holds(&Node::Dir(self.digest()))? {
-            let tree = self.reshaped.clone().map_or_else(|| self.walked(), Ok)?;
+            let tree = self.tree()?;
             self.read_again(context, store.missing_files(&tree.files())?)?;
             store.add_tree(&tree)?;
         }

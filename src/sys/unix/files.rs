@@ -1,11 +1,13 @@
 //! Creating, opening and syncing files by their paths.
 
+use std::collections::BTreeSet;
 use std::fs::{DirBuilder, File, Permissions};
 use std::io;
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::fs::{Advice, FallocateFlags, FileType, OFlags};
 use tempfile::NamedTempFile;
@@ -63,7 +65,27 @@ pub(crate) fn stdout_is_file() -> bool {
     rustix::fs::fstat(io::stdout()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file())
 }
 
-/// Makes all that was written to the file system of `file` durable, by any program.
-pub(crate) fn sync_file_system(file: &File) -> io::Result<()> {
-    Ok(rustix::fs::syncfs(file)?)
+/// Gives a temporary file the name `path`, in place of any file that has it.
+pub(crate) fn persist(file: NamedTempFile, path: &Path) -> io::Result<()> {
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Gives a file or folder the present time. The kernel's own clock is too coarse to order two runs.
+pub(crate) fn touch(path: &Path) -> io::Result<()> {
+    File::open(path)?.set_modified(SystemTime::now())
+}
+
+/// Makes `files` durable, with their names in all folders up to `top`.
+pub(crate) fn sync_files(top: &Path, files: &[PathBuf]) -> io::Result<()> {
+    // More are synced with the whole file system, which is one call, but also waits for what other
+    // programs have written.
+    const FEW: usize = 64;
+
+    if files.len() > FEW {
+        return Ok(rustix::fs::syncfs(File::open(top)?)?);
+    }
+    let inside = |path: &&Path| path.starts_with(top);
+    let all =
+        BTreeSet::from_iter(files.iter().flat_map(|path| path.ancestors().take_while(inside)));
+    all.into_iter().rev().try_for_each(|path| fs_err::File::open(path)?.sync_all())
 }

@@ -112,6 +112,11 @@ impl FolderHandle {
         }
     }
 
+    /// Makes the file `name` durable.
+    pub(crate) fn sync_file(&self, name: &Path) -> io::Result<()> {
+        self.open_file(name)?.sync_all()
+    }
+
     /// Removes a file or a link.
     pub(crate) fn remove_file(&self, name: &Path) -> io::Result<()> {
         Ok(fs::unlinkat(self.fd(), name, AtFlags::empty())?)

@@ -1,5 +1,7 @@
 //! What this machine is.
 
+use std::path::{Path, PathBuf};
+
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
@@ -7,9 +9,14 @@ pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-/// As many as this process may use.
-pub(crate) fn host_cores() -> u32 {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
+/// Where programs keep a user's settings.
+pub(crate) fn config_folder() -> Option<PathBuf> {
+    Some(Path::new(&std::env::var_os("HOME")?).join(".config"))
+}
+
+/// Where programs keep what they can make again.
+pub(crate) fn cache_folder() -> Option<PathBuf> {
+    Some(Path::new(&std::env::var_os("HOME")?).join(".cache"))
 }
 
 /// Differs after each start of the machine.

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 // rustix has no locks on open file descriptions.
@@ -12,6 +12,26 @@ use nix::libc;
 
 use super::folder::FolderHandle;
 use super::modes::set_mode;
+
+/// For the locks of all users. Not `TMPDIR`, which differs between the CI jobs that most need to be
+/// kept apart.
+pub(crate) fn lock_folder() -> PathBuf {
+    "/tmp".into()
+}
+
+/// What to lock for a whole folder.
+pub(crate) fn open_folder_lock(folder: &Path) -> io::Result<File> {
+    File::open(folder)
+}
+
+/// Marks a new file as in use until it is closed. Others can still read it.
+pub(crate) fn claim(file: &File) -> io::Result<()> {
+    file.lock()
+}
+
+pub(crate) fn is_claimed(file: &File) -> bool {
+    file.try_lock_shared().is_err()
+}
 
 /// Opens a lock file that all users share, and creates it if it is absent. It may be another
 /// user's: reading is enough to lock it, and a link is not followed.

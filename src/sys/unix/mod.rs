@@ -8,5 +8,5 @@ pub(super) mod modes;
 pub(super) mod paths;
 pub(super) mod process;
 pub(super) mod remove;
-pub(crate) mod signals;
+pub(super) mod signals;
 mod stat;

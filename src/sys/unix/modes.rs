@@ -1,9 +1,10 @@
 //! The modes and the owner that a step sees. A tree records only whether a file is executable.
 
-use std::fs::{File, Permissions};
+use std::fs::{File, FileTimes, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::SystemTime;
 
 pub(super) fn mode(executable: bool) -> u32 {
     if executable { 0o755 } else { 0o644 }
@@ -19,10 +20,14 @@ pub(crate) fn has_mode(file: &File, executable: bool) -> io::Result<bool> {
     Ok(file.metadata()?.permissions().mode() & 0o7777 == mode(executable))
 }
 
-/// Makes the user that steps run as its owner. That is frit's own user, unless frit is root.
-pub(crate) fn give_file_to_steps(file: &File) -> io::Result<()> {
-    let Some((user, group)) = frit_sandbox::step_owner() else { return Ok(()) };
-    std::os::unix::fs::fchown(file, Some(user), Some(group))
+/// Gives a stored file the owner, the time and the mode that a step must see through a hard link.
+/// The owner is frit's own user, unless frit is root.
+pub(crate) fn normalize_stored(file: &File, time: SystemTime, executable: bool) -> io::Result<()> {
+    if let Some((user, group)) = frit_sandbox::step_owner() {
+        std::os::unix::fs::fchown(file, Some(user), Some(group))?;
+    }
+    file.set_times(FileTimes::new().set_accessed(time).set_modified(time))?;
+    set_mode(file, executable)
 }
 
 /// If frit is root and `path` is another user's, that user's id. What root wrote there would be out

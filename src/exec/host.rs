@@ -1,23 +1,23 @@
 //! What this machine offers to a step, and what of it goes into the step's key.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use frit_sandbox::{Arch, Emulator, Mount};
 use serde_json::Value;
 
-use super::device::{self, Device, Found};
-use crate::exec::needs::{CPU, DEVICE, Requirements};
+use super::device::{Device, Found};
+use super::needs::{CPU, DEVICE, EMULATOR, PROFILE, Requirements, WINDOWS};
+use super::platform::{self, Emulator, Mount};
 use crate::model::fault::{Fault, Result};
 use crate::model::system::System;
 use crate::settings::{DeviceProfile, Settings};
 use crate::sync::locked;
 use crate::sys;
 
-/// The name of the emulator among a derivation's facts of the host.
-pub(crate) const EMULATOR: &str = "emulator";
+/// The label that a host has for the steps of Windows that it runs under Wine.
+const WINE: &str = "wine";
 
 /// How long a probe's answer is used, so that the cells of a matrix do not each wait for one. It is
 /// short because a long run may outlive an upgrade of the driver.
@@ -30,9 +30,11 @@ pub(crate) struct Host {
     pub(crate) system: System,
     pub(crate) labels: BTreeSet<String>,
     pub(crate) emulate: bool,
+    devices: BTreeMap<String, DeviceProfile>,
     profiles: BTreeMap<String, DeviceProfile>,
     emulators: BTreeMap<String, PathBuf>,
-    gpus: OnceLock<Vec<&'static str>>,
+    /// The devices and profiles that frit has found by itself.
+    built_in: OnceLock<Vec<&'static str>>,
     probes: Mutex<BTreeMap<String, Probe>>,
 }
 
@@ -45,96 +47,117 @@ pub(crate) struct Attached {
     pub(super) env: Vec<(String, String)>,
     pub(super) emulator: Option<Emulator>,
     devices: Vec<Arc<Device>>,
-    emulator_file: Option<Arc<Device>>,
+    /// Those of profiles and of the emulator, which many steps can use at once.
+    shared: Vec<Arc<Device>>,
 }
 
 impl Host {
     pub(crate) fn new(settings: &Settings, labels: &[String]) -> Self {
+        let wine = (cfg!(windows) && platform::uses_wine()).then(|| WINE.to_owned());
         Self {
             name: settings.host_name(),
             system: System::host(),
-            labels: labels.iter().chain(&settings.labels).cloned().collect(),
+            labels: labels.iter().chain(&settings.labels).cloned().chain(wine).collect(),
             emulate: false,
-            profiles: settings.devices.clone(),
+            devices: settings.devices.clone(),
+            profiles: settings.profiles.clone(),
             emulators: settings.emulators.clone(),
-            gpus: OnceLock::new(),
+            built_in: OnceLock::new(),
             probes: Mutex::default(),
         }
     }
 
-    /// Lets it run steps of a foreign architecture.
+    /// Lets it run steps of a foreign system.
     pub(crate) fn emulating(self, emulate: bool) -> Self {
         Self { emulate, ..self }
     }
 
-    /// What of `wanted` this host lacks. Devices are named only if nothing else is lacking.
+    /// What of `wanted` this host lacks. Devices and profiles are named only if nothing else is lacking.
     pub(crate) fn lacks(&self, wanted: &Requirements) -> Vec<String> {
+        let is_under_wine = self.may_emulate(wanted) && wanted.has_emulator && cfg!(unix);
+        let is_under_qemu =
+            self.may_emulate(wanted) && platform::emulator_for(&wanted.system).is_some();
         let mut lacking = Vec::new();
-        if wanted.system != self.system && self.emulated(wanted).is_none() {
+        if wanted.system != self.system && !is_under_wine && !is_under_qemu {
             lacking.push(wanted.system.to_string());
         }
-        lacking.extend(wanted.labels.iter().filter(|label| !self.labels.contains(*label)).cloned());
+        let has = |label: &String| self.labels.contains(label) || is_under_wine && label == WINE;
+        lacking.extend(wanted.labels.iter().filter(|label| !has(label)).cloned());
         if lacking.is_empty() {
-            let absent = wanted.devices.iter().filter(|name| !self.offers(name));
-            lacking.extend(absent.map(|name| format!("device {name}")));
+            let devices = wanted.devices.iter().filter(|name| !self.offers_device(name));
+            lacking.extend(devices.map(|name| format!("{DEVICE}{name}")));
+            let profiles =
+                wanted.profiles.iter().filter(|name| self.profiles().all(|it| it != *name));
+            lacking.extend(profiles.map(|name| format!("{PROFILE}{name}")));
         }
         lacking
     }
 
     /// The names of the devices that it offers.
     pub(crate) fn devices(&self) -> impl Iterator<Item = &str> {
-        let built_in = device::PROFILES.into_iter().filter(|name| self.offers(name));
-        let mut names: Vec<&str> = built_in.collect();
-        names.extend(self.profiles.keys().map(String::as_str));
-        names.into_iter()
+        let built_in = platform::DEVICES.iter().copied().filter(|name| self.offers_device(name));
+        built_in.chain(self.devices.keys().map(String::as_str))
+    }
+
+    /// The names of the profiles that it offers.
+    pub(crate) fn profiles(&self) -> impl Iterator<Item = &str> {
+        let built_in = platform::PROFILES.iter().copied().filter(|name| self.has_found(name));
+        built_in.chain(self.profiles.keys().map(String::as_str))
     }
 
     /// A label such as `gpu-amd` is a promise: if the card is then not found, that is a fault.
-    fn offers(&self, name: &str) -> bool {
-        let is_present = |profile: &&str| device::find(profile, Path::new("/")).is_some();
-        self.profiles.contains_key(name)
+    fn offers_device(&self, name: &str) -> bool {
+        self.devices.contains_key(name)
             || self.labels.contains(&format!("gpu-{name}"))
-            || self
-                .gpus
-                .get_or_init(|| device::PROFILES.into_iter().filter(is_present).collect())
-                .contains(&name)
+            || platform::DEVICES.contains(&name) && self.has_found(name)
     }
 
-    /// The architecture to emulate. A real device is no use to a foreign driver.
-    fn emulated(&self, wanted: &Requirements) -> Option<Arch> {
-        let is_foreign = wanted.system != self.system;
-        let applies = self.emulate && is_foreign && !wanted.native && wanted.devices.is_empty();
-        match wanted.system.as_str() {
-            "aarch64-linux" if applies => Some(Arch::Aarch64),
-            "x86_64-linux" if applies => Some(Arch::X86_64),
-            _ => None,
-        }
+    fn has_found(&self, name: &str) -> bool {
+        let all = platform::DEVICES.iter().chain(platform::PROFILES).copied();
+        let search = || all.filter(|name| platform::find(name).is_some()).collect();
+        self.built_in.get_or_init(search).contains(&name)
+    }
+
+    fn may_emulate(&self, wanted: &Requirements) -> bool {
+        self.emulate && wanted.system != self.system && wanted.allows_emulation()
     }
 
     /// Probes what the step asks of this host.
     pub(crate) fn attach(&self, wanted: &Requirements) -> Result<Arc<Attached>> {
         let mut attached = Attached::default();
-        if let Some(arch) = self.emulated(wanted) {
+        if let Some(emulator) =
+            platform::emulator_for(&wanted.system).filter(|_| self.may_emulate(wanted))
+        {
             let program = self.emulator(wanted.system.arch())?;
             let mut found = Found::default();
             found.profile.files.insert("/qemu".into(), program.clone());
             let probed = self.probed(&format!("{EMULATOR} {}", wanted.system), || Ok(found))?;
             attached.facts.insert(EMULATOR.into(), probed.fingerprint["files"]["/qemu"].clone());
-            (attached.emulator, attached.emulator_file) =
-                (Some(Emulator { program, arch }), Some(probed));
+            attached.emulator = Some(emulator(program));
+            attached.shared.push(probed);
+        }
+        if wanted.system.is_windows() {
+            attached.facts.extend(platform::windows_facts()?.map(|facts| (WINDOWS.into(), facts)));
         }
         if wanted.cpu {
             attached.facts.insert(CPU.into(), sys::host_cpu()?.into());
         }
+        let find = |name: &String, defined: &BTreeMap<_, DeviceProfile>, kind| match defined
+            .get(name)
+        {
+            Some(profile) => Ok(Found { profile: profile.clone(), ..Found::default() }),
+            None => platform::find(name)
+                .ok_or_else(|| format!("no such {kind} was found, and the settings define none")),
+        };
+        for name in &wanted.profiles {
+            let fact = format!("{PROFILE}{name}");
+            let profile = self.probed(&fact, || find(name, &self.profiles, "profile"))?;
+            attached.add(fact, &profile);
+            attached.shared.push(profile);
+        }
         for name in &wanted.devices {
-            let device = self.probed(name, || match self.profiles.get(name) {
-                Some(profile) => Ok(Found { profile: profile.clone(), ..Found::default() }),
-                None => device::find(name, Path::new("/"))
-                    .ok_or_else(|| "no such GPU was found, and the settings define none".into()),
-            })?;
-            attached.facts.insert(format!("{DEVICE}{name}"), device.fingerprint.clone());
-            attached.mounts.extend(device.mounts.iter().cloned());
-            attached.env.extend(device.env.clone());
+            let device = self.probed(name, || find(name, &self.devices, "GPU"))?;
+            attached.add(format!("{DEVICE}{name}"), &device);
             attached.devices.push(device);
         }
         // Whatever is attached leaves a fact for the key.
@@ -187,14 +210,20 @@ impl Attached {
         NOTHING.clone()
     }
 
+    fn add(&mut self, fact: String, device: &Device) {
+        self.facts.insert(fact, device.fingerprint.clone());
+        self.mounts.extend(device.mounts.iter().cloned());
+        self.env.extend(device.env.clone());
+    }
+
     /// The names of the machine's locks on its devices.
     pub(crate) fn device_locks(&self) -> impl Iterator<Item = &String> {
         self.devices.iter().flat_map(|device| &device.locks)
     }
 
-    /// Fails if a driver or emulator changed after its probe: the result would have the wrong key.
+    /// Fails if a driver, a toolchain or an emulator changed after its probe: the result would have the wrong key.
     pub(super) fn check_unchanged(&self) -> Result<()> {
-        let mut all = self.devices.iter().chain(&self.emulator_file);
+        let mut all = self.devices.iter().chain(&self.shared);
         match all.find_map(|device| Some((device, device.files.changed()?))) {
             Some((device, path)) => Err(Fault::machine(format!(
                 "{}, of `{}`, changed after it was probed",

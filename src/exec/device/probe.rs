@@ -2,32 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Seek};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use frit_sandbox::Mount;
-use nix::unistd::{AccessFlags, access};
 use serde_json::{Value, json};
 
 use super::files::HostFiles;
+use super::found::Found;
+use crate::exec::platform::{self, Mount};
 use crate::model::digest::Digest;
 use crate::settings::DeviceProfile;
 
 /// A GPU that has hung often hangs whatever asks it a question.
 const PROBE_TIME: Duration = Duration::from_secs(60);
 const PROBE_OUTPUT: u64 = 64 * 1024;
-
-/// A profile, whether the host's settings wrote it or frit found it.
-#[derive(Default)]
-pub(crate) struct Found {
-    pub(crate) profile: DeviceProfile,
-    /// Which hardware it is, and its kernel driver's version.
-    pub(crate) identity: BTreeMap<String, String>,
-    /// Parts of `/sys` that the driver reads.
-    pub(crate) sysfs: Vec<PathBuf>,
-}
 
 #[derive(Debug)]
 pub(crate) struct Device {
@@ -44,15 +32,15 @@ impl Device {
     pub(crate) fn probe(name: &str, found: Found) -> Result<Self, String> {
         let Found { profile, identity, sysfs } = found;
         let DeviceProfile { nodes, files: places, env, probe } = profile;
-        if let Some(path) = nodes
-            .iter()
-            .chain(places.keys())
-            .chain(places.values())
-            .find(|path| !path.is_absolute())
+        // On Windows a file stays where it is, and its key is only a name for it.
+        let targets = places.keys().filter(|_| cfg!(unix));
+        if let Some(path) =
+            nodes.iter().chain(targets).chain(places.values()).find(|path| !path.is_absolute())
         {
             return Err(format!("{} is not an absolute path", path.display()));
         }
-        let mut locks = nodes.iter().map(|node| check_node(node)).collect::<Result<Vec<_>, _>>()?;
+        let mut locks =
+            nodes.iter().map(|node| platform::check_node(node)).collect::<Result<Vec<_>, _>>()?;
         if locks.is_empty() {
             locks.push(Digest::of(name.as_bytes()).short());
         }
@@ -68,38 +56,9 @@ impl Device {
         });
         fingerprint.sort_all_objects();
 
-        let bind = |target: PathBuf, source| Mount::Bind { source, target, writable: false };
-        let mut mounts: Vec<Mount> = nodes
-            .into_iter()
-            .map(|node| Mount::Device { source: node.clone(), target: node })
-            .collect();
-        mounts.extend((!sysfs.is_empty()).then(|| Mount::Tmpfs { target: "/sys".into() }));
-        mounts.extend(sysfs.into_iter().map(|path| bind(path.clone(), path)));
-        mounts.extend(places.into_iter().map(|(target, source)| bind(target, source)));
+        let mounts = platform::mounts_for(nodes, sysfs, places);
         Ok(Self { name: name.to_owned(), fingerprint, mounts, env, files, locks })
     }
-}
-
-/// The node's number, if a step will be able to open it.
-fn check_node(node: &Path) -> Result<String, String> {
-    let found = fs_err::metadata(node).map_err(|error| error.to_string())?;
-    if !found.file_type().is_char_device() && !found.file_type().is_block_device() {
-        return Err(format!("{} is not a device node", node.display()));
-    }
-    let (usable, remedy) = match frit_sandbox::step_owner() {
-        Some(_) => (
-            found.mode() & 0o006 == 0o006,
-            "steps do not run as root; run frit as a user in its group, or open it to all",
-        ),
-        None => (
-            access(node, AccessFlags::R_OK | AccessFlags::W_OK).is_ok(),
-            "join the group that owns it",
-        ),
-    };
-    if !usable {
-        return Err(format!("a step could not open {}: {remedy}", node.display()));
-    }
-    Ok(found.rdev().to_string())
 }
 
 /// What a profile's own probe prints.

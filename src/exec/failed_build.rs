@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::{Job, Persistence};
 use crate::model::derivation::Script;
 use crate::model::digest::Digest;
+use crate::model::event::Events;
 use crate::model::fault::{Fault, Result};
 use crate::store::{At, StateDir, Store};
 use crate::sys::remove_tree;
@@ -18,7 +20,16 @@ impl FailedBuildDir {
         Ok(Self(store.state_dir(crate::store::gc::DISPOSABLE, cell)?))
     }
 
-    pub(super) fn keep(&self, build: &Path, script: &Script) -> Result<()> {
+    /// Keeps `build`, if the job that has failed in it is one whose folder is kept.
+    pub(super) fn keep_for(store: &Store, events: &Events, job: &Job, build: &Path) {
+        if let (Persistence::FailedBuild(cell), Some(script)) = (job.persistence, job.script())
+            && let Err(fault) = Self::open(store, cell).and_then(|kept| kept.keep(build, script))
+        {
+            events.warn(format!("its /build could not be kept: {fault}"));
+        }
+    }
+
+    fn keep(&self, build: &Path, script: &Script) -> Result<()> {
         let (derivation, place) = (self.0.path().join("derivation.json"), self.build());
         for old in [&derivation, &place] {
             remove_tree(old).at("remove", old)?;

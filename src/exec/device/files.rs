@@ -1,15 +1,13 @@
 //! Files of the host that a step is given: their digests, and whether they have changed since.
 
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rayon::prelude::*;
 
 use crate::model::digest::{Digest, Hashing};
-use crate::sys::FolderHandle;
+use crate::sys::{self, FolderHandle};
 
 #[derive(Debug)]
 pub(crate) struct HostFiles {
@@ -50,7 +48,7 @@ fn digest(top: &Path, describe: Describe) -> io::Result<Digest> {
     for entry in walk.standard_filters(false).sort_by_file_name(Ord::cmp).build() {
         let entry = entry.map_err(io::Error::other)?;
         let name = entry.path().strip_prefix(&top).unwrap_or(entry.path());
-        hashing.write_all(name.as_os_str().as_bytes())?;
+        hashing.write_all(&sys::slashed(name))?;
         write!(hashing, "\0{}\0", describe(entry.path(), &entry.path().symlink_metadata()?)?)?;
     }
     Ok(hashing.digest())
@@ -64,11 +62,11 @@ fn contents(path: &Path, found: &fs::Metadata) -> io::Result<String> {
     let held = if found.is_file() {
         Digest::of_reader(fs::File::open(path)?)?.0
     } else if found.is_symlink() {
-        Digest::of(fs::read_link(path)?.as_os_str().as_bytes())
+        Digest::of(sys::bytes_of(&fs::read_link(path)?))
     } else if found.is_dir() {
         Digest::of(b"")
     } else {
         return Err(io::Error::other(format!("{} is no file, folder or link", path.display())));
     };
-    Ok(format!("{:o} {held}", found.mode()))
+    Ok(format!("{:o} {held}", crate::exec::platform::mode_of(found)))
 }

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Found;
-
-pub(crate) const PROFILES: [&str; 4] = ["amd", "intel", "nvidia", "qualcomm"];
+use crate::exec::device::Found;
 
 /// What libdrm reads to match a node to its card.
 const SYSFS: [&str; 4] = ["sys/bus/pci", "sys/bus/platform", "sys/dev/char", "sys/devices"];
@@ -21,7 +19,7 @@ const LIBRARY_FOLDERS: [&str; 5] = [
 const NVIDIA_LIBRARIES: &str = "/frit/nvidia";
 
 /// The first GPU of that profile on the machine whose `/` is `top`.
-pub(crate) fn find(profile: &str, top: &Path) -> Option<Found> {
+pub(super) fn find(profile: &str, top: &Path) -> Option<Found> {
     let mut found = match profile {
         "amd" => render_node(top, &["amdgpu"]),
         "intel" => render_node(top, &["i915", "xe"]),
