@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use globset::Glob;
 use indexmap::IndexMap;
 
 use super::cover::{When, cover};
@@ -139,7 +138,7 @@ fn pattern_for(name: &str, names: &BTreeSet<&str>) -> Option<String> {
     let is_harmless = |before: &str| {
         let others = names.range(before..).take_while(|other| other.starts_with(before));
         let mut others = others.filter(|other| !other[before.len()..].starts_with('[')).peekable();
-        Glob::new(name).is_ok_and(|glob| {
+        crate::model::glob::parse(name).is_ok_and(|glob| {
             others.peek().is_none() || {
                 let matcher = glob.compile_matcher();
                 !others.any(|other| matcher.is_match(other))

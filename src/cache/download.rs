@@ -1,7 +1,6 @@
 //! Moving files from a cache's blobs into the store, each checked against its digest first.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::ops::Range;
 
 use foldhash::HashSet;
@@ -172,7 +171,7 @@ impl Download<'_> {
             codec::decompress(&frame, range.end - range.start, &window)
         };
         let mut new = self.store.new_file()?;
-        let mut write = |bytes: Vec<u8>| new.write_all(&bytes).map_err(cannot_store);
+        let mut write = |bytes: Vec<u8>| new.write_through(&bytes).map_err(cannot_store);
         let (count, ahead) = (parts.plain.len(), ahead as usize);
         // Only a file that would keep one core busy after the rest is worth sharing out.
         if packed * count as u64 * *parallel::CORES > self.total {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use globset::Glob;
 use indexmap::IndexMap;
 use serde_json::json;
 
@@ -95,7 +94,10 @@ impl Loaded {
         is_json: bool,
     ) -> Result {
         let globs = Vec::from_iter(
-            patterns.iter().filter_map(|it| Glob::new(it).ok()).map(|it| it.compile_matcher()),
+            patterns
+                .iter()
+                .filter_map(|it| crate::model::glob::parse(it).ok())
+                .map(|it| it.compile_matcher()),
         );
         let is_wanted = |name: &str| {
             patterns.iter().any(|it| it == name) || globs.iter().any(|it| it.is_match(name))

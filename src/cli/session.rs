@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use globset::{Glob, GlobSet};
+use globset::GlobSet;
 
 use super::includes::{ProjectReader, Update};
 use super::job::{self, OutcomesFile};
@@ -273,7 +273,7 @@ impl Session {
         let mut no_build = GlobSet::builder();
         for pattern in &running.no_build {
             let invalid = |error| Fault::user(format!("--no-build: {error}"));
-            let glob = Glob::new(pattern).map_err(invalid)?;
+            let glob = crate::model::glob::parse(pattern).map_err(invalid)?;
             let matcher = GlobSet::new([&glob]).map_err(invalid)?;
             let has_script = |kind| !matches!(kind, Kind::Source | Kind::Packages | Kind::Diff);
             let mut steps = self.project.steps().filter(|(_, step)| has_script(step.kind));

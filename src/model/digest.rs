@@ -111,6 +111,10 @@ impl<W> Hashing<W> {
         self.len
     }
 
+    pub(crate) fn get_ref(&self) -> &W {
+        &self.inner
+    }
+
     pub(crate) fn into_inner(self) -> W {
         self.inner
     }

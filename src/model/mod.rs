@@ -6,6 +6,7 @@ pub(crate) mod digest;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod fault;
+pub(crate) mod glob;
 pub(crate) mod id;
 pub(crate) mod included;
 pub(crate) mod recipe_format;

@@ -189,7 +189,7 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn glob(self) -> Result<String> {
-        let glob = globset::Glob::new(&self.text)
+        let glob = crate::model::glob::parse(&self.text)
             .map_err(|error| self.invalid("a glob").note(error.kind().to_string()))?;
         // Compiling is slow, and a short glob is within the limits of the regex engine.
         if self.text.len() > 100 {

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use globset::{Glob, GlobSet};
+use globset::GlobSet;
 use toml::Spanned;
 use toml::de::DeTable;
 
@@ -90,7 +90,7 @@ pub(super) fn matching(dir: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
                 next += 1;
             }
         } else if is_wild(part) {
-            let glob = Glob::new(part).and_then(|glob| GlobSet::new([glob]));
+            let glob = crate::model::glob::parse(part).and_then(|glob| GlobSet::new([glob]));
             let glob = glob.map_err(|error| Diagnostic::new(error.to_string()))?;
             for folder in std::mem::take(&mut paths) {
                 paths.extend(visible_entries(&folder)?);

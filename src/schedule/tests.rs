@@ -82,7 +82,10 @@ impl Lab {
     fn run(&self, on_run: impl Fn(&Job) -> Option<Execution> + Sync) -> (Run, Vec<String>) {
         let (settings, events) = (&Settings::default(), &Events::new(|_| ()));
         let (project, store) = (&Project::load(self.folder.path(), &[]).unwrap(), &self.store());
-        let (keys, host) = (&Keys::load(settings, &[]).unwrap(), &Host::new(settings, &[]));
+        let (keys, mut host) = (&Keys::load(settings, &[]).unwrap(), Host::new(settings, &[]));
+        // No script really runs, so any host can stand for the recipes' system.
+        host.system = Default::default();
+        let host = &host;
         let caches = &Caches::open(store, settings, keys, events, &[], Default::default()).unwrap();
         let (stop, options, started) = (events.token(), &self.options, Mutex::default());
         let realizer = &Realizer::new(store, caches, keys, events, stop, "host");

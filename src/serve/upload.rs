@@ -1,5 +1,5 @@
-//! Receives the body of an upload. Until it is whole it waits on the disk, so that clients which
-//! stall hold nothing that others need.
+//! Receives the body of an upload. Until it is whole it waits in spare memory, or else on the disk,
+//! so that clients which stall hold nothing that others need.
 
 use std::io;
 use std::sync::Arc;
@@ -9,15 +9,17 @@ use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use futures_util::StreamExt;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
-use tokio::sync::SemaphorePermit;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::server::{Refusal, Server, refusal};
 use crate::cache::layout::MAX_OBJECT;
 use crate::model::size::ByteSize;
 
 const UPLOAD_TIME: Duration = Duration::from_secs(300);
-/// How much of an unfinished upload is held in memory.
+/// How much of any unfinished upload is held in memory.
 const BUFFER: usize = 256 << 10;
+/// The bytes for holding more of some, which spares the disk a second write of each.
+static SPARE_MEMORY: Semaphore = Semaphore::const_new(32 << 20);
 
 /// The body, and its share of the server's memory.
 pub(super) async fn receive(
@@ -31,7 +33,10 @@ pub(super) async fn receive(
     if body.size_hint().lower() > limit {
         return Err(too_large());
     }
-    let (mut pieces, mut spool, mut size) = (body.into_data_stream(), Spool::default(), 0);
+    let spare = SPARE_MEMORY.try_acquire_many(body.size_hint().lower() as u32);
+    let room = spare.as_ref().map_or(0, SemaphorePermit::num_permits);
+    let mut spool = Spool { file: None, rest: Vec::with_capacity(room), room: room.max(BUFFER) };
+    let (mut pieces, mut size) = (body.into_data_stream(), 0);
     let began = tokio::time::Instant::now();
     let patience = || server.idle_timeout.min(UPLOAD_TIME.saturating_sub(began.elapsed()));
     while let Some(piece) =
@@ -53,17 +58,18 @@ pub(super) async fn receive(
     Ok((bytes, memory))
 }
 
-#[derive(Default)]
 struct Spool {
     file: Option<tokio::fs::File>,
     /// What comes after the file.
     rest: Vec<u8>,
+    /// How long `rest` may get.
+    room: usize,
 }
 
 impl Spool {
     async fn add(&mut self, server: &Arc<Server>, piece: &[u8]) -> io::Result<()> {
         self.rest.extend(piece);
-        if self.rest.len() > BUFFER {
+        if self.rest.len() > self.room {
             let server = server.clone();
             let create = move || server.folder.nameless_file();
             let file = match &mut self.file {

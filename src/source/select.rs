@@ -1,6 +1,6 @@
 //! Which entries of a source are kept, and where: `strip`, `subdir`, `only` and `skip`.
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{GlobSet, GlobSetBuilder};
 
 use super::{Error, Result};
 use crate::model::derivation::Builtin;
@@ -116,7 +116,7 @@ impl Globs {
         let invalid = |text: &str| Error::invalid(text, "a glob");
         let mut set = GlobSetBuilder::new();
         for text in &written {
-            let glob = GlobBuilder::new(&anchored(text)).literal_separator(true).build();
+            let glob = crate::model::glob::builder(&anchored(text)).literal_separator(true).build();
             set.add(glob.map_err(|_| invalid(text))?);
         }
         Ok(Self { set: set.build().map_err(|_| invalid(&written.join(" ")))?, written })

@@ -41,6 +41,14 @@ impl NewFile<'_> {
         self.writer.len()
     }
 
+    /// Adds `bytes`, and has the disk begin on them, so that the sync before the commit waits less.
+    pub(crate) fn write_through(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let start = self.len();
+        self.write_all(bytes)?;
+        sys::start_writeback(self.writer.get_ref(), start..self.len());
+        Ok(())
+    }
+
     pub(crate) fn keep(self, executable: bool) -> Result<File> {
         let file = File { digest: self.digest(), size: self.len(), executable };
         if !self.files.has_exactly(&file)? {

@@ -59,7 +59,7 @@ impl Session {
         let open = self.opened(open)?;
         open.gc_lock.lock_shared().at("lock", &self.root)?;
         let written = open.pins.write_all(unwritten);
-        open.gc_lock.unlock().at("unlock", &self.root)?;
+        sys::unlock(&open.gc_lock).at("unlock", &self.root)?;
         written.at("write in", &open.folder)?;
         unwritten.clear();
         Ok(())
@@ -111,7 +111,7 @@ impl Session {
             tempfile::Builder::new().prefix("").tempdir_in(&all).at("write in", &all)?.keep();
         let pins = File::create(folder.join(PINS)).at("write in", &folder)?;
         sys::claim(&pins).at("lock", &folder)?;
-        gc_lock.unlock().at("unlock", &self.root)?;
+        sys::unlock(&gc_lock).at("unlock", &self.root)?;
         self.folder.get_or_init(|| folder.clone());
         Ok(open.insert(Open { folder, pins, gc_lock }))
     }

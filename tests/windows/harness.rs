@@ -83,6 +83,12 @@ impl Project {
         }
         let mut command = Command::new(frit());
         command.args(arguments).current_dir(self.path("")).stdin(Stdio::null());
+        for (name, _) in std::env::vars_os() {
+            if ["FRIT_", "XDG_", "GITHUB_"].iter().any(|it| name.to_string_lossy().starts_with(it))
+            {
+                command.env_remove(name);
+            }
+        }
         command.env("APPDATA", &home).env("LOCALAPPDATA", home.join("local"));
         command.env("FRIT_LOCK_DIR", &home).env("SECRET", "of the host");
         command.env("FRIT_SIGNING_KEY", format!("frit-secret-1:{}", "A".repeat(43)));

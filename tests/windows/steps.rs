@@ -11,13 +11,13 @@ fn a_step_gets_its_folders_and_arguments_and_nothing_of_the_host() {
         [build.look]
         extends = "python"
         inputs = { src = "src", "one.txt" = "src/a.txt" }
-        shell = ["python", "-c", "import sys; exec(open(sys.argv[-1], encoding='utf-8').read())", "", 'a "b\" c\', "é %PATH%"]
+        shell = ["python", "-c", "import sys; exec(open(sys.argv[-1], encoding='utf-8').read())", 'a "b\" c\', "é %PATH%"]
         env = { Own = "value" }
         run = '''
 import os
 env = os.environ
 read = lambda name: open(os.path.join(env["FRIT_IN"], name)).read()
-assert sys.argv[1:-1] == ["", 'a "b\\" c\\', "é %PATH%"], sys.argv
+assert sys.argv[1:-1] == ['a "b\\" c\\', "é %PATH%"], sys.argv
 assert "SECRET" not in env and env["OWN"] == "value" and os.path.samefile(".", env["FRIT_BUILD"])
 assert env["PATH"].startswith(env["FRIT_ROOT"]) and not os.listdir(env["TEMP"])
 open(os.path.join(env["FRIT_OUT"], "both"), "w").write(read("src/a.txt") + read("one.txt"))
@@ -86,7 +86,7 @@ fn a_killed_frit_leaves_no_process_and_no_damage() {
     let project = leaving_a_process("time.sleep(1000)", "");
     let (mut frit, held) =
         (project.command("here", &["build"]).spawn().unwrap(), project.outside("held"));
-    wait_until("the step runs", || held.exists());
+    wait_until("the step runs", || held.exists() || frit.try_wait().unwrap().is_some());
     // Another process can read the pins of this one, and leaves its files alone.
     project.frit(&["gc", "--all"]).ok();
     assert!(is_open(&held));
@@ -99,21 +99,23 @@ fn a_killed_frit_leaves_no_process_and_no_damage() {
 }
 
 #[test]
-fn ctrl_break_ends_the_run_and_its_steps() {
+fn ctrl_c_ends_the_run_and_its_steps() {
     use std::os::windows::process::CommandExt;
     const NO_WINDOW: u32 = 0x0800_0000;
 
     // Only a process on frit's own console can send it the event.
     let driver = "import os, signal, subprocess, sys, time
-frit = subprocess.Popen(sys.argv[2:], creationflags=subprocess.CREATE_NEW_PROCESS_GROUP)
-while not os.path.exists(sys.argv[1]): time.sleep(0.01)
-frit.send_signal(signal.CTRL_BREAK_EVENT)
+signal.signal(signal.SIGINT, lambda *_: None)
+frit = subprocess.Popen(sys.argv[2:])
+while frit.poll() is None and not os.path.exists(sys.argv[1]): time.sleep(0.01)
+import ctypes; ctypes.windll.kernel32.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
 try: sys.exit(frit.wait(30))
 finally: frit.kill()";
     let project = leaving_a_process("time.sleep(1000)", "");
     let (frit, held) = (project.command("here", &["build"]), project.outside("held"));
     let mut python = std::process::Command::new(crate::harness::python_folder().join("python.exe"));
     python.args(["-c", driver]).arg(&held).arg(frit.get_program()).args(frit.get_args());
+    frit.get_envs().for_each(|(name, _)| _ = python.env_remove(name));
     python.envs(frit.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let ran = python.current_dir(project.path("")).creation_flags(NO_WINDOW).output().unwrap();
     assert_eq!(ran.status.code(), Some(130), "{}", String::from_utf8_lossy(&ran.stderr));

@@ -1,5 +1,5 @@
 # Gives the libraries of LLVM and clang precompiled headers, once their own CMake files have
-# defined them. Together these take a build without optimisation from hours to about one.
+# defined them. Together these take a build without optimisation from hours to well under one.
 
 # As `share_precompiled_header`. The header's inline functions are also compiled once, into the
 # first target, and not again in each file that calls them.
@@ -61,6 +61,10 @@ function(precompile_compiler_headers pch)
   share_header_and_code(${pch}/sema.h obj.clangSema obj.clangParse obj.clangSerialization
     obj.clangFrontend obj.clangFrontendTool)
   share_header_and_code(${pch}/clang-codegen.h obj.clangCodeGen)
+
+  # In these, a name becomes ambiguous once more headers are in sight.
+  set_source_files_properties(/in/clang/lib/CodeGen/CGLoopInfo.cpp /in/clang/lib/Frontend/TextDiagnostic.cpp
+    TARGET_DIRECTORY obj.clangCodeGen obj.clangFrontend PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
   # The headers include generated tables.
   add_dependencies(LLVMAnalysis analysis_gen)

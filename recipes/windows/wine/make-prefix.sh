@@ -4,7 +4,7 @@ set -euo pipefail
 
 share=/usr/local/share/wine
 built_in=/usr/lib/x86_64-linux-gnu/wine/x86_64-windows
-export WINEPREFIX=/out$share/prefix WINELOADER=/usr/lib/wine/wine64 WINEDEBUG=-all
+export WINEPREFIX=/out$share/prefix WINELOADER=/usr/lib/wine/wine64 WINEDEBUG=-all XDG_RUNTIME_DIR=/tmp
 export WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe='
 
 install -D -t /out/usr/local/bin /in/files/{run-windows,start-wine}
@@ -24,6 +24,8 @@ mv drive_c/windows "/out$share/windows"
 ln -s "$share/windows" drive_c/windows
 find dosdevices -mindepth 1 ! -name '[cz]:' -delete
 echo disable > .update-timestamp
+# It names the random folder of the server that has just ended.
+rm wineserver
 
 # Out go the times of keys, and the keys that describe this machine or hold random ids.
 for hive in *.reg; do

@@ -97,7 +97,8 @@ pub(crate) fn windows_facts() -> Result<Option<Value>> {
         let key = LOCAL_MACHINE.open(r"SOFTWARE\Microsoft\Windows NT\CurrentVersion")?;
         let [major, minor] =
             ["Major", "Minor"].map(|it| key.get_u32(format!("Current{it}VersionNumber")));
-        let (build, update) = (key.get_string("CurrentBuild")?, key.get_u32("UBR")?);
+        // Wine has no number for the monthly update.
+        let (build, update) = (key.get_string("CurrentBuild")?, key.get_u32("UBR").unwrap_or(0));
         Ok(format!("{}.{}.{build}.{update}", major?, minor?))
     };
     let (version, wine) = (read()?, frit_windows::wine_version());

@@ -42,7 +42,12 @@ fn plan(recipes: &str, references: &[&str]) -> String {
         planner.advance(&targets(references))?;
         Ok(show(planner.graph()))
     });
-    outcome.unwrap_or_else(|error| error.render(false))
+    let is_place = |line: &str| line.trim_start().starts_with("--> ");
+    let with_slashes =
+        |line: &str| if is_place(line) { line.replace('\\', "/") } else { line.to_owned() };
+    outcome.unwrap_or_else(|error| {
+        error.render(false).split_inclusive('\n').map(with_slashes).collect()
+    })
 }
 
 fn show(graph: &Graph) -> String {

@@ -112,7 +112,9 @@ file = { url = "file:x y.tar", sha256 = "E3B0C44298FC1C149AFBF4C8996FB92427AE41E
 "#,
     );
     let top = dir.path().real_path().unwrap();
-    let at = |path: &str| top.join(path).display().to_string();
+    let at = |path: &str| {
+        top.join(path).components().collect::<std::path::PathBuf>().display().to_string()
+    };
     assert_eq!(Project::find(&top.join("a/b")).unwrap(), top);
     assert_eq!(Project::load(&top, &[]).unwrap().caches, [at("cache"), "s3://bucket/x".to_owned()]);
     assert_eq!(source(&top, "local:rev=base").patches, [top.join("a/b/own.patch")]);
@@ -126,7 +128,7 @@ file = { url = "file:x y.tar", sha256 = "E3B0C44298FC1C149AFBF4C8996FB92427AE41E
     );
     let file = source(&top, "file");
     assert!(
-        matches!(&file.origin, Origin::Url { mirrors, .. } if *mirrors == [format!("file://{}", at("a/b/x%20y.tar"))])
+        matches!(&file.origin, Origin::Url { mirrors, .. } if *mirrors == [url::Url::from_file_path(top.join("a/b/x y.tar")).unwrap().to_string()])
     );
     assert_eq!((file.strip, source(&top, "deb").strip), (0, 1));
 }

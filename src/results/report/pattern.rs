@@ -121,6 +121,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::model::glob;
 
     #[test]
     fn braces_are_spelled_out_within_a_limit() {
@@ -138,11 +139,11 @@ mod tests {
         fn an_exact_pattern_matches_its_name_alone(name in r"[ab*?\[\]{},\\!^:/ é-]{1,6}") {
             let pattern = exact_pattern(&name);
             prop_assert_eq!(exact_name(&pattern), Some(name.clone()));
-            let glob = globset::Glob::new(&pattern).unwrap().compile_matcher();
+            let glob = glob::parse(&pattern).unwrap();
             let regex = regex::Regex::new(&format!("^{}$", to_regex(&pattern))).unwrap();
-            prop_assert!(glob.is_match(&name) && regex.is_match(&name));
+            prop_assert!(glob::matches(&glob, &name) && regex.is_match(&name));
             let other = name.replace(['*', '?'], "a");
-            prop_assert_eq!(glob.is_match(&other), other == name);
+            prop_assert_eq!(glob::matches(&glob, &other), other == name);
         }
 
         #[test]
@@ -150,10 +151,13 @@ mod tests {
             glob in r"(a|b|/|\.|\*|\*\*|\?|\[ab\]|\[!a\]|\[a-b\]|\{a,b/\}|\\\*){1,4}",
             names in prop::collection::vec(r"[ab/.*]{0,4}", 40),
         ) {
+            // There the library takes even an escape after `**` for the end of a folder's name.
+            prop_assume!(!(cfg!(windows) && glob.contains(r"**\")));
             let choices = without_braces(&glob, 9999).unwrap().into_iter().map(|it| to_regex(&it));
             let regex = regex::Regex::new(&format!("^({})$", Vec::from_iter(choices).join("|")));
-            let (glob, regex) = (globset::Glob::new(&glob).unwrap().compile_matcher(), regex.unwrap());
-            for name in names.iter().filter(|name| glob.is_match(name)) {
+            let (glob, regex) = (glob::parse(&glob).unwrap(), regex.unwrap());
+            let matcher = glob.compile_matcher();
+            for name in names.iter().filter(|name| !glob::is_misread(name) && matcher.is_match(name)) {
                 prop_assert!(regex.is_match(name), "{} misses {}", regex, name);
             }
         }

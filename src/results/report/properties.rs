@@ -1,6 +1,5 @@
 //! The verdict on random tries, held against the table of `docs/tests.md`.
 
-use globset::Glob;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -132,7 +131,7 @@ proptest! {
         // A set of globs takes `..` for no file name, so that `*.` does not match it.
         prop_assume!(name.rsplit('/').next() != Some(".."));
         let matches = |&entry: &usize| {
-            let glob = Glob::new(&patterns[entry]);
+            let glob = crate::model::glob::parse(&patterns[entry]);
             patterns[entry] == name || glob.is_ok_and(|it| it.compile_matcher().is_match(&name))
         };
         let list = XfailList::from_iter(patterns.iter().map(|pattern| (&**pattern, "")));

@@ -5,10 +5,11 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use globset::{Glob, GlobSet};
+use globset::GlobSet;
 
 use super::cases::{Case, SEPARATOR, qualified};
 use super::pattern::{SPECIAL, exact_name};
+use crate::model::glob;
 
 /// A cell's expected failures. A pattern is a glob whose `*` also crosses `/`, or a case's exact
 /// name: names such as `test_div[a]` then need no escaping.
@@ -79,7 +80,10 @@ impl<'a> XfailList<'a> {
         let prefixes = self.prefix_lengths.range(..=name.len()).filter_map(|&end| name.get(..end));
         for globs in prefixes.filter_map(|prefix| self.by_prefix.get(prefix)) {
             for (set, entries) in globs.sets.get_or_init(|| self.compile(&globs.entries)) {
-                if set.is_match(name) {
+                if glob::is_misread(name) {
+                    let matches = |it| glob::parse(it).is_ok_and(|it| glob::matches(&it, name));
+                    found.extend(entries.iter().filter(|&&entry| matches(self.entries[entry].0)));
+                } else if set.is_match(name) {
                     found.extend(set.matches(name).into_iter().map(|index| entries[index]));
                 }
             }
@@ -90,7 +94,7 @@ impl<'a> XfailList<'a> {
     /// A set has a limited size, so a large one is halved until it fits. A pattern that is no glob
     /// is left to match as a name.
     fn compile(&self, entries: &[usize]) -> Vec<(GlobSet, Vec<usize>)> {
-        let globs = entries.iter().map(|&entry| Glob::new(self.entries[entry].0));
+        let globs = entries.iter().map(|&entry| glob::parse(self.entries[entry].0));
         match globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new) {
             Ok(set) => vec![(set, entries.to_vec())],
             Err(_) if entries.len() == 1 => Vec::new(),

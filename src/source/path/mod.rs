@@ -2,6 +2,7 @@
 
 mod as_on_linux;
 #[cfg(test)]
+#[cfg(unix)]
 mod fuzz;
 mod ignore;
 mod patterns;

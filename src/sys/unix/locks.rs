@@ -81,3 +81,7 @@ fn set(file: &File, offset: i64, kind: libc::c_int) -> nix::Result<()> {
     };
     fcntl(file, FcntlArg::F_OFD_SETLK(&range)).map(drop)
 }
+
+pub(crate) fn unlock(file: &File) -> io::Result<()> {
+    file.unlock()
+}

@@ -57,3 +57,11 @@ impl Drop for ByteLock {
         let _ = frit_windows::unlock_byte(&self.file, self.offset);
     }
 }
+
+/// Rust unlocks twice, and Wine refuses the second time with another error than Windows does.
+pub(crate) fn unlock(file: &File) -> io::Result<()> {
+    const LOCK_VIOLATION: i32 = 33;
+    file.unlock().or_else(|error| {
+        if error.raw_os_error() == Some(LOCK_VIOLATION) { Ok(()) } else { Err(error) }
+    })
+}
