@@ -52,6 +52,7 @@ const CASES: &[Case] = &[
     ("fetch test bench", "requires", "", ["", "['gpu']"], Changes),
     ("build", "requires", "", ["", "['gpu']"], LeftOut),
     (SCRIPTS, "host", "", ["", "['cpu']"], Changes),
+    ("build test bench", "profiles", "", ["", "['msvc']"], NoHit),
     (SCRIPTS, "metrics", "", ["", "'other.csv'"], Changes),
     (SCRIPTS, "cores", "", ["", "'all'"], LeftOut),
     (SCRIPTS, "memory", "", ["", "'1GiB'"], LeftOut),
@@ -59,6 +60,7 @@ const CASES: &[Case] = &[
     ("build", "runtime", "", ["", "['files']"], LeftOut),
     ("build", "incremental", "", ["", "true"], Changes),
     ("build", "caches", "", ["", "['ccache']"], LeftOut),
+    ("build", "shared_caches", "", ["", "['ccache']"], LeftOut),
     ("test", "results", "", ["'a.xml'", "'b.xml'"], Changes),
     ("test", "shards", "", ["", "2"], Changes),
     ("test", "shards", "", ["2", "3"], Changes),
@@ -349,6 +351,7 @@ const PROJECT_CASES: &[(&str, &str, Effect)] = &[
     ("include", "['*.recipe']", LeftOut),
     ("caches", "['../cache']", LeftOut),
     ("trust", "[]", LeftOut),
+    ("emulators", "{ x86_64-windows = 'src' }", LeftOut),
 ];
 
 const CLEAN: &str = r#"

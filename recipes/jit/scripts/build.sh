@@ -9,6 +9,7 @@ shopt -s nullglob
 jit_crates=(cranelift-codegen cranelift-frontend cranelift-native wasmtime-cranelift)
 
 export CARGO_HOME=/tmp/cargo CARGO_BUILD_JOBS=$FRIT_JOBS
+export RUSTC_WRAPPER=sccache SCCACHE_DIR=/cache/sccache
 mkdir -p "$CARGO_HOME" vendor src
 cat >"$CARGO_HOME/config.toml" <<'CONFIG'
 source.crates-io.replace-with = "vendor"
@@ -49,3 +50,5 @@ jit)
     cp target/release/replay /out
     ;;
 esac
+# The server writes to its cache in the background.
+sccache --stop-server
