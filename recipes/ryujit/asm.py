@@ -35,7 +35,9 @@ def replay(opt: str) -> Iterator[re.Match[str]]:
         command, env=os.environ | settings, check=True, stdout=subprocess.PIPE, text=True
     )
     types = set(driver.stdout.splitlines())
-    return (m for m in LISTING.finditer(dump.read_text("utf-8")) if m["name"].split(":")[0] in types)
+    return (
+        m for m in LISTING.finditer(dump.read_text("utf-8")) if m["name"].split(":")[0] in types
+    )
 
 
 def main() -> None:

@@ -71,8 +71,10 @@ impl Job {
         ];
         let mut attributes = Attributes::new(&lists)?;
 
-        let mut startup = STARTUPINFOEXW::default();
-        startup.lpAttributeList = attributes.0.as_mut_ptr().cast();
+        let mut startup = STARTUPINFOEXW {
+            lpAttributeList: attributes.0.as_mut_ptr().cast(),
+            ..Default::default()
+        };
         let basic = &mut startup.StartupInfo;
         (basic.cb, basic.dwFlags) = (size_of::<STARTUPINFOEXW>() as u32, STARTF_USESTDHANDLES);
         (basic.hStdInput, basic.hStdOutput, basic.hStdError) = (streams[0], streams[1], streams[1]);
