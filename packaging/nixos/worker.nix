@@ -98,6 +98,7 @@ in
         # Only the worker gets SIGTERM, and lets its steps finish.
         KillMode = "mixed";
         TimeoutStopSec = "1h";
+        Delegate = true;
         OOMPolicy = "continue";
         NoNewPrivileges = true;
         ProtectSystem = "full";

@@ -8,6 +8,7 @@ use std::{fs, process};
 use crate::error::{Context, Error, Need, Result};
 
 /// Whether [`crate::Spec::memory`] is enforced here, which takes a cgroup that frit may divide.
+/// A frit that starts others must ask first, since they could not divide a cgroup that they share.
 pub fn memory_limits_work() -> bool {
     home().is_ok()
 }
@@ -34,9 +35,13 @@ pub(crate) fn home() -> Result<&'static Home> {
 impl Home {
     fn claim() -> Result<Self> {
         let groups = read(Path::new("/proc/self/cgroup"))?;
-        let home = Self::locate(&groups, &read(Path::new("/proc/self/mountinfo"))?)
+        let mut home = Self::locate(&groups, &read(Path::new("/proc/self/mountinfo"))?)
             .ok_or_else(|| Error::new("limit memory", "no memory controller is mounted"))?;
         if home.version == Version::Two {
+            // A worker has moved down already, and this frit is its child.
+            if home.folder.ends_with(LEAF) {
+                home.folder.pop();
+            }
             home.enable_controller()?;
         }
         home.remove_leftovers();
@@ -93,7 +98,7 @@ impl Home {
         if !members.lines().all(is_ours) {
             return refuse("frit shares that cgroup with other programs");
         }
-        let leaf = self.folder.join("frit");
+        let leaf = self.folder.join(LEAF);
         fs::create_dir_all(&leaf).to_do(|| format!("make {}", leaf.display()))?;
         for pid in members.lines() {
             // A step may have ended since. If anything else stays behind, the next write says so.
@@ -126,6 +131,8 @@ fn is_ours(pid: &str) -> bool {
 }
 
 const PREFIX: &str = "frit-step-";
+/// Where frit's own processes are, in version 2.
+const LEAF: &str = "frit-self";
 
 /// The cgroup of one step. Dropping it removes it, if its processes have ended.
 pub(crate) struct MemoryGroup {

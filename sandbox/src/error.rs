@@ -73,7 +73,7 @@ impl Error {
                  natively: an emulated program cannot make them"
             }
             (Need::Namespaces | Need::Mounting, Some(ENOSYS)) => {
-                "use Linux 5.12 or later; in a container, its seccomp profile must allow the call"
+                "use Linux 5.10 or later; in a container, its seccomp profile must allow the call"
             }
             (Need::PivotRoot, Some(EINVAL)) => {
                 "run frit from a mounted root file system, not from an initramfs or a chroot"

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! The launcher is the running executable started again, so `main` must begin with
-//! [`enter_if_launcher`]. Linux 5.12 is the oldest kernel that works.
+//! [`enter_if_launcher`]. Linux 5.10 is the oldest kernel that works.
 
 #![cfg(unix)]
 #![deny(unsafe_code)]
@@ -30,6 +30,7 @@ mod mounts;
 mod pool;
 mod probe;
 mod processes;
+mod remount;
 mod sandbox;
 mod seccomp;
 mod spec;

@@ -5,9 +5,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::pool::InitPool;
-use crate::{identity, mounts, syscall, wire};
+use crate::{identity, mounts, remount, syscall, wire};
 
 /// A mount of a folder, on which its owner's files are those of [`crate::step_owner`]. What a step
 /// creates there belongs to the folder's owner. It serves one run.
@@ -25,6 +25,10 @@ impl MappedFolder {
     /// and on a file system that has no id-mapped mounts.
     pub fn open(source: &Path) -> Result<Option<Self>> {
         let Some(steps) = identity::step_owner() else { return Ok(None) };
+        if remount::is_needed() {
+            let action = format!("map the owner of {}", source.display());
+            return Err(Error::new(action, "that needs Linux 5.12"));
+        }
         let folder = fs::metadata(source).to_do(|| format!("look at {}", source.display()))?;
         let namespace = user_namespace((folder.uid(), folder.gid()), steps)?;
         let mount = mounts::detach(source, mounts::WRITABLE)?;

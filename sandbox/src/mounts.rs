@@ -24,7 +24,7 @@ use rustix::mount::{
 
 use crate::error::{Context, Need, Result};
 use crate::spec::{Mount, Role, Spec};
-use crate::syscall;
+use crate::{remount, syscall};
 
 const NO_SETUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
 pub(crate) const WRITABLE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
@@ -129,6 +129,10 @@ impl<'a> Sources<'a> {
         role: Role,
         mut mapped: BTreeMap<usize, OwnedFd>,
     ) -> Result<Self> {
+        if remount::is_needed() {
+            unshare(CloneFlags::CLONE_NEWNS)
+                .needs(Need::Namespaces, "make a mount namespace (unshare)")?;
+        }
         let mut sources = Self {
             root: detach(&spec.root, if role == Role::Installer { WRITABLE } else { READ_ONLY })?,
             mounts: Vec::new(),
@@ -254,7 +258,12 @@ fn backdate(path: &Path) -> Result<File> {
 
 /// Makes a scaffold read-only, but not what is mounted in it.
 fn seal(root: &Path) -> Result<()> {
-    syscall::restrict(backdate(root)?.as_fd(), READ_ONLY, false)
+    let mount = backdate(root)?;
+    if remount::is_needed() {
+        return remount::set(root, READ_ONLY)
+            .to_do(|| format!("make {} read-only (mount)", root.display()));
+    }
+    syscall::restrict(mount.as_fd(), READ_ONLY, false)
         .to_do(|| format!("make {} read-only (mount_setattr)", root.display()))
 }
 
@@ -292,17 +301,23 @@ fn pivot_into(folder: &str) -> Result<()> {
 
 /// Makes a restricted bind mount of `source` and the mounts below it, attached nowhere yet.
 pub(crate) fn detach(source: &Path, restrictions: MountAttrFlags) -> Result<OwnedFd> {
-    let failed = |call: &str| format!("bind {} ({call})", source.display());
-    let copy = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE;
-    let tree = match open_tree(CWD, source, copy | OpenTreeFlags::OPEN_TREE_CLOEXEC) {
-        // This one is about the path, where the remedies for mounting would mislead.
-        Err(errno @ rustix::io::Errno::ACCESS) => return Err(errno).to_do(|| failed("open_tree")),
-        other => mounting(other.to_do(|| failed("open_tree")))?,
-    };
-    mounting(
-        syscall::restrict(tree.as_fd(), restrictions, true).to_do(|| failed("mount_setattr")),
-    )?;
+    if remount::is_needed() {
+        return remount::restricted(source, restrictions, copy_tree);
+    }
+    let tree = copy_tree(source)?;
+    let restricted = syscall::restrict(tree.as_fd(), restrictions, true);
+    mounting(restricted.to_do(|| format!("bind {} (mount_setattr)", source.display())))?;
     Ok(tree)
+}
+
+fn copy_tree(source: &Path) -> Result<OwnedFd> {
+    let failed = || format!("bind {} (open_tree)", source.display());
+    let copy = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE;
+    match open_tree(CWD, source, copy | OpenTreeFlags::OPEN_TREE_CLOEXEC) {
+        // This one is about the path, where the remedies for mounting would mislead.
+        Err(errno @ rustix::io::Errno::ACCESS) => Err(errno).to_do(failed),
+        other => mounting(other.to_do(failed)),
+    }
 }
 
 fn attach(source: &OwnedFd, target: &Path) -> Result<()> {

@@ -44,7 +44,7 @@ pub struct Spec {
 ///
 /// A `source` is a path on the host, and links in it are followed there: never pass a path whose
 /// links a step has written.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Mount {
     /// A file or folder of the host. Device nodes in it cannot be opened.

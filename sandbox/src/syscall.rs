@@ -1,11 +1,11 @@
 //! The system calls that `std`, `rustix` and `nix` have no safe form of.
 
 use std::ffi::{c_int, c_uint};
-use std::mem;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::{fs, io, mem};
 
 use nix::Result;
 use nix::errno::Errno;
@@ -66,10 +66,20 @@ pub(crate) fn exit_now(status: i32) -> ! {
 }
 
 /// Makes every descriptor past standard error close when a program is started.
-pub(crate) fn close_others_on_exec() -> Result<()> {
+pub(crate) fn close_others_on_exec() -> io::Result<()> {
     let flags = libc::CLOSE_RANGE_CLOEXEC;
     // SAFETY: this only sets a flag; no descriptor becomes invalid.
-    Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, c_uint::MAX, flags) }).map(drop)
+    if unsafe { libc::syscall(libc::SYS_close_range, 3, c_uint::MAX, flags) } == 0 {
+        return Ok(());
+    }
+    // Linux 5.10 lacks that flag.
+    for entry in fs::read_dir("/proc/self/fd")? {
+        if let Ok(fd @ 3..) = entry?.file_name().to_string_lossy().parse::<c_int>() {
+            // SAFETY: as above.
+            Errno::result(unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) })?;
+        }
+    }
+    Ok(())
 }
 
 /// Ignores a signal, or gives it its default action. Does nothing to one that cannot be changed.
@@ -88,6 +98,12 @@ pub(crate) fn install_seccomp(program: &[libc::sock_filter]) -> Result<()> {
     // SAFETY: the kernel only reads `len` instructions, during the call.
     let result = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &raw const program) };
     Errno::result(result).map(drop)
+}
+
+pub(crate) fn has_mount_setattr() -> bool {
+    // SAFETY: the kernel refuses the size 0 before it reads anything.
+    let result = unsafe { libc::syscall(libc::SYS_mount_setattr, -1, 0usize, 0, 0usize, 0usize) };
+    Errno::result(result) != Err(Errno::ENOSYS)
 }
 
 /// Adds restrictions to a mount, and cuts it off from mounts made on the host.
