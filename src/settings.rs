@@ -93,6 +93,8 @@ pub(crate) enum Snapshot {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct DeviceProfile {
+    /// The address of a GPU, which brings all that a built-in device has. The other keys add to it.
+    pub(crate) card: Option<String>,
     /// Device nodes, passed in at the same paths.
     pub(crate) nodes: Vec<PathBuf>,
     /// Host files and folders, by the path that each has in the sandbox.

@@ -6,9 +6,9 @@ use std::process::{Command, Stdio};
 use console::style;
 use serde::Serialize;
 
-use super::options::Common;
+use super::options::{Common, with_variable};
 use super::{Error, Result, output, session};
-use crate::exec::{self, Check};
+use crate::exec::{self, Check, Host};
 use crate::model::fault::Blame;
 use crate::store::Store;
 
@@ -25,6 +25,8 @@ pub(super) fn run(common: &Common) -> Result {
     let mut checks = store_and_sandbox(common)?;
     checks
         .extend(PROGRAMS.into_iter().filter(|(name, _)| cfg!(unix) || *name == "git").map(program));
+    let labels = with_variable(&common.label, "FRIT_LABEL");
+    checks.extend(exec::check_devices(&Host::new(&session::settings()?, &labels)));
     let ok = checks.iter().all(|check| check.ok || !check.required);
     if common.json {
         output::document(ok, &Report { checks })?;
@@ -43,7 +45,7 @@ fn store_and_sandbox(common: &Common) -> Result<Vec<Check>> {
     let path = session::store_path(common, &session::settings()?)?;
     let probed = Store::open(&path).and_then(|store| Ok(exec::check_host(store.scratch()?.path())));
     let detail = path.display().to_string();
-    let store = Check { name: "store", required: true, ok: true, detail, remedy: None };
+    let store = Check { name: "store".into(), required: true, ok: true, detail, remedy: None };
     Ok(match probed {
         Ok(checks) => [store].into_iter().chain(checks).collect(),
         Err(error) => {
@@ -65,7 +67,7 @@ fn program((name, purpose): (&'static str, &str)) -> Check {
         Err(error) => (false, format!("cannot start {name}: {error}")),
     };
     let remedy = (!ok).then(|| format!("install {name} if you need {purpose}"));
-    Check { name, required: false, ok, detail, remedy }
+    Check { name: name.into(), required: false, ok, detail, remedy }
 }
 
 fn table(checks: &[Check]) -> String {

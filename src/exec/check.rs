@@ -2,7 +2,7 @@
 
 #[derive(serde::Serialize)]
 pub(crate) struct Check {
-    pub(crate) name: &'static str,
+    pub(crate) name: String,
     /// Whether no step can run without it.
     pub(crate) required: bool,
     pub(crate) ok: bool,

@@ -93,6 +93,11 @@ impl Host {
         lacking
     }
 
+    /// The addresses of the cards that the settings name.
+    pub(super) fn chosen_cards(&self) -> impl Iterator<Item = &String> {
+        self.devices.values().filter_map(|device| device.card.as_ref())
+    }
+
     /// The names of the devices that it offers.
     pub(crate) fn devices(&self) -> impl Iterator<Item = &str> {
         let built_in = platform::DEVICES.iter().copied().filter(|name| self.offers_device(name));
@@ -142,13 +147,13 @@ impl Host {
         if wanted.cpu {
             attached.facts.insert(CPU.into(), sys::host_cpu()?.into());
         }
-        let find = |name: &String, defined: &BTreeMap<_, DeviceProfile>, kind| match defined
-            .get(name)
-        {
-            Some(profile) => Ok(Found { profile: profile.clone(), ..Found::default() }),
-            None => platform::find(name)
-                .ok_or_else(|| format!("no such {kind} was found, and the settings define none")),
-        };
+        let find =
+            |name: &String, defined: &BTreeMap<_, DeviceProfile>, kind| match defined.get(name) {
+                Some(profile) => platform::complete(profile.clone()),
+                None => platform::find(name).unwrap_or_else(|| {
+                    Err(format!("no such {kind} was found, and the settings define none"))
+                }),
+            };
         for name in &wanted.profiles {
             let fact = format!("{PROFILE}{name}");
             let profile = self.probed(&fact, || find(name, &self.profiles, "profile"))?;
@@ -212,7 +217,12 @@ impl Attached {
 
     fn add(&mut self, fact: String, device: &Device) {
         self.facts.insert(fact, device.fingerprint.clone());
-        self.mounts.extend(device.mounts.iter().cloned());
+        for mount in &device.mounts {
+            // Two GPUs share some, and a second `/sys` would cover the first.
+            if !self.mounts.contains(mount) {
+                self.mounts.push(mount.clone());
+            }
+        }
         self.env.extend(device.env.clone());
     }
 

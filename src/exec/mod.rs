@@ -3,6 +3,7 @@
 pub(crate) mod cache_folder;
 mod check;
 mod device;
+mod device_checks;
 mod diff;
 mod executor;
 mod failed_build;
@@ -22,6 +23,7 @@ mod windows;
 mod windows_step;
 
 pub(crate) use check::Check;
+pub(crate) use device_checks::check_devices;
 pub(crate) use diff::{Compare, DEFAULT_METRICS, Measured, Merge, Part, read_summary};
 pub(crate) use executor::{Execution, Executor, InProcess, OnPhase, Verdict};
 pub(crate) use failed_build::FailedBuildDir;
@@ -33,5 +35,6 @@ pub(crate) use linux::{
 };
 pub(crate) use log::{LiveLog, Logs};
 pub(crate) use needs::{EMULATOR, Requirements, Resources};
+pub(crate) use platform::share_memory_limits;
 #[cfg(windows)]
 pub(crate) use windows::{SandboxExecutor, SandboxInstaller, check_host};

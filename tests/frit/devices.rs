@@ -151,3 +151,17 @@ fn a_profile_passes_the_hosts_software_driver_in() {
     let log = project.frit(&["log", "vulkan"]).ok();
     assert!(log.stdout.contains("llvmpipe"), "{log}");
 }
+
+#[test]
+fn doctor_probes_each_device_and_names_the_remedy() {
+    let project = Project::new("");
+    install_driver(&project, &project.here, "[devices.gone]\ncard = '0000:ff:1f.7'");
+    let report = project.json(&["doctor", "--label", "gpu-qualcomm"]).ok().document();
+    let check = |name: &str| {
+        let mut checks = report["checks"].as_array().unwrap().iter();
+        checks.find(|check| check["name"] == name).unwrap_or_else(|| panic!("{name}: {report}"))
+    };
+    assert_eq!(check("device soft")["detail"], "host files: 2");
+    assert!(check("device gone")["detail"].as_str().unwrap().contains("no card has the address"));
+    assert!(check("device qualcomm")["remedy"].as_str().unwrap().contains("remove the label"));
+}

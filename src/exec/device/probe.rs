@@ -30,8 +30,8 @@ pub(crate) struct Device {
 
 impl Device {
     pub(crate) fn probe(name: &str, found: Found) -> Result<Self, String> {
-        let Found { profile, identity, sysfs } = found;
-        let DeviceProfile { nodes, files: places, env, probe } = profile;
+        let Found { profile, identity, shared_nodes, optional_nodes, unhashed, generated } = found;
+        let DeviceProfile { mut nodes, files: places, env, probe, card: _ } = profile;
         // On Windows a file stays where it is, and its key is only a name for it.
         let targets = places.keys().filter(|_| cfg!(unix));
         if let Some(path) =
@@ -45,8 +45,10 @@ impl Device {
             locks.push(Digest::of(name.as_bytes()).short());
         }
         let (files, digests) = HostFiles::read(places.values().cloned().collect())?;
+        let made = generated.iter().map(|(place, text)| (place, Digest::of(text.as_bytes())));
+        let digests = places.keys().zip(digests).chain(made);
         let digests: BTreeMap<String, Digest> =
-            places.keys().map(|place| place.display().to_string()).zip(digests).collect();
+            digests.map(|(place, digest)| (place.display().to_string(), digest)).collect();
         let mut fingerprint = json!({
             "identity": identity,
             "nodes": nodes.iter().map(|node| node.display().to_string()).collect::<Vec<_>>(),
@@ -56,7 +58,14 @@ impl Device {
         });
         fingerprint.sort_all_objects();
 
-        let mounts = platform::mounts_for(nodes, sysfs, places);
+        shared_nodes.iter().try_for_each(|node| platform::check_node(node).map(drop))?;
+        let usable = optional_nodes.into_iter().filter(|node| platform::check_node(node).is_ok());
+        for node in shared_nodes.into_iter().chain(usable) {
+            if !nodes.contains(&node) {
+                nodes.push(node);
+            }
+        }
+        let mounts = platform::mounts_for(nodes, unhashed, places, generated);
         Ok(Self { name: name.to_owned(), fingerprint, mounts, env, files, locks })
     }
 }

@@ -195,7 +195,7 @@ pub(crate) fn check_host(folder: &Path) -> Vec<Check> {
         let (ok, remedy) =
             (outcome.is_ok(), outcome.as_ref().err().and_then(|error| error.remedy()));
         let detail = outcome.unwrap_or_else(|error| error.to_string());
-        Check { name, required, ok, detail, remedy }
+        Check { name: name.into(), required, ok, detail, remedy }
     };
     frit_sandbox::probe(folder).into_iter().map(described).collect()
 }

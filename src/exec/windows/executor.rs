@@ -185,10 +185,10 @@ impl Installer for SandboxInstaller<'_> {
 
 /// Tries all that a step needs, in the empty `folder`.
 pub(crate) fn check_host(folder: &Path) -> Vec<Check> {
-    let check = |name, required, outcome: Result<String>, remedy: &str| {
+    let check = |name: &str, required, outcome: Result<String>, remedy: &str| {
         let (ok, remedy) = (outcome.is_ok(), outcome.is_err().then(|| remedy.to_owned()));
         Check {
-            name,
+            name: name.into(),
             required,
             ok,
             detail: outcome.unwrap_or_else(|fault| fault.to_string()),

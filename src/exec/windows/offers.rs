@@ -12,6 +12,7 @@ use windows_registry::LOCAL_MACHINE;
 use crate::exec::device::Found;
 use crate::model::fault::Result;
 use crate::model::system::System;
+use crate::settings::DeviceProfile;
 
 /// A step sees the whole host, so nothing is mounted, and nothing is emulated.
 pub(crate) type Mount = Infallible;
@@ -20,8 +21,8 @@ pub(crate) type Emulator = PathBuf;
 pub(crate) const DEVICES: &[&str] = &["amd", "intel", "nvidia", "qualcomm", "warp"];
 pub(crate) const PROFILES: &[&str] = &["msvc"];
 
-pub(crate) fn find(name: &str) -> Option<Found> {
-    match name {
+pub(crate) fn find(name: &str) -> Option<Result<Found, String>> {
+    let found = match name {
         "msvc" => msvc(),
         // Wine gives a software driver the name and the ids of a vendor's card.
         _ if uses_wine() => None,
@@ -32,8 +33,22 @@ pub(crate) fn find(name: &str) -> Option<Found> {
         // The second is its id in ACPI, "QCOM".
         "qualcomm" => adapter(&[0x5143, 0x4d4f_4351]),
         _ => None,
+    };
+    found.map(Ok)
+}
+
+pub(crate) fn complete(profile: DeviceProfile) -> Result<Found, String> {
+    match profile.card {
+        Some(_) => Err("`card` is for Linux; here a step chooses its adapter itself".into()),
+        None => Ok(Found { profile, ..Found::default() }),
     }
 }
+
+pub(crate) fn unused_cards() -> Vec<(String, String, String)> {
+    Vec::new()
+}
+
+pub(crate) fn share_memory_limits() {}
 
 /// The vendor's first adapter, which is the one that a test finds too.
 fn adapter(vendors: &[u32]) -> Option<Found> {
@@ -113,6 +128,7 @@ pub(crate) fn mounts_for(
     _: Vec<PathBuf>,
     _: Vec<PathBuf>,
     _: BTreeMap<PathBuf, PathBuf>,
+    _: BTreeMap<PathBuf, String>,
 ) -> Vec<Mount> {
     Vec::new()
 }
