@@ -9,7 +9,7 @@ use super::error::{Error, Result};
 use super::found::Found;
 use super::keys::{Keys, Purpose};
 use super::layout::{self, MAX_SMALL};
-use super::{Caches, remote};
+use super::{Caches, parallel, remote};
 use crate::model::digest::Digest;
 use crate::model::record::{Provenance, Record};
 use crate::model::size::ByteSize;
@@ -82,6 +82,10 @@ impl Caches<'_> {
         Ok(self.remotes.first()?.get(&notice(name))?.map(|fetched| fetched.bytes))
     }
 
+    pub(crate) fn notices(&self, names: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
+        parallel::map(names, parallel::QUESTIONS, |name| self.notice(name))
+    }
+
     pub(crate) fn post_notice(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
         self.remotes.first()?.put(&notice(name), bytes.into(), &Condition::Always).map(drop)
     }
@@ -103,7 +107,7 @@ impl Caches<'_> {
             if remote.put(&object, new.into(), &remote::unchanged(old.as_ref()))?.is_some() {
                 return Ok(());
             }
-            remote.sleep(Duration::from_millis(10 * round))?;
+            remote.sleep(Duration::from_millis(10 * round * round))?;
         }
         Err(refused(format!("`{name}` keeps changing")))
     }

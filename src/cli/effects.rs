@@ -33,7 +33,7 @@ const RUNS_STEPS: &str = "build test bench diff run shell compdb bisect export p
 const EFFECTS: &[(&str, Effect, &str)] = &[
     (RUNS_STEPS, Works, "-C --jobs --set --store --cache --trust --channel --label --locked --offline --json"),
     (RUNS_STEPS, Works, "--reread --push --no-build --incremental --emulate --reuse-base --require-all --farm"),
-    (RUNS_STEPS, With("--farm"), "--farm-wait"),
+    (RUNS_STEPS, With("--farm"), "--farm-wait --farm-timeout"),
     (RUNS_STEPS, Works, "--verbose"),
     ("build test bench diff", Works, "--outcomes"),
     ("build test bench diff", Works, "REFERENCE --out --junit --markdown --trace --run-id --series"),
@@ -94,7 +94,9 @@ const EFFECTS: &[(&str, Effect, &str)] = &[
     ("farm.log", Works, "REFERENCE"),
     ("farm.log", Ignored, "--trust --json"),
 
-    ("init key serve gc verify doctor schema completions man", Ignored, "--jobs --set --trust --channel --label --reread"),
+    ("init key serve gc verify doctor schema completions man", Ignored, "--jobs --set --trust --channel --reread"),
+    ("init key serve gc verify schema completions man", Ignored, "--label"),
+    ("doctor", Works, "--label"),
     ("init key serve gc verify doctor schema completions man", Works, "--locked"),
     ("init key gc verify doctor schema", Works, "--offline --json"),
     ("key serve gc verify doctor schema completions man", Ignored, "-C"),
@@ -168,6 +170,12 @@ fn spelling(flag: &clap::Arg) -> String {
         (.., Some([name, ..])) => name.to_string(),
         _ => flag.get_id().to_string(),
     }
+}
+
+/// Whether the flag can have an effect on the command.
+#[cfg(all(test, unix))]
+pub(super) fn counts(command: &str, flag: &clap::Arg) -> bool {
+    effects(command, &spelling(flag)).any(|effect| !matches!(effect, Ignored | Refused))
 }
 
 /// Each flag that is not in exactly one row, and each in a row that its command lacks.

@@ -45,22 +45,28 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     }
 }
 
-fn queue(engine: &Engine) -> Result<Vec<Queued>> {
-    Ok(farm::queue(engine).map_err(|status| engine.fault(&status))?)
-}
-
 fn status(engine: &Engine, caches: &Caches, keys: &Keys, json: bool) -> Result {
+    let queue = farm::queue(engine).map_err(|status| engine.fault(&status))?;
+    let lists_queue = queue.is_some();
+    if !lists_queue {
+        engine.greet().map_err(|status| engine.fault(&status))?;
+        output::tell("the engine answers, and does not list its steps; see its own dashboard\n");
+    }
     let (running, queued): (Vec<_>, Vec<_>) =
-        queue(engine)?.into_iter().partition(|step| step.worker.is_some());
+        queue.into_iter().flatten().partition(|step| step.worker.is_some());
     let mut roster = Roster::new(&engine.instance);
-    if caches.is_empty() {
+    if engine.dialect.has_own_workers() {
+        output::tell("its workers are its own, and are not listed either\n");
+    } else if caches.is_empty() {
         output::tell("workers list themselves in the cache; name it with `--cache URL`\n");
     } else {
         roster.refresh(caches)?;
     }
     let workers = roster.workers;
     if json {
-        let all = serde_json::json!({"workers": workers, "running": running, "queued": queued});
+        let all = serde_json::json!({
+            "workers": workers, "running": running, "queued": queued, "lists_queue": lists_queue,
+        });
         return Ok(output::document(true, &all)?);
     }
     let mut text = String::new();
@@ -75,15 +81,19 @@ fn status(engine: &Engine, caches: &Caches, keys: &Keys, json: bool) -> Result {
         let trust = if keys.trusts(&worker.key) { "" } else { "; its key is not trusted here" };
         format!("{} cores, {}{trust}", worker.cores, worker.offers())
     };
-    section("workers", workers.iter().map(|it| (&*it.name, about(it))).collect());
+    if !engine.dialect.has_own_workers() {
+        section("workers", workers.iter().map(|it| (&*it.name, about(it))).collect());
+    }
     let on = |step: &Queued| format!("on {}", step.worker.as_deref().unwrap_or_default());
-    section("running", running.iter().map(|it| (&*it.step, on(it))).collect());
-    section("queued", queued.iter().map(|it| (&*it.step, it.needs.join(", "))).collect());
+    if lists_queue {
+        section("running", running.iter().map(|it| (&*it.step, on(it))).collect());
+        section("queued", queued.iter().map(|it| (&*it.step, it.needs.join(", "))).collect());
+    }
     Ok(output::print(&text)?)
 }
 
 fn follow(engine: &Engine, caches: &Caches, reference: &str) -> Result {
-    let mut named = queue(engine)?;
+    let mut named = farm::queue_to_follow(engine)?;
     named.retain(|step| names(reference, &step.step));
     if let Some(exact) = named.iter().position(|step| step.step == reference) {
         named = vec![named.swap_remove(exact)];
@@ -100,7 +110,7 @@ fn follow(engine: &Engine, caches: &Caches, reference: &str) -> Result {
         }
     };
     let (mut follower, mut printer) = (Follower::default(), Printer::new(None));
-    while queue(engine)?.iter().any(|step| step.request == request) {
+    while farm::queue_to_follow(engine)?.iter().any(|step| step.request == request) {
         follower.poll(caches, request, &mut |piece| printer.show(piece))?;
         printer.go_on()?;
         std::thread::sleep(live::INTERVAL / 2);

@@ -87,6 +87,10 @@ pub(super) struct Running {
     #[arg(long, value_name = "TIME", env = "FRIT_FARM_WAIT", hide_env_values = true)]
     #[arg(value_parser = farm_wait)]
     pub(super) farm_wait: Option<farm::Wait>,
+    /// After how long the engine may end a step [default: 7d on BuildGrid, else 24h]
+    #[arg(long, value_name = "TIME", env = "FRIT_FARM_TIMEOUT", hide_env_values = true)]
+    #[arg(value_parser = farm_timeout)]
+    pub(super) farm_timeout: Option<Duration>,
 }
 
 impl Running {
@@ -95,7 +99,13 @@ impl Running {
         let url = self.farm.clone().filter(|url| !url.is_empty())?;
         let wait = self.farm_wait.unwrap_or(farm::Wait::For(Duration::from_secs(30)));
         let shows_logs = self.verbose || github::is_actions();
-        Some(farm::Options { url, wait, emulate: self.emulate, shows_logs })
+        Some(farm::Options {
+            url,
+            wait,
+            timeout: self.farm_timeout,
+            emulate: self.emulate,
+            shows_logs,
+        })
     }
 }
 
@@ -103,6 +113,14 @@ fn farm_wait(text: &str) -> Result<farm::Wait, humantime::DurationError> {
     match text {
         "forever" => Ok(farm::Wait::Forever),
         time => humantime::parse_duration(time).map(farm::Wait::For),
+    }
+}
+
+/// To an engine, no seconds mean no timeout of the step's own.
+fn farm_timeout(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text).map_err(|error| error.to_string())? {
+        time if time.as_secs() == 0 => Err("write at least `1s`".into()),
+        time => Ok(time),
     }
 }
 

@@ -14,7 +14,7 @@ use crate::cache::Keys;
 use crate::exec::SandboxExecutor;
 use crate::farm::worker::{Config, Worker};
 use crate::farm::{self, Engine, WorkerInfo};
-use crate::model::fault::Blame;
+use crate::model::fault::{Blame, Fault};
 use crate::model::size::ByteSize;
 use crate::sync::CancelToken;
 use crate::sys;
@@ -41,7 +41,14 @@ pub(super) fn run(common: &Common, args: &Args) -> Result {
     Keys::create(&session::settings()?)?;
     let machine = Machine::open(common, &args.offer)?;
     let engine = Engine::open(&args.farm, &machine.settings)?;
+    if engine.dialect.has_own_workers() {
+        let fault = Fault::user("this engine takes no `frit worker`");
+        return Err(fault
+            .help("its own workers run frit; packaging/engines has their settings")
+            .into());
+    }
     machine.caches("")?;
+    crate::exec::share_memory_limits();
     // A worker that can run nothing would fail every step in the queue.
     SandboxExecutor::new(&machine.store, "", &machine.events, machine.events.token()).start()?;
     if let Err(status) = engine.greet()

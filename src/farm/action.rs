@@ -1,9 +1,12 @@
 //! A request as the engine sees it: a plain command, `frit act FILE`, and that one input file.
 
+use std::time::Duration;
+
 use prost::Message;
 use serde::Serialize;
 use tonic::Status;
 
+use super::dialect::Dialect;
 use super::engine::Engine;
 use super::filter::WorkerFilter;
 use super::protocol::WorkRequest;
@@ -23,7 +26,13 @@ pub(super) struct Packed {
     pub(super) blobs: [Vec<u8>; 4],
 }
 
-pub(super) fn pack(request: &WorkRequest, filter: &WorkerFilter) -> Result<Packed> {
+/// Given no `timeout`, some engines would end the action after ten minutes.
+pub(super) fn pack(
+    request: &WorkRequest,
+    filter: &WorkerFilter,
+    dialect: Dialect,
+    timeout: Duration,
+) -> Result<Packed> {
     let file = request.encode();
     if file.len() as u64 > MAX_REQUEST.0 {
         let problem = format!("its script and list of inputs are over the limit of {MAX_REQUEST}");
@@ -31,10 +40,16 @@ pub(super) fn pack(request: &WorkRequest, filter: &WorkerFilter) -> Result<Packe
     }
     let digest = Digest::of(&file);
     let name = format!("{digest}.json");
-    let platform = Some(Platform { properties: filter.properties() });
+    let platform = Some(Platform { properties: dialect.platform(filter.properties()) });
+    let is_linux = !filter.system.as_ref().is_some_and(|system| system.is_windows());
+    let variables = dialect.environment().iter().filter(|_| is_linux);
+    let variables = variables.map(|(name, value)| Pair::new(name, value));
     let command = Command {
         arguments: vec!["frit".into(), "act".into(), name.clone()],
-        environment_variables: vec![Pair::new(STEP, &request.label())],
+        environment_variables: [Pair::new(STEP, &request.label())]
+            .into_iter()
+            .chain(variables)
+            .collect(),
         platform: platform.clone(),
     };
     let root = Directory { files: vec![FileNode { name, digest: Some(wire::Digest::of(&file)) }] };
@@ -42,6 +57,7 @@ pub(super) fn pack(request: &WorkRequest, filter: &WorkerFilter) -> Result<Packe
     let action = Action {
         command_digest: Some(wire::Digest::of(&command)),
         input_root_digest: Some(wire::Digest::of(&root)),
+        timeout: Some(wire::Duration { seconds: timeout.as_secs().try_into().unwrap_or(i64::MAX) }),
         salt: request.salt.clone().into_bytes(),
         platform,
     };
@@ -82,9 +98,11 @@ pub(crate) struct Queued {
 }
 
 /// Each action once, however many clients wait for it. Those of other tools are left out.
-pub(crate) fn queue(engine: &Engine) -> Result<Vec<Queued>, Status> {
+/// `None` if the engine does not list its queue.
+pub(crate) fn queue(engine: &Engine) -> Result<Option<Vec<Queued>>, Status> {
+    let Some(operations) = engine.operations()? else { return Ok(None) };
     let mut open = indexmap::IndexMap::<String, Vec<wire::ExecuteOperationMetadata>>::new();
-    for operation in engine.operations()?.iter().filter(|operation| !operation.done) {
+    for operation in operations.iter().filter(|operation| !operation.done) {
         let progress = operation.progress();
         let action = progress.action_digest.clone().unwrap_or_default();
         open.entry(action.hash).or_default().push(progress);
@@ -104,5 +122,13 @@ pub(crate) fn queue(engine: &Engine) -> Result<Vec<Queued>, Status> {
             request: command.arguments.last()?.strip_suffix(".json")?.parse().ok()?,
         })
     };
-    Ok(open.iter().filter_map(queued).collect())
+    Ok(Some(open.iter().filter_map(queued).collect()))
+}
+
+/// The queue, for a command that cannot do without it.
+pub(crate) fn queue_to_follow(engine: &Engine) -> Result<Vec<Queued>> {
+    queue(engine).map_err(|status| engine.fault(&status))?.ok_or_else(|| {
+        Fault::user("this engine does not list its running steps, so none can be followed")
+            .help("give `-v` to the command that runs them")
+    })
 }

@@ -28,11 +28,15 @@ const POLL: Duration = Duration::from_millis(200);
 /// Each request that is out holds a thread of the engine. For each filter, this many are out
 /// beyond those that its workers can run at once.
 const AHEAD: usize = 16;
+/// How often a request goes again to an engine that has lost its worker, and leaves the retry to us.
+const LOST_WORKERS: usize = 5;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub(crate) url: String,
     pub(crate) wait: Wait,
+    /// When the engine may end an action, if not after its dialect's usual time.
+    pub(crate) timeout: Option<Duration>,
     pub(crate) emulate: bool,
     /// The logs of all steps are to be shown, also of those that are too quick to be followed.
     pub(crate) shows_logs: bool,
@@ -70,7 +74,7 @@ struct State {
 
 /// How following an operation ended, if not by an error.
 enum Followed {
-    Done(Box<wire::Operation>),
+    Done(Box<Result<wire::ActionResult, Status>>),
     NoWorker,
     Stopped,
 }
@@ -144,17 +148,25 @@ impl<'a> Farm<'a> {
     ) -> Result<Option<(Reply, WorkerFilter)>> {
         let label = request.label();
         let Some(filter) = self.await_worker(wanted, &label)? else { return Ok(None) };
-        let packed = action::pack(request, &filter)?;
+        let dialect = self.engine.dialect;
+        let timeout = self.options.timeout.unwrap_or(dialect.default_timeout());
+        let packed = action::pack(request, &filter, dialect, timeout)?;
         let has_worker = || self.look_for_worker(wanted, &label).is_some() || self.may_get(wanted);
         self.take_room(&filter)?;
         let (operation, heard, has_worker) = (None, Instant::now(), &has_worker);
-        let watch = Watch { operation, heard, has_worker, on_phase, while_running };
+        let turned_away = &|| {
+            let mut state = self.state();
+            self.note_vacancy(&mut state, wanted, &label);
+            !state.given_up.contains(wanted)
+        };
+        let watch = Watch { operation, heard, has_worker, turned_away, on_phase, while_running };
         let followed = self.follow_through_outages(&packed, watch);
         *self.state().out.entry(filter.clone()).or_default() -= 1;
         self.room.notify_all();
         match followed? {
-            Followed::Done(operation) => {
-                let reply = Reply::open(&self.output_of(*operation)?, self.keys, packed.request)?;
+            Followed::Done(result) => {
+                self.state().vacant.remove(wanted);
+                let reply = Reply::open(&self.output_of(*result)?, self.keys, packed.request)?;
                 Ok(Some((reply, filter)))
             }
             Followed::NoWorker => Ok(None),
@@ -172,19 +184,32 @@ impl<'a> Farm<'a> {
         }
         let unlisted = || WorkerFilter { emulated: false, ..wanted.clone() };
         let chosen = wanted.choose(&state.roster.workers);
-        chosen.or_else(|| (self.options.wait == Wait::Forever).then(unlisted))
+        chosen.or_else(|| self.may_have_unlisted_workers().then(unlisted))
+    }
+
+    fn may_have_unlisted_workers(&self) -> bool {
+        self.options.wait == Wait::Forever || self.engine.dialect.has_own_workers()
     }
 
     /// Looks for a worker in a recent roster, and keeps the time for which there has been none.
     fn look_for_worker(&self, wanted: &WorkerFilter, label: &str) -> Option<WorkerFilter> {
+        if self.engine.dialect.has_own_workers() {
+            return self.choose(&self.state(), wanted);
+        }
         self.refresh_roster();
         let mut state = self.state();
         let chosen = self.choose(&state, wanted);
-        let (None, Wait::For(limit), true) = (&chosen, self.options.wait, wanted.can_exist())
-        else {
+        if chosen.is_none() && wanted.can_exist() {
+            self.note_vacancy(&mut state, wanted, label);
+        } else {
             state.vacant.remove(wanted);
-            return chosen;
-        };
+        }
+        chosen
+    }
+
+    /// No worker suits `wanted` now. Says so once, and gives up when the wait is over.
+    fn note_vacancy(&self, state: &mut State, wanted: &WorkerFilter, label: &str) {
+        let Wait::For(limit) = self.options.wait else { return };
         if !state.vacant.contains_key(wanted) {
             let missing = wanted.missing(&state.roster.workers).join(", ");
             let what = if missing.is_empty() {
@@ -198,7 +223,6 @@ impl<'a> Farm<'a> {
         if state.vacant.entry(wanted.clone()).or_insert_with(Instant::now).elapsed() >= limit {
             state.given_up.insert(wanted.clone());
         }
-        None
     }
 
     fn refresh_roster(&self) {
@@ -208,15 +232,12 @@ impl<'a> Farm<'a> {
         }
         // Until this request is back, no other thread makes one.
         state.roster.read = Instant::now() + OUTAGE;
-        let notice = state.roster.notice().to_owned();
+        let mut roster = state.roster.clone();
         drop(state);
-        let bytes = self.caches.notice(&notice);
-        let mut state = self.state();
-        state.roster.read = Instant::now();
         // After an outage the workers need a while to write again, and are not gone meanwhile.
-        if let Ok(bytes) = bytes {
-            state.roster.take_in(bytes.as_deref());
-        }
+        let _ = roster.refresh(self.caches);
+        roster.read = Instant::now();
+        self.state().roster = roster;
     }
 
     fn take_room(&self, filter: &WorkerFilter) -> Result<()> {
@@ -224,7 +245,7 @@ impl<'a> Farm<'a> {
         while !self.stop.is_cancelled() {
             let suited = state.roster.workers.iter().filter(|worker| filter.suits(worker));
             let cores: usize = suited.map(|worker| worker.cores as usize).sum();
-            let limit = if self.options.wait == Wait::Forever { usize::MAX } else { cores + AHEAD };
+            let limit = if self.may_have_unlisted_workers() { usize::MAX } else { cores + AHEAD };
             let out = state.out.entry(filter.clone()).or_default();
             if *out < limit {
                 *out += 1;
@@ -236,15 +257,36 @@ impl<'a> Farm<'a> {
     }
 
     fn follow_through_outages(&self, packed: &Packed, mut watch: Watch) -> Result<Followed> {
+        let (dialect, mut lost_workers) = (self.engine.dialect, 0..LOST_WORKERS);
         let followed = loop {
             let status = match self.follow(packed, &mut watch) {
+                Ok(Followed::Done(result)) => match *result {
+                    Err(status) if dialect.has_no_worker(&status) => status,
+                    Err(status)
+                        if status.code() == Code::Unavailable && lost_workers.next().is_some() =>
+                    {
+                        let said = printable_lines(status.message());
+                        self.events.warn(format!("the farm lost a step, which goes again: {said}"));
+                        watch.operation = None;
+                        continue;
+                    }
+                    result => break Followed::Done(result.into()),
+                },
                 Ok(followed) => break followed,
                 Err(status) => status,
             };
+            if dialect.has_no_worker(&status) {
+                (watch.operation, watch.heard) = (None, Instant::now());
+                match (watch.turned_away)().then(|| self.stop.sleep(Duration::from_secs(1))) {
+                    Some(Ok(())) => continue,
+                    Some(Err(_)) => break Followed::Stopped,
+                    None => break Followed::NoWorker,
+                }
+            }
             // An engine that came back without its database gets the request again.
             let forgot = status.code() == Code::NotFound && watch.operation.take().is_some();
             if !forgot && (!is_transient(&status) || watch.heard.elapsed() > OUTAGE + SILENCE) {
-                return Err(self.engine.fault(&status));
+                return Err(about_timeout(self.engine.fault(&status), &status));
             }
             if !self.stop.is_cancelled()
                 && !std::mem::replace(&mut self.state().warned_of_outage, true)
@@ -276,7 +318,7 @@ impl<'a> Farm<'a> {
             while watch.heard.max(opened).elapsed() < SILENCE {
                 if let Some(operation) = updates.next(POLL)? {
                     if operation.done {
-                        return Ok(Followed::Done(operation.into()));
+                        return Ok(Followed::Done(operation.result().into()));
                     }
                     let progress = operation.progress();
                     is_running = progress.running_on().is_some();
@@ -303,14 +345,11 @@ impl<'a> Farm<'a> {
     }
 
     /// What `frit act` printed.
-    fn output_of(&self, operation: wire::Operation) -> Result<Vec<u8>> {
-        let response = operation.response.as_ref().and_then(wire::Any::unpack);
-        let wire::ExecuteResponse { result, status } = response.unwrap_or_default();
-        if let Err(status) = wire::Status::check(status).and(wire::Status::check(operation.error)) {
+    fn output_of(&self, result: Result<wire::ActionResult, Status>) -> Result<Vec<u8>> {
+        let result = result.map_err(|status| {
             let (how, said) = (status.code().description(), printable_lines(status.message()));
-            return Err(Fault::machine(format!("the farm gave it up: {how}: {said}")));
-        }
-        let result = result.unwrap_or_default();
+            about_timeout(Fault::machine(format!("the farm gave it up: {how}: {said}")), &status)
+        })?;
         let read = |raw: Vec<u8>, digest: Option<wire::Digest>| match digest {
             Some(digest) if raw.is_empty() && digest.size_bytes > 0 => {
                 self.engine.read_one(Some(digest)).map_err(|status| self.engine.fault(&status))
@@ -329,11 +368,23 @@ impl<'a> Farm<'a> {
     }
 }
 
+/// Adds the remedy, if the engine has ended an action at its timeout or does not allow so long a one.
+fn about_timeout(fault: Fault, status: &Status) -> Fault {
+    if status.code() != Code::DeadlineExceeded
+        && !status.message().to_lowercase().contains("timeout")
+    {
+        return fault;
+    }
+    fault.help("`--farm-timeout` must be longer than the step, and within the engine's own limit")
+}
+
 /// What outlasts one connection to the engine.
 struct Watch<'a> {
     operation: Option<String>,
     heard: Instant,
     has_worker: &'a dyn Fn() -> bool,
+    /// Hears that the engine has no worker, and says whether to go on waiting for one.
+    turned_away: &'a dyn Fn() -> bool,
     on_phase: &'a dyn Fn(Option<&str>),
     while_running: &'a mut dyn FnMut(Digest),
 }

@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use http::header::{AUTHORIZATION, HeaderValue};
+use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use http::uri::PathAndQuery;
 use http_body_util::BodyExt;
 use prost::Message;
@@ -13,6 +13,7 @@ use tonic::{Code, Status, Streaming};
 use tonic_prost::ProstCodec;
 use url::Url;
 
+use super::dialect::{self, Dialect};
 use super::wire::{self, Operation};
 use crate::cache::token_for;
 use crate::model::fault::{Fault, Result};
@@ -39,12 +40,14 @@ pub(crate) struct Engine {
     /// As an HTTP origin, which is what a token is bound to.
     pub(crate) origin: String,
     pub(crate) instance: String,
+    pub(crate) dialect: Dialect,
     grpc: Grpc<Transport>,
 }
 
 impl Engine {
     /// Checks the location, and makes no request.
     pub(crate) fn open(location: &str, settings: &Settings) -> Result<Self> {
+        let (dialect, location) = split_dialect(location)?;
         let url = parse(location)?;
         let origin = url.origin().ascii_serialization();
         let client = crate::http::client(|builder| {
@@ -56,10 +59,10 @@ impl Engine {
         });
         let transport = Transport {
             client: client.map_err(Fault::machine)?,
-            token: token_for(&url, settings)?,
+            token: token_for(&url, settings)?.map(|bearer| token_header(dialect, bearer)),
         };
         let grpc = Grpc::with_origin(transport, origin.parse().map_err(Fault::user)?);
-        Ok(Self { origin, instance: url.path().trim_matches('/').to_owned(), grpc })
+        Ok(Self { origin, instance: url.path().trim_matches('/').to_owned(), dialect, grpc })
     }
 
     /// Fails unless it answers, and knows the instance.
@@ -138,13 +141,21 @@ impl Engine {
         self.call::<_, wire::Empty>(CANCEL, request, Duration::from_secs(4)).map(drop)
     }
 
-    pub(super) fn operations(&self) -> Result<Vec<Operation>, Status> {
+    /// `None` if the engine does not list them.
+    pub(super) fn operations(&self) -> Result<Option<Vec<Operation>>, Status> {
+        // Of those engines, the ones that have this call each name their lists in another way.
+        if self.dialect.has_own_workers() {
+            return Ok(None);
+        }
         let (mut all, mut page_token) = (Vec::new(), String::new());
         loop {
             let request = wire::ListOperationsRequest { name: self.instance.clone(), page_token };
-            let page: wire::ListOperationsResponse = self.call(LIST, request, PATIENCE)?;
+            let page: wire::ListOperationsResponse = match self.call(LIST, request, PATIENCE) {
+                Err(status) if status.code() == Code::Unimplemented => return Ok(None),
+                page => page?,
+            };
             if page.operations.is_empty() || page.next_page_token.is_empty() {
-                return Ok([all, page.operations].concat());
+                return Ok(Some([all, page.operations].concat()));
             }
             all.extend(page.operations);
             page_token = page.next_page_token;
@@ -249,6 +260,30 @@ async fn within<T>(
     Ok(tokio::time::timeout(limit, answer).await.map_err(late)??.into_inner())
 }
 
+/// Takes a name such as `buildbarn+` off the front of a farm's URL.
+fn split_dialect(location: &str) -> Result<(Dialect, &str)> {
+    let Some((name, rest)) = location.split_once('+').filter(|(name, _)| !name.contains(':'))
+    else {
+        return Ok((Dialect::default(), location));
+    };
+    match dialect::NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        Some((_, dialect)) => Ok((*dialect, rest)),
+        None => {
+            let known = dialect::NAMES.map(|(name, _)| name).join(", ");
+            let problem = format!("frit knows no engine named `{}`", printable(name));
+            Err(Fault::user(problem).help(format!("write one of {known}")))
+        }
+    }
+}
+
+fn token_header(dialect: Dialect, bearer: HeaderValue) -> (HeaderName, HeaderValue) {
+    let Some(name) = dialect.token_header() else { return (AUTHORIZATION, bearer) };
+    let bare = HeaderValue::from_bytes(&bearer.as_bytes()["Bearer ".len()..]);
+    let mut bare = bare.expect("a part of a valid header is valid");
+    bare.set_sensitive(true);
+    (HeaderName::from_static(name), bare)
+}
+
 /// `grpc:` and `grpcs:` are other names for `http:` and `https:`.
 fn parse(location: &str) -> Result<Url> {
     let as_http = location.strip_prefix("grpc").map(|rest| format!("http{rest}"));
@@ -265,7 +300,7 @@ fn parse(location: &str) -> Result<Url> {
 #[derive(Clone)]
 struct Transport {
     client: reqwest::Client,
-    token: Option<HeaderValue>,
+    token: Option<(HeaderName, HeaderValue)>,
 }
 
 impl tower_service::Service<http::Request<tonic::body::Body>> for Transport {
@@ -287,7 +322,7 @@ impl tower_service::Service<http::Request<tonic::body::Body>> for Transport {
         Box::pin(async move {
             // No request here is a stream.
             let (mut head, body) = request.into_parts();
-            head.headers.extend(token.map(|token| (AUTHORIZATION, token)));
+            head.headers.extend(token);
             let request = http::Request::from_parts(head, body.collect().await?.to_bytes());
             let request = request.try_into().map_err(unavailable)?;
             Ok(client.execute(request).await.map_err(unavailable)?.into())

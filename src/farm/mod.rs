@@ -5,6 +5,7 @@
 
 mod action;
 mod client;
+mod dialect;
 mod engine;
 mod executor;
 mod filter;
@@ -15,7 +16,7 @@ mod roster;
 mod wire;
 pub(crate) mod worker;
 
-pub(crate) use action::{Queued, queue};
+pub(crate) use action::{Queued, queue, queue_to_follow};
 pub(crate) use client::{Farm, Options, Wait};
 pub(crate) use engine::{Engine, is_transient};
 pub(crate) use executor::FarmExecutor;

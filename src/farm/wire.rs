@@ -19,6 +19,7 @@ messages! {
     Empty {}
     Any { type_url: String = (string, tag = "1"), value: Vec<u8> = (bytes, tag = "2") }
     Status { code: i32 = (int32, tag = "1"), message: String = (string, tag = "2") }
+    Duration { seconds: i64 = (int64, tag = "1") }
     /// A platform property, a device's property or an environment variable.
     Pair { name: String = (string, tag = "1"), value: String = (string, tag = "2") }
     /// The request of `GetCapabilities`, `WaitExecution` and `CancelOperation`.
@@ -29,6 +30,7 @@ messages! {
     Action {
         command_digest: Option<Digest> = (message, optional, tag = "1"),
         input_root_digest: Option<Digest> = (message, optional, tag = "2"),
+        timeout: Option<Duration> = (message, optional, tag = "6"),
         salt: Vec<u8> = (bytes, tag = "9"),
         platform: Option<Platform> = (message, optional, tag = "10"),
     }
@@ -176,6 +178,14 @@ impl Status {
 impl Operation {
     pub(crate) fn progress(&self) -> ExecuteOperationMetadata {
         self.metadata.as_ref().and_then(Any::unpack).unwrap_or_default()
+    }
+
+    /// Of one that is done: what its command left, or why the engine gave it up.
+    pub(crate) fn result(self) -> Result<ActionResult, tonic::Status> {
+        let response = self.response.as_ref().and_then(Any::unpack);
+        let ExecuteResponse { result, status } = response.unwrap_or_default();
+        Status::check(status).and(Status::check(self.error))?;
+        Ok(result.unwrap_or_default())
     }
 }
 

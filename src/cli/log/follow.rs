@@ -141,7 +141,7 @@ impl Following {
     ) -> Result<bool> {
         let (caches, mut had_any) = (session.caches(false)?, false);
         loop {
-            let mut queue = farm::queue(engine).map_err(|status| engine.fault(&status))?;
+            let mut queue = farm::queue_to_follow(engine)?;
             queue.retain(|it| cells.iter().any(|cell| cell.has_job(&it.step)));
             for queued in &queue {
                 if !self.jobs.contains_key(&queued.step) {

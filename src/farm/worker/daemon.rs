@@ -102,7 +102,10 @@ impl<'a> Worker<'a> {
         loop {
             let member = Some(&self.config.member).filter(|_| !self.capacity.is_draining());
             let listed = caches.as_ref().map_err(Fault::clone);
-            let listed = listed.and_then(|caches| roster.enter(caches, &self.id, member));
+            let listed = listed.and_then(|caches| match member {
+                Some(member) => roster.beat(caches, &self.id, member),
+                None => roster.leave(caches, &self.id),
+            });
             match &listed {
                 _ if member.is_none() => return,
                 Ok(()) if was_listed != Some(true) => self.events.note("listed in the cache"),

@@ -3,6 +3,7 @@
 mod access;
 mod cable;
 mod clients;
+mod dialects;
 mod engine;
 mod lab;
 mod logs;

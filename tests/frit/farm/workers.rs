@@ -1,11 +1,14 @@
 //! A worker that is killed, is asked to stop, or has to wait.
 
+use std::collections::BTreeMap;
+use std::fs;
+
 use nix::sys::signal::Signal;
 
 use super::lab::{Lab, lose_file, slow_passes_on, slow_recipe};
 use super::process::Process;
 use crate::gate::{self, GATE};
-use crate::harness::wait_until;
+use crate::harness::{files_under, wait_until};
 
 #[test]
 fn the_step_of_a_killed_worker_goes_to_another() {
@@ -102,4 +105,31 @@ fn a_worker_fetches_an_input_again_that_vanished_while_its_step_waited() {
     gate::open(&machine, "cat /in/other/word");
     slow_passes_on(client, "worker");
     assert_eq!(lab.log("slow"), "other\n");
+}
+
+/// Some buckets take one write a second to a name, so no object may be written by all workers.
+#[test]
+fn a_listed_worker_renews_only_an_object_of_its_own() {
+    let lab = Lab::new("", &["one", "two"]);
+    let _workers = ["one", "two"].map(|name| lab.worker(name, &[]));
+    let objects = || {
+        let files = files_under(lab.project.outside("cache/v1/leases").as_ref()).into_iter();
+        BTreeMap::from_iter(files.filter_map(|it| Some((it.clone(), fs::read_to_string(it).ok()?))))
+    };
+    let before = objects();
+    let changed =
+        || before.iter().filter(|(path, text)| objects().get(*path) != Some(text)).count();
+    wait_until("both have renewed their heartbeats", || changed() >= 2);
+    let (list, text) = before.iter().find(|(_, text)| text.contains("\"workers\"")).unwrap();
+    assert_eq!(&objects()[list], text);
+
+    // Once the entries are old, the heartbeats alone show who lives.
+    let mut old: serde_json::Value = serde_json::from_str(text).unwrap();
+    let workers = old["workers"].as_object_mut().unwrap();
+    for worker in workers.values_mut() {
+        worker["seen"] = (worker["seen"].as_u64().unwrap() - 600).into();
+    }
+    workers.insert("dead".into(), workers.values().next().unwrap().clone());
+    fs::write(list, old.to_string()).unwrap();
+    assert_eq!(lab.status()["workers"].as_array().unwrap().len(), 2);
 }
