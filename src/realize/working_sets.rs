@@ -66,9 +66,10 @@ impl<'a> WorkingSets<'a> {
                 folder: cache_folder::id(project, script, cache),
                 series: job.limits.series.clone(),
             };
-            self.restore_one(name, cache_folder::open(self.store, project, job, script, cache)?)
+            let folder = cache_folder::open(self.store, project, job, script, cache)?;
+            self.tolerate(&name, "fetched", self.restore_one(name.clone(), folder))
         };
-        job.limits.shared_caches.iter().map(restore).collect()
+        job.limits.shared_caches.iter().map(restore).filter_map(Result::transpose).collect()
     }
 
     /// A series starts from its own working set and from that of `main`. The newer has the last word.

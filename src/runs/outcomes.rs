@@ -223,7 +223,11 @@ impl CellOutcome {
             (result.status == Status::Failed).then(|| excerpts::of_failure(store, result));
         let (log, excerpt) = failure.flatten().unzip();
         let has_run = result.status == Status::Ran && node.has_shared_caches();
-        let saved = |hit| store.record(hit).ok()?.0.saved;
+        // After `--check`, or a lost race to push, the record is that of another build.
+        let saved = |hit: &crate::store::Hit| {
+            let (record, _) = store.record(hit).ok()?;
+            record.saved.filter(|_| record.seconds == result.seconds)
+        };
         Self {
             seconds_saved: result.hits.first().filter(|_| has_run).and_then(saved),
             cut_short: result.is_cut_short(),

@@ -258,4 +258,6 @@ fn the_summary_says_what_was_saved() {
         assert!(saved <= first.step("tool")["seconds"].as_f64().unwrap().ceil());
         ran.says("; shared caches saved about ");
     }
+    let cold = build(&cache, &project.machine("third"), &["--check"]).ok();
+    assert!(cold.step("tool")["seconds_saved"].is_null(), "{cold}");
 }
