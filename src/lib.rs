@@ -25,6 +25,8 @@ mod pinning;
 mod plan;
 mod realize;
 mod recipe;
+#[cfg(all(test, unix))]
+mod reference;
 mod report;
 mod results;
 mod runs;

@@ -1,4 +1,5 @@
-//! The names of the objects in a cache, and how large each may be. See `docs/cache-format.md`.
+//! The names of the objects in a cache, and how large each may be.
+//! See `docs/reference/cache-format.md`.
 
 use crate::model::digest::Digest;
 

@@ -15,6 +15,8 @@ mod export;
 #[cfg(unix)]
 mod extras;
 mod farm;
+#[cfg(all(test, unix))]
+mod flags_page;
 mod gc;
 mod graph;
 mod history;
@@ -270,4 +272,10 @@ fn every_flag_has_a_stated_effect_on_every_command() {
     assert_eq!(effects::gaps(Cli::command()), [""; 0], "see EFFECTS in effects.rs");
     let grown = Cli::command().arg(clap::Arg::new("new").long("new").global(true));
     assert!(effects::gaps(grown).contains(&"`farm.log --new` is in 0 rows".into()));
+}
+
+#[cfg(unix)]
+#[test]
+fn the_reference_page_of_flags_is_current() {
+    crate::reference::assert_page("flags.md", &flags_page::page(Cli::command()));
 }

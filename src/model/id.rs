@@ -1,6 +1,6 @@
 //! The encoding of text and lists in ids that outlive a run, such as the name of a build's `caches`.
 //!
-//! `docs/formats.md` states it. If it changed, a store would no longer find those folders.
+//! `docs/reference/formats.md` states it. If it changed, a store would no longer find those folders.
 
 use std::ffi::OsStr;
 use std::fmt::{Display, Write};

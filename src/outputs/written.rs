@@ -125,7 +125,7 @@ pub(super) fn os_name(name: &Name) -> &OsStr {
     AsRef::<Path>::as_ref(name).as_os_str()
 }
 
-/// What a copy or one of its entries holds. `docs/formats.md` states the encoding.
+/// What a copy or one of its entries holds. `docs/reference/formats.md` states the encoding.
 pub(super) fn content_id(part: &Node) -> Digest {
     let text = match part {
         Node::Dir(digest) => return *digest,

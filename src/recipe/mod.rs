@@ -18,6 +18,8 @@ mod git_include;
 mod image;
 mod include;
 mod keys;
+#[cfg(all(test, unix))]
+mod keys_page;
 mod link;
 mod listing;
 mod load;

@@ -1,5 +1,5 @@
-//! Finds where a series of values has moved to another level and stayed there. `docs/history.md`
-//! describes the method, and gives the rates that the simulation below measures.
+//! Finds where a series of values has moved to another level and stayed there.
+//! `docs/reference/statistics.md` describes the method, with the rates of the simulation below.
 
 use std::ops::Range;
 

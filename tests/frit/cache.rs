@@ -310,16 +310,6 @@ fn pushes_stay_whole_while_gc_runs() {
 }
 
 #[test]
-fn the_workflow_in_the_docs_passes_actionlint() {
-    let page = include_str!("../../docs/ci.md");
-    let (_, rest) = page.split_once("```yaml\n").unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("ci.yml"), rest.split_once("```").unwrap().0).unwrap();
-    let mut lint = std::process::Command::new(crate::harness::tool("actionlint"));
-    Ran::from(lint.arg("ci.yml").current_dir(folder.path()).output().unwrap()).ok();
-}
-
-#[test]
 fn the_debug_log_shows_each_decision_about_a_key() {
     let project = Project::new("[build.a]\nroot = ['sh']\nrun = 'true'");
     let (cache, key) = (project.outside("cache"), project.machine("builder").key());

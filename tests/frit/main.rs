@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod accept;
+mod action;
 mod archive_tools;
 mod archives;
 mod bench_tools;
@@ -50,6 +51,7 @@ mod leases;
 mod limits;
 mod live_logs;
 mod lock;
+mod manual;
 mod matrices;
 mod merged_jobs;
 mod model;

@@ -1,5 +1,5 @@
 //! How often the statistics are wrong, on seeded data from a machine that drifts and stumbles.
-//! `docs/benchmarks.md` quotes the rates that these tests print.
+//! `docs/reference/statistics.md` quotes the rates that these tests print.
 
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;

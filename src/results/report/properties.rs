@@ -1,4 +1,4 @@
-//! The verdict on random tries, held against the table of `docs/tests.md`.
+//! The verdict on random tries, held against the table of `docs/reference/test-reports.md`.
 
 use proptest::collection::vec;
 use proptest::prelude::*;

@@ -1,4 +1,5 @@
-//! The one function that says whether a script has passed; `docs/tests.md` has it as a table.
+//! The one function that says whether a script has passed.
+//! `docs/reference/test-reports.md` has it as a table.
 //!
 //! It is called after each try, and again on every read of a record, so that editing `xfail`
 //! reruns nothing.

@@ -1,4 +1,4 @@
-//! Decides whether benchmarks changed. `docs/benchmarks.md` describes the method.
+//! Decides whether benchmarks changed. `docs/reference/statistics.md` describes the method.
 //!
 //! The unit of evidence is a round: the logarithm of head over base, both measured moments apart,
 //! so that drift cancels. Samples within one process are not independent, and only give a round
