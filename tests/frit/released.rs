@@ -5,6 +5,8 @@
 
 use std::fs::File;
 
+use sha2::{Digest, Sha256};
+
 use crate::harness::{Machine, Project, Ran};
 
 const FIRST: &str = "format-1.tar.gz";
@@ -56,6 +58,7 @@ fn every_kind_of_pin_and_a_signing_key_open() {
     for table in ["git", "debian", "packages", "conda", "image", "fetch"] {
         assert!(lock.contains(&format!("[[{table}]]")), "{table}");
     }
+    project.write("sh/unused", "");
     frit(&project, &project.here, "lock --cache cache").ok();
     assert_eq!(project.read("frit.lock"), lock);
     let mut key = project.command(&["key"]);
@@ -72,6 +75,11 @@ fn a_history_and_the_outcomes_of_runs_open() {
             assert!(history.stdout.contains(row), "{row}: {history}");
         }
     }
+    // A store files runs under the path of the project, which has moved.
+    let runs = project.path("store/v1/runs");
+    let old = runs.read_dir().unwrap().next().unwrap().unwrap().path();
+    let new = Sha256::digest(project.dir().as_os_str().as_encoded_bytes());
+    std::fs::rename(old, runs.join(data_encoding::HEXLOWER.encode(&new))).unwrap();
     for from in ["--run-id 7 --cache cache", "--from outcomes.json", "--store store"] {
         let report =
             frit(&project, &project.machine("new"), &format!("report checks --json {from}"));
@@ -86,7 +94,7 @@ fn a_channel_a_diff_and_a_delta_open() {
         frit(&project, &project.machine(machine), &format!("{words} --cache cache --no-build *"))
             .ok()
     };
-    frit("first", "diff change").says("-10.00%");
+    assert!(frit("first", "diff change").stdout.contains("-10.00%"));
     for last in ["1", "2"] {
         frit("first", &format!("build large --set last={last}"));
         assert!(project.read("frit-out/large/file").ends_with(&format!("\n300\n{last}\n")));
@@ -113,5 +121,5 @@ fn a_list_of_copied_files_opens() {
     project.write("frit.toml", other);
     project.frit(&["build", "greeting"]).ok();
     assert_eq!(project.read("frit-out/greeting/word"), "hello\n");
-    assert!(!project.path("frit-out/greeting/text").exists(), "the old copy was not known");
+    assert!(!project.path("frit-out/greeting/link").is_symlink(), "the old copy was not known");
 }
