@@ -103,7 +103,8 @@ def boot(
     log = parts.initramfs.with_suffix(".log")
     is_arm = parts.arch == "aarch64"
     command = [f"qemu-system-{parts.arch}", "-nodefaults", "-display", "none", "-no-reboot"]
-    command += ["-M", "virt", "-cpu", "cortex-a72"] if is_arm else ["-cpu", "Nehalem"]
+    # Without a source of random numbers, making a signing key would wait for minutes.
+    command += ["-M", "virt", "-cpu", "cortex-a72"] if is_arm else ["-cpu", "Nehalem,+rdrand"]
     command += ["-m", "1536", "-kernel", str(parts.kernel), "-initrd", str(parts.initramfs)]
     console = "ttyAMA0" if is_arm else "ttyS0"
     command += ["-append", f"console={console} quiet panic=-1 mitigations=off {command_line}"]
