@@ -25,6 +25,10 @@ def make_disk(shop: Workshop) -> Path:
     # BuildGrid and PostgreSQL are the host's, from scripts/install-tools.
     python = Path(shutil.which("buildgrid-python") or "buildgrid-python").resolve(strict=True)
     subprocess.run(["cp", "-R", "-p", python.parent.parent, root / "opt/buildgrid"], check=True)
+    # PostgreSQL looks for its files where it was installed.
+    installed = root / python.parent.parent.relative_to("/")
+    installed.parent.mkdir(parents=True, exist_ok=True)
+    installed.symlink_to("/opt/buildgrid")
     program = root / "opt/buildgrid/bin/bgd"
     program.write_text("#!/opt/buildgrid/bin/python\n" + program.read_text())
     return shop.disk("debian", "3G", root)
@@ -58,7 +62,7 @@ def enforces_limits(guest: Guest, frit: str) -> None:
 
 def systemd(guest: Guest) -> None:
     guest.root("cat /proc/mounts", says="/sys/fs/cgroup cgroup2")
-    guest.root("systemctl start user@1000")
+    guest.root("systemctl start user@1000 || { journalctl -n 30; false; }")
     scope = "XDG_RUNTIME_DIR=/run/user/1000 systemd-run --user --scope -p Delegate=yes frit"
     check("`memory` and `timeout` hold in a user's scope", lambda: enforces_limits(guest, scope))
     control("no cgroup of frit's own", lambda: enforces_limits(guest, "frit"), "not enforced")

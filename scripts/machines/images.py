@@ -52,7 +52,7 @@ class Workshop:
         shutil.copytree(self.project(), root / "home/user/project", symlinks=True)
         (root / "home/user/.config/frit").mkdir(parents=True)
         with (root / "etc/passwd").open("a") as users, (root / "etc/group").open("a") as groups:
-            users.write("user:x:1000:1000::/home/user:/bin/sh\n")
+            users.write("user:*:1000:1000::/home/user:/bin/sh\n")
             groups.write("user:x:1000:\n")
 
     def boot(self, name: str, kernel: str, arch: str = "x86_64", module: str = "") -> Boot:

@@ -217,12 +217,9 @@ impl Attached {
 
     fn add(&mut self, fact: String, device: &Device) {
         self.facts.insert(fact, device.fingerprint.clone());
-        for mount in &device.mounts {
-            // Two GPUs share some, and a second `/sys` would cover the first.
-            if !self.mounts.contains(mount) {
-                self.mounts.push(mount.clone());
-            }
-        }
+        // Two GPUs share some, and a second `/sys` would cover the first.
+        let new = device.mounts.iter().filter(|mount| !self.mounts.contains(mount));
+        self.mounts.extend(Vec::from_iter(new.cloned()));
         self.env.extend(device.env.clone());
     }
 
