@@ -1,6 +1,7 @@
 """An arm64 kernel runs a test that this machine has cross-built, as a runner and as a worker."""
 
 import json
+import os
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -11,6 +12,15 @@ from machines.images import TOP, Workshop
 
 def port_of(url: str) -> int:
     return int(url.rsplit(":", 1)[1])
+
+
+def sign_with_a_new_key(shop: Workshop) -> str:
+    """The user's own key stays out of this. Returns the public half."""
+    settings = os.environ | {"XDG_CONFIG_HOME": str(shop.folder)}
+    settings.pop("FRIT_SIGNING_KEY", None)
+    public = subprocess.check_output([shop.programs["x86_64"], "key"], env=settings, text=True)
+    os.environ["FRIT_SIGNING_KEY"] = (shop.folder / "frit/signing-key").read_text()
+    return public.strip()
 
 
 def run(shop: Workshop) -> None:
@@ -25,8 +35,8 @@ def run(shop: Workshop) -> None:
         stack.callback(lambda: subprocess.check_call([script, "stop-engine", state]))
         farm = subprocess.check_output([script, "start-engine", state], text=True).strip()
 
+        builder = sign_with_a_new_key(shop)
         shop.frit(project, "test", "program", "--cache", cache, "--push")
-        builder = shop.frit(project, "key").strip()
         ports = [port_of(cache), port_of(farm)]
         guest = stack.enter_context(
             boot(shop.boot("arm64", "aarch64-kernel", "aarch64"), ports=ports)
