@@ -8,7 +8,7 @@ for folder in bin lib lib64; do ln -s "usr/$folder" "/out/$folder"; done
 
 cp -R --parents /usr/local/bin /usr/local/lib/lit "$python" /out
 find /out -name __pycache__ -prune -exec rm -r {} +
-(cd "/out$python" && rm -rf config-* pydoc_data test unittest && cd lib-dynload && rm -f _codecs* _curses* _dbm* _hashlib* _sqlite* _ssl* _*test* readline*)
+(cd "/out$python" && rm -rf config-* pydoc_data test && cd lib-dynload && rm -f _codecs* _curses* _dbm* _hashlib* _sqlite* _ssl* _*test* readline*)
 
 cp -L --parents /usr/bin/python3 /usr/bin/spirv-val /usr/bin/sed /usr/bin/sh /out
 for driver in lvp radeon intel; do
