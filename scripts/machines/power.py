@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import sys
 import time
 from collections import Counter
 
@@ -64,6 +65,7 @@ def run(shop: Workshop, cuts: int) -> None:
             ended = guest.wait(chance.uniform(0, seconds[kind]) if kind in seconds else PATIENCE)
             if ended is None:
                 done[kind] += 1
+                print(f"        cut {done.total()} of {cuts}, in {kind}", file=sys.stderr)
             else:
                 expect(ended[0] == 0, f"`{command}` failed:\n{ended[1]}")
                 seconds[kind] = 1.1 * (time.monotonic() - began)

@@ -119,7 +119,9 @@ fn a_google_server_must_refuse_a_write_to_another_generation() {
     let env = [("GOOGLE_BASE_URL", &*careless.url), ("GOOGLE_BEARER_TOKEN", "dummy-token")];
     frit(&project, &["--cache", "gs://builds/frit", "--push"], &env).exits(3).says("it ignores");
     let requests = careless.requests();
-    let write = requests.iter().find(|head| head.starts_with("put")).unwrap();
+    // A blob, which needs no condition, may have gone first.
+    let is_lease = |head: &&String| head.starts_with("put") && head.contains("leases");
+    let write = requests.iter().find(is_lease).unwrap();
     for header in ["x-goog-if-generation-match: 0", "cache-control: no-cache"] {
         assert!(write.contains(header), "{write}");
     }
