@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 from contextlib import ExitStack
 
@@ -36,7 +35,8 @@ def run(shop: Workshop) -> None:
         farm = subprocess.check_output([script, "start-engine", state], text=True).strip()
 
         builder = sign_with_a_new_key(shop)
-        shop.frit(project, "test", "program", "--cache", cache, "--push")
+        pushed = shop.frit(project, "test", "program", "--cache", cache, "--push", "--json")
+        (built,) = (it["key"] for it in json.loads(pushed)["steps"] if it["name"] == "program")
         ports = [port_of(cache), port_of(farm)]
         guest = stack.enter_context(
             boot(shop.boot("arm64", "aarch64-kernel", "aarch64"), ports=ports)
@@ -57,8 +57,9 @@ def run(shop: Workshop) -> None:
 
         check("an arm64 runner takes the x86-64 builder's program", lambda: as_runner("first"))
         check("an arm64 worker runs that test for the farm", as_worker)
-        shutil.rmtree(folder / "v1/records")
-        control("the builder's records deleted", lambda: as_runner("second"), "--no-build")
+        (folder / "v1/records" / built[:2] / built).unlink()
+        cause = "`program` needs x86_64-linux"
+        control("the program's record deleted", lambda: as_runner("second"), cause)
 
 
 def start_worker(guest: Guest, options: str) -> str:
