@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::codec::PART;
-use super::entry::Entry;
+use super::entry::{Blob, Entry};
 use super::error::{Error, Result};
 use super::found::Found;
 use super::keys::Purpose;
@@ -221,7 +221,8 @@ impl Caches<'_> {
         };
         let offered = files.iter().filter_map(offer).collect();
         drop(known);
-        let mut places = upload.reusable(&files, offered)?;
+        let present = previous.as_ref().filter(|_| !upload.packing.is_fine()).map(served_blobs);
+        let mut places = upload.reusable(&files, offered, &present.unwrap_or_default())?;
         let in_output: HashSet<Digest> = trees[0].files().iter().map(|file| file.digest).collect();
         let to_send = files.into_iter().filter(|file| !places.contains_key(&file.digest));
         let (output, notes): (Vec<File>, _) =
@@ -285,6 +286,13 @@ impl Caches<'_> {
 fn contested(remote: &Remote, cell: &str) -> Error {
     let cause = format!("the record of `{cell}` kept changing while it was being pushed");
     Error::Refused { cache: remote.url.clone(), cause }
+}
+
+/// The blobs that this run has downloaded, of an entry that is still there and so keeps them from
+/// `gc`. Something else may have deleted one since, so only a working set goes by this: its loss
+/// costs nothing but time.
+fn served_blobs(found: &Found) -> HashSet<Blob> {
+    found.entry.all_blobs().filter(|blob| found.remote.has_served(*blob)).collect()
 }
 
 fn large_files(tree: &Tree) -> std::collections::BTreeMap<Vec<Name>, File> {

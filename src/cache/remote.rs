@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use foldhash::HashSet;
 
 use super::backend::{self, Backend, BackendError, Condition, Download, Listed, Version};
 use super::entry::Blob;
@@ -31,6 +32,8 @@ pub(super) struct Remote {
     health: Mutex<Health>,
     /// Whether the server heeds the conditions of writes, once that is known.
     heeds_conditions: Mutex<Option<bool>>,
+    /// The blobs that it has sent up to their end.
+    served: Mutex<HashSet<Blob>>,
 }
 
 #[derive(Default)]
@@ -53,8 +56,8 @@ pub(super) struct Fetched {
 impl Remote {
     pub(super) fn open(location: &str, settings: &Settings, events: &Events) -> Result<Self> {
         let (backend, url) = backend::open(location, settings, events)?;
-        let (health, heeds_conditions) = Default::default();
-        Ok(Self { url, events: events.clone(), backend, health, heeds_conditions })
+        let (health, heeds_conditions, served) = Default::default();
+        Ok(Self { url, events: events.clone(), backend, health, heeds_conditions, served })
     }
 
     pub(super) fn outwait_outages(&self, time: Duration) {
@@ -117,8 +120,17 @@ impl Remote {
                 other => other.map(|version| version.is_some()),
             })?;
         }
-        let gone = || Error::damaged(format!("the blob {} is missing", blob.digest.short()));
-        found.then_some(download.bytes).ok_or_else(gone)
+        if !found {
+            return Err(Error::damaged(format!("the blob {} is missing", blob.digest.short())));
+        }
+        if range.end == blob.size {
+            locked(&self.served).insert(blob);
+        }
+        Ok(download.bytes)
+    }
+
+    pub(super) fn has_served(&self, blob: Blob) -> bool {
+        locked(&self.served).contains(&blob)
     }
 
     /// A whole blob, checked against its digest.

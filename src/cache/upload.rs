@@ -50,10 +50,12 @@ enum Sent {
 
 impl Upload<'_> {
     /// Of the places that `files` are said to have, those that still exist and are worth keeping.
+    /// The cache is not asked about the blobs in `present`.
     pub(super) fn reusable(
         &self,
         files: &[File],
         mut places: FileLocations,
+        present: &HashSet<Blob>,
     ) -> Result<FileLocations> {
         if !self.reuse {
             return Ok(FileLocations::default());
@@ -74,7 +76,7 @@ impl Upload<'_> {
             FileLocation::Parts(_) => true,
         });
         let blobs: HashSet<Blob> = places.values().flat_map(FileLocation::blobs).collect();
-        let lost = missing(self.remote, blobs.into_iter().collect())?;
+        let lost = missing(self.remote, blobs.difference(present).copied().collect())?;
         places.retain(|_, place| place.blobs().iter().all(|blob| !lost.contains(blob)));
         Ok(places)
     }
@@ -123,14 +125,20 @@ impl Upload<'_> {
         Ok(places)
     }
 
-    /// The same bytes always compress to the same blob, so whatever pushed them first has paid.
     pub(super) fn blob(&self, bytes: Vec<u8>) -> Result<Blob> {
+        Ok(self.offer(bytes, self.reuse)?.0)
+    }
+
+    /// The same bytes always compress to the same blob, so whatever pushed them first has paid.
+    /// Also says whether the cache had it.
+    fn offer(&self, bytes: Vec<u8>, ask_first: bool) -> Result<(Blob, bool)> {
         let blob = Blob::of(&bytes);
-        if !(self.reuse && blob.size >= SMALL_BLOB && self.remote.has(blob)?) {
+        let was_there = ask_first && blob.size >= SMALL_BLOB && self.remote.has(blob)?;
+        if !was_there {
             self.remote.put_blob(blob, bytes.into())?;
             self.progress.advance(blob.size.into());
         }
-        Ok(blob)
+        Ok((blob, was_there))
     }
 
     fn compress(&self, bytes: &[u8]) -> Result<Vec<u8>> {
@@ -170,12 +178,13 @@ impl Upload<'_> {
             window.as_ref().map_or(0, |(_, range)| range.end - range.start + DELTA_TABLES);
         let _memory = parallel::reserve(3 * file.size.min(PART) + for_delta);
         let bytes = codec::read(self.store, &file, codec::part_range(&file, index))?;
-        let plain = self.blob(self.compress(&bytes)?)?;
+        let (plain, was_there) = self.offer(self.compress(&bytes)?, self.reuse)?;
         let mut delta = None;
         if let Some((base, range)) = window {
             let packed = codec::compress_delta(&bytes, &codec::read(self.store, &base, range)?)?;
             if packed.len() < plain.size as usize * 3 / 4 {
-                delta = Some(self.blob(packed)?);
+                // A delta follows its part, so a cache that lacked the part lacks the delta too.
+                delta = Some(self.offer(packed, was_there)?.0);
             }
         }
         Ok(Sent::Part { file, base, plain, delta })

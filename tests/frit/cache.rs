@@ -1,6 +1,6 @@
 //! One suite for every kind of cache: what is shared, what travels, and what is kept.
 
-use crate::cache_servers::{Backend, Cache, bytes, noise};
+use crate::cache_servers::{Backend, Cache, Logged, bytes, noise};
 use crate::harness::{Project, Ran, files_under};
 use crate::shared_caches::a_fresh_machine_compiles_only_what_changed;
 
@@ -213,6 +213,26 @@ fn many_small_files_take_few_objects() {
     cache.frit(&project.here, &["test", "--push"]).ok();
     assert!(files_under(&cache.folder).len() < 20);
     cache.frit(&project.machine("runner"), &["test", "--rerun", "--no-build", "many"]).ok();
+}
+
+#[test]
+fn a_push_asks_about_a_delta_only_if_the_cache_had_its_part() {
+    let project = Project::new(TOOLCHAIN);
+    let mut large = noise(1, 1_000_000);
+    project.write("src/library", &large);
+    let mut cache = Cache::new(&project, Backend::Serve);
+    cache.frit(&project.here, &["build", "tool", "--push"]).ok();
+    large.splice(1000..1000, noise(2, 100_000));
+    project.write("src/library", &large);
+    let requests = Logged::start(&project, &mut cache);
+    let first = cache.frit(&project.here, &["build", "tool", "--push"]).ok();
+    assert!(bytes(&first, "up") > 1_200_000, "{first}");
+    assert_eq!(requests.blobs("PUT").intersection(&requests.blobs("HEAD")).count(), 1);
+
+    // As after a push that was cut off before its record: neither is sent again.
+    std::fs::remove_file(cache.record(&first.field("tool", "key"))).unwrap();
+    let again = cache.frit(&project.here, &["build", "tool", "--push"]).ok();
+    assert!((1..20_000).contains(&bytes(&again, "up")), "{again}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Caches for tests: a folder, `frit serve`, nginx, SeaweedFS, Azurite, and a server that injects faults.
 //! All listen on loopback only.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
@@ -189,6 +190,34 @@ pub fn nginx(site: &str) -> Daemon {
     std::fs::write(folder.join("nginx.conf"), config).unwrap();
     let arguments = ["-p", folder.to_str().unwrap(), "-c", "nginx.conf", "-e", "stderr"];
     Daemon::start(&folder, port, "nginx", &arguments.map(String::from))
+}
+
+/// nginx in front of a cache's server, with a log of the requests that pass.
+pub struct Logged {
+    log: String,
+    _proxy: Daemon,
+}
+
+impl Logged {
+    /// All who use `cache` from now on go through it.
+    pub fn start(project: &Project, cache: &mut Cache) -> Self {
+        let (log, server) = (project.outside("access.log"), &cache.url);
+        let site = format!(
+            "access_log {log}; client_max_body_size 0; location / {{ proxy_pass {server}; }}"
+        );
+        let proxy = nginx(&site);
+        cache.url = format!("http://{}", proxy.address);
+        cache.push_url.clone_from(&cache.url);
+        Self { log, _proxy: proxy }
+    }
+
+    /// The blobs that requests with this method have named.
+    pub fn blobs(&self, method: &str) -> BTreeSet<String> {
+        let log = std::fs::read_to_string(&self.log).unwrap();
+        let request = format!("\"{method} /v1/blobs/");
+        let name = |line: &str| Some(line.split_once(&request)?.1.split_once(' ')?.0.to_owned());
+        log.lines().filter_map(name).collect()
+    }
 }
 
 /// One SeaweedFS for all tests, with the address of its file server, which goes round S3.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::cache_servers::{Backend, Cache, Faulty, bytes, noise};
+use crate::cache_servers::{Backend, Cache, Faulty, Logged, bytes, noise};
 use crate::harness::{Machine, Project, Ran, files_under};
 
 /// "Compiles" each file of `src`, through a cache that works as ccache does.
@@ -242,6 +242,31 @@ fn a_large_working_set_takes_few_requests() {
     let second = build(&cache, &project.machine("second"), &[]).ok();
     assert_eq!(compiled(&second), ["b"]);
     assert_eq!(server.requests().iter().filter(|head| head.contains("/blobs/")).count(), 2);
+}
+
+#[test]
+fn a_push_does_not_ask_about_the_packs_that_it_started_from() {
+    let project = project();
+    let mut cache = Cache::new(&project, Backend::Serve);
+    build(&cache, &project.here, &["--push"]).ok();
+    project.write("src/b", "changed");
+    let requests = Logged::start(&project, &mut cache);
+    let second = build(&cache, &project.machine("second"), &["--push"]).ok();
+    assert!(bytes(&second, "up") < 20_000, "{second}");
+    let packs = requests.blobs("GET");
+    assert!(!packs.is_empty() && packs.is_disjoint(&requests.blobs("HEAD")));
+}
+
+#[test]
+fn a_machine_that_has_the_folder_sends_lost_packs_again() {
+    let project = project();
+    let cache = Cache::folder(&project);
+    build(&cache, &project.here, &["--push"]).ok();
+    cache.lose_blobs();
+    project.write("src/b", "changed");
+    assert_eq!(compiled(&build(&cache, &project.here, &["--push"]).ok()), ["b"]);
+    project.write("src/d", "new");
+    assert_eq!(compiled(&build(&cache, &project.machine("second"), &[]).ok()), ["d"]);
 }
 
 #[test]
