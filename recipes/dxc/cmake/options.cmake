@@ -14,6 +14,12 @@ set(DXC_SPIRV_HEADERS_DIR /in/spirv-headers CACHE STRING "")
 set(DIRECTX_HEADER_INCLUDE_DIR /in/directx-headers/include CACHE STRING "")
 set(LLVM_INFERRED_HOST_TRIPLE $ENV{TARGET} CACHE STRING "")
 
+# Thin archives name their objects, and do not copy them.
+foreach(language C CXX)
+  set(CMAKE_${language}_ARCHIVE_CREATE "<CMAKE_AR> qcsT <TARGET> <OBJECTS>" CACHE STRING "")
+  set(CMAKE_${language}_ARCHIVE_FINISH "" CACHE STRING "")
+endforeach()
+
 set(CMAKE_PROJECT_LLVM_INCLUDE ${CMAKE_CURRENT_LIST_DIR}/precompile.cmake CACHE STRING "")
 
 include(/in/dxc/cmake/caches/PredefinedParams.cmake)
