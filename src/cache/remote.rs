@@ -32,7 +32,7 @@ pub(super) struct Remote {
     health: Mutex<Health>,
     /// Whether the server heeds the conditions of writes, once that is known.
     heeds_conditions: Mutex<Option<bool>>,
-    /// The blobs that it has sent up to their end.
+    /// The blobs whose last byte has been downloaded.
     served: Mutex<HashSet<Blob>>,
 }
 
